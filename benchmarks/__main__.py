@@ -3,17 +3,24 @@
 import argparse
 import os
 import platform
+from importlib import import_module
 
-from . import checkpoints, large_table, madlib_predict, segments, training
 from .harness import Bench, private_server
 
-BENCHMARKS = {
-    "training": training.run,
-    "segments": segments.run,
-    "checkpoints": checkpoints.run,
-    "large_table": large_table.run,
-    "madlib_predict": madlib_predict.run,
-}
+# Each is a module here with a function `run`.
+BENCHMARKS = (
+    "training",
+    "segments",
+    "checkpoints",
+    "large_table",
+    "madlib_predict",
+    "cost_model",
+    "hyperband",
+    "long_search",
+    "accuracy",
+    "default_cost",
+    "images",
+)
 
 
 def main() -> None:
@@ -27,7 +34,7 @@ def main() -> None:
     print(f"{len(os.sched_getaffinity(0))} cores, {platform.machine()}, Python {platform.python_version()}")
     with private_server() as dsn:
         for name in arguments.names or BENCHMARKS:
-            for line in BENCHMARKS[name](Bench(dsn, arguments.repeats, arguments.scale)):
+            for line in import_module(f"{__package__}.{name}").run(Bench(dsn, arguments.repeats, arguments.scale)):
                 print(f"{name}: {line}", flush=True)
 
 

@@ -25,9 +25,10 @@ from .call import Call, Warm
 from .predict import score
 
 _MADLIB_FUNCTIONS = """
-    delete_custom_function delete_keras_model help import_madlib_model load_custom_function load_keras_model
-    load_top_k_accuracy_function madlib_keras_evaluate madlib_keras_fit madlib_keras_predict madlib_keras_predict_byom
-    training_preprocessor_dl validation_preprocessor_dl"""
+    delete_custom_function delete_keras_model generate_model_configs help hyperband_schedule import_madlib_model
+    load_custom_function load_keras_model load_model_selection_table load_top_k_accuracy_function madlib_keras_automl
+    madlib_keras_evaluate madlib_keras_fit madlib_keras_fit_multiple_model madlib_keras_predict
+    madlib_keras_predict_byom training_preprocessor_dl validation_preprocessor_dl"""
 # The module of each SQL function. A connection that only scores never imports the others.
 _MODULES = {
     **dict.fromkeys(_MADLIB_FUNCTIONS.split(), "compat"),
@@ -36,6 +37,14 @@ _MODULES = {
     "evaluate": "evaluate",
     **dict.fromkeys(("devices", "gpu_configuration"), "devices"),
     "predict_table": "predict",
+    **dict.fromkeys(("add_trial", "ask", "create_study", "drop_study", "tell"), "studies"),
+    "optimize": "optimize",
+    **dict.fromkeys(("best_candidate", "best_candidates"), "candidates"),
+    "tune": "tune",
+    **dict.fromkeys(("confusion_matrix", "explain", "explain_row"), "explain"),
+    "embed": "embed",
+    "report": "report",
+    **dict.fromkeys(("export_model", "import_model"), "exchange"),
     **dict.fromkeys(
         ("deploy", "drop_model", "drop_version", "grant_model", "rename_model", "revoke_model", "set_model_owner"),
         "models",

@@ -6,6 +6,7 @@ from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from .architecture import Architecture
 from .batches import BatchSource
+from .blueprint import Blueprint
 from .features.targets import Target
 from .parameters import CompileParams
 from .rows import Array, Field, Rows
@@ -90,20 +91,6 @@ class Output:
 
     shape: tuple[int | None, ...]
     activation: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Blueprint:
-    """A dense network of pgfit's own making. Its inputs are `values` numbers and `codes` category numbers."""
-
-    values: int
-    codes: int
-    categories: int
-    widths: tuple[int, ...]
-    activation: str
-    dropout: float
-    outputs: int
-    output_activation: str
 
 
 class Keras(Protocol):

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 from ...errors import DATATYPE_MISMATCH, UserError
 from .architecture.checks import MAX_WEIGHTS, too_large
-from .engine import Blueprint, Output
+from .blueprint import Blueprint
+from .engine import Output
 from .features.census import find_class
 from .features.encoding import Categories, Encoding
 from .features.summary import Summary

@@ -4,7 +4,7 @@ import functools
 
 import keras
 
-from ..engine import Blueprint
+from ..blueprint import Blueprint
 
 _EMBEDDING_WIDTH = 8
 

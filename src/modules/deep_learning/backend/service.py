@@ -11,8 +11,9 @@ import tensorflow as tf
 
 from ..architecture import Architecture
 from ..batches import BatchSource, inference_batch_size
+from ..blueprint import Blueprint
 from ..devices import Device
-from ..engine import Blueprint, Output, Spec, State, Sums, Weights
+from ..engine import Output, Spec, State, Sums, Weights
 from ..parameters import CompileParams
 from ..rows import Array
 from . import events, flat_weights, hardware, networks
