@@ -1,0 +1,51 @@
+"""What has been tried, and the sieve that lets only other configurations through."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from .dimensions import identity
+from .space import Config
+
+# Judges many configurations at once, since a call may be a round trip to a database.
+Validity = Callable[[Sequence[Config]], Sequence[bool]]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A lower loss is better. A trial that has no loss and has not failed is still running."""
+
+    config: Config
+    loss: float | None = None
+    failed: bool = False
+    # False for a baseline, and for a result that was measured elsewhere.
+    proposed: bool = True
+
+    @property
+    def finished(self) -> bool:
+        return self.failed or self.loss is not None
+
+
+class Sieve:
+    def __init__(self, history: Iterable[Trial], valid: Validity | None) -> None:
+        self._taken = {identity(trial.config) for trial in history}
+        self._valid = valid
+        self._verdicts: dict[str, bool] = {}
+
+    @property
+    def constrained(self) -> bool:
+        return self._valid is not None
+
+    def allows(self, configs: Sequence[Config]) -> list[bool]:
+        if self._valid is None:
+            return [True] * len(configs)
+        keys = [identity(config) for config in configs]
+        if new := {key: config for key, config in zip(keys, configs, strict=True) if key not in self._verdicts}:
+            self._verdicts.update(zip(new, self._valid(list(new.values())), strict=True))
+        return [self._verdicts[key] for key in keys]
+
+    def take(self, configs: Iterable[Config], most: int = 1) -> list[Config]:
+        """Returns the first configurations that are new and valid, which are then no longer new."""
+        new = {key: config for config in configs if (key := identity(config)) not in self._taken}
+        chosen = [key for key, allowed in zip(new, self.allows(list(new.values())), strict=True) if allowed][:most]
+        self._taken.update(chosen)
+        return [new[key] for key in chosen]
