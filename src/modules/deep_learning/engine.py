@@ -170,10 +170,13 @@ class Engine(Protocol):
         """Runs one job on the source without keeping its rows."""
 
     def advance(
-        self, spec: Spec, states: Sequence[State], batches: Sequence[BatchSource], stops: Sequence[int]
-    ) -> list[tuple[State, Sums]]: ...
+        self, specs: Sequence[Spec], states: Sequence[State], batches: Sequence[BatchSource], stops: Sequence[int]
+    ) -> list[tuple[State, Sums]]:
+        """Each segment may train another model. One whose state has reached its stop rests."""
 
-    def evaluate(self, spec: Spec, weights: Weights, batches: Sequence[BatchSource]) -> Sums: ...
+    def evaluate(
+        self, specs: Sequence[Spec], weights: Sequence[Weights], batches: Sequence[BatchSource]
+    ) -> list[Sums]: ...
 
 
 @runtime_checkable

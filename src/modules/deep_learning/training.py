@@ -86,7 +86,8 @@ class Run:
         stops = ends
         if limit is not None and limit < ends[lead]:
             stops = [min(end, size * limit // sizes[lead]) for end, size in zip(ends, sizes, strict=True)]
-        for i, (state, sums) in enumerate(self._engine.advance(self._spec, self.states, self._batches, stops)):
+        specs = [self._spec] * len(sizes)
+        for i, (state, sums) in enumerate(self._engine.advance(specs, self.states, self._batches, stops)):
             self.states[i] = state
             self.unmerged[i] += sums.rows
             self.sums[i] += sums
@@ -112,7 +113,12 @@ class Run:
 
 def measure(engine: Engine, spec: Spec, weights: Weights, batches: Sequence[BatchSource]) -> dict[str, float]:
     """Returns the loss, then each compiled metric, over all the rows and in inference mode."""
-    sums = engine.evaluate(spec, weights, batches)
+    count = len(batches)
+    return measures_of(engine, spec, sum(engine.evaluate([spec] * count, [weights] * count, batches), Sums()))
+
+
+def measures_of(engine: Engine, spec: Spec, sums: Sums) -> dict[str, float]:
+    """Turns what `Engine.evaluate` gave for one model into what `measure` returns."""
     compiled = {"loss": sums.mean_loss} | (
         engine.keras.metrics(spec, replace(sums, tally=None)) if sums.metrics else {}
     )

@@ -64,20 +64,22 @@ class GreenplumEngine:
         return results
 
     def advance(
-        self, spec: Spec, states: Sequence[State], batches: Sequence[BatchSource], stops: Sequence[int]
+        self, specs: Sequence[Spec], states: Sequence[State], batches: Sequence[BatchSource], stops: Sequence[int]
     ) -> list[tuple[State, Sums]]:
         homes = {i: self._home(batches[i], i) for i, state in enumerate(states) if state.step < stops[i]}
-        results = self._each(homes, lambda i: Task("advance", (spec, _sent(states[i], homes[i]), batches[i], stops[i])))
+        results = self._each(
+            homes, lambda i: Task("advance", (specs[i], _sent(states[i], homes[i]), batches[i], stops[i]))
+        )
         advanced = [(state, Sums()) for state in states]
         for i, (state, sums) in results.items():
             weights, optimizer = (_Held(self.segments, homes[i], kept) for kept in (state.weights, state.optimizer))
             advanced[i] = replace(state, weights=weights, optimizer=optimizer), sums
         return advanced
 
-    def evaluate(self, spec: Spec, weights: Weights, batches: Sequence[BatchSource]) -> Sums:
+    def evaluate(self, specs: Sequence[Spec], weights: Sequence[Weights], batches: Sequence[BatchSource]) -> list[Sums]:
         homes = {i: self._home(source, i) for i, source in enumerate(batches) if source.steps}
-        results = self._each(homes, lambda i: Task("evaluate", (spec, _named(weights, homes[i]), batches[i])))
-        return sum((results[i] for i in homes), Sums())
+        results = self._each(homes, lambda i: Task("evaluate", (specs[i], _named(weights[i], homes[i]), batches[i])))
+        return [results.get(i, Sums()) for i in range(len(batches))]
 
     def merge(self, weights: Sequence[Weights], rows: Sequence[int]) -> Weights:
         """Takes weights that `advance` has left on the segments."""

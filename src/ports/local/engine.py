@@ -94,8 +94,9 @@ class LocalEngine(SpoolEngine):
         raise devices.unavailable(type, "TensorFlow finds no device of that type on the database server.")
 
     def _round(self, method: str, requests: Requests) -> list[Any]:
-        # A call nested in this one may have replaced the workers. One that died by itself is reported instead.
-        if not self._workers or any(worker.stopped for worker in self._workers):
+        # A call nested in this one may have replaced the workers, or a round that failed may have left them at work.
+        # One that died by itself is reported instead.
+        if not self._workers or any(worker.stopped or worker.owes_reply for worker in self._workers):
             self.start_workers()
         count = len(self._workers)
         return [reply for at in range(0, len(requests), count) for reply in self._turn(method, requests[at:][:count])]

@@ -85,6 +85,10 @@ class WorkerProcess:
         return not self._awaited and self._process.poll() is None
 
     @property
+    def owes_reply(self) -> bool:
+        return self._awaited
+
+    @property
     def stopped(self) -> bool:
         return self._link.closed
 

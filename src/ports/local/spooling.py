@@ -90,16 +90,16 @@ class SpoolEngine(ABC):
         return [job(source.chunks(), self)]
 
     def advance(
-        self, spec: Spec, states: Sequence[State], batches: Sequence[BatchSource], stops: Sequence[int]
+        self, specs: Sequence[Spec], states: Sequence[State], batches: Sequence[BatchSource], stops: Sequence[int]
     ) -> list[tuple[State, Sums]]:
         before = self._bytes
-        results = self._round("advance", [(spec, *rest) for rest in zip(states, batches, stops, strict=True)])
+        results = self._round("advance", list(zip(specs, states, batches, stops, strict=True)))
         self._rounds += 1
         self._round_bytes = max(self._round_bytes, self._bytes - before)
         return results
 
-    def evaluate(self, spec: Spec, weights: Weights, batches: Sequence[BatchSource]) -> Sums:
-        return sum(self._round("evaluate", [(spec, weights, source) for source in batches]), Sums())
+    def evaluate(self, specs: Sequence[Spec], weights: Sequence[Weights], batches: Sequence[BatchSource]) -> list[Sums]:
+        return self._round("evaluate", list(zip(specs, weights, batches, strict=True)))
 
     def _segments_for(self, rows: int) -> int:
         return self._wanted or max(min(rows // _ROWS_PER_SEGMENT, self._room(), self._most_segments), 1)

@@ -46,6 +46,7 @@ class Loop:
         self._optimizer.build(self._model.trainable_weights)
         self._fresh_optimizer = read(self._optimizer.variables)
         self._compiled = functools.cache(self._compile)
+        self.array_bytes = sum(array.nbytes for array in read(self._model.weights) + 2 * self._fresh_optimizer)
 
     def advance(self, state: State, batches: BatchSource, stop: int) -> tuple[State, Sums]:
         began = time.monotonic()

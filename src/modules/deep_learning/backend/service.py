@@ -1,6 +1,7 @@
 """Everything that a segment worker can be asked to do: the `Keras` protocol of `engine.py`."""
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -23,7 +24,10 @@ from .loop import Loop, run_model
 from .objective import make_loss, make_metric, make_optimizer
 from .variables import assign, random_variables, read
 
-_KEPT_LOOPS = 2
+# A search returns to many loops in turn. The latest are kept while they fit, and two whatever their size.
+_FEWEST_LOOPS = 2
+_BYTES_FOR_LOOPS = 384 << 20
+_BYTES_OF_GRAPHS = 12 << 20
 _KEPT_SCORERS = 4
 
 
@@ -77,7 +81,11 @@ class KerasService:
         events.write_events(folder, epoch, scalars, weights)
 
     def advance(self, spec: Spec, state: State, batches: BatchSource, stop: int) -> tuple[State, Sums]:
-        return self._loop(spec).advance(state, batches, stop)
+        if state.step >= stop:
+            return state, Sums()
+        factor = _without_rate(spec)[1]
+        advanced, sums = self._loop(spec).advance(replace(state, rate=state.rate * factor), batches, stop)
+        return replace(advanced, rate=state.rate), sums
 
     def evaluate(self, spec: Spec, weights: Weights, batches: BatchSource) -> Sums:
         return self._loop(spec).evaluate(weights, batches)
@@ -103,10 +111,21 @@ class KerasService:
         return [np.concatenate(parts, dtype=np.float32) for parts in zip(*batches, strict=True)]
 
     def _loop(self, spec: Spec) -> Loop:
-        spec = spec if self._has_xla else replace(spec, xla=False)
+        spec = replace(_without_rate(spec)[0], xla=spec.xla and self._has_xla)
         loop = next((loop for loop in self._loops if loop.spec == spec), None) or Loop(spec)
-        self._loops = [loop, *(other for other in self._loops if other is not loop)][:_KEPT_LOOPS]
+        loops = [loop, *(other for other in self._loops if other is not loop)]
+        totals = itertools.accumulate(_BYTES_OF_GRAPHS + own.array_bytes for own in loops)
+        self._loops = loops[: max(sum(total <= _BYTES_FOR_LOOPS for total in totals), _FEWEST_LOOPS)]
         return loop
+
+
+def _without_rate(spec: Spec) -> tuple[Spec, float]:
+    """Takes the learning rate out as a factor, so that specs which differ only in that share one traced loop."""
+    optimizer = spec.compile.optimizer
+    if optimizer is None or "learning_rate" not in optimizer.arguments:
+        return spec, 1.0
+    unit = replace(optimizer, arguments={**optimizer.arguments, "learning_rate": 1.0})
+    return replace(spec, compile=replace(spec.compile, optimizer=unit)), optimizer.arguments["learning_rate"]
 
 
 def _with_weights(architecture: Architecture, weights: Weights) -> Any:
