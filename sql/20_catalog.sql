@@ -25,7 +25,7 @@ $$;
 CREATE SCHEMA pgfit_models;
 -- @end
 COMMENT ON SCHEMA pgfit_models IS
-    'pgfit''s private tables, and for each model an empty table whose owner and grants are the model''s.';
+    'pgfit''s private tables, and for each model or study an empty table that stands for its owner and grants.';
 GRANT USAGE ON SCHEMA pgfit_models TO PUBLIC;
 
 CREATE TABLE pgfit_models.models (
@@ -114,10 +114,10 @@ BEGIN
 END
 $$;
 
-CREATE FUNCTION pgfit_models.create_anchor(id bigint, owner name) RETURNS void
+CREATE FUNCTION pgfit_models.create_anchor(name text, owner name) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
-    anchor text := 'pgfit_models.model_' || id;
+    anchor text := 'pgfit_models.' || quote_ident(name);
 BEGIN
     -- @if greenplum6
     -- DROP EXTENSION leaves the anchors behind.

@@ -6,20 +6,16 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from ..errors import UserError
 from ..modules.deep_learning import fitting
 from ..modules.deep_learning.fitting import Checkpoint, Fitted
 from ..modules.deep_learning.version import Version
 from ..ports.postgres import checkpoints, ownership
 from ..ports.postgres.database import Database
-from ..ports.postgres.link import DatabaseError
 from ..ports.postgres.runs import ProgressFile, running
 from . import arguments, fit_options, fit_request, run_options
 from .arguments import required
 from .call import Call
 from .fit_request import Arguments
-
-_INVALID_TRANSACTION_TERMINATION = "2D000"
 
 
 def fit(call: Call, **given: Any) -> dict[str, Any]:
@@ -27,17 +23,7 @@ def fit(call: Call, **given: Any) -> dict[str, Any]:
 
 
 def train(call: Call, **given: Any) -> None:
-    try:
-        call.db.commit()
-    except DatabaseError as error:
-        if error.sqlstate != _INVALID_TRANSACTION_TERMINATION:
-            raise
-        raise UserError(
-            "train cannot run inside a transaction block or a function",
-            sqlstate=error.sqlstate,
-            detail="It commits at every checkpoint.",
-            hint=f"CALL it by itself with autocommit on, or use {call.db.schema_name}.fit, which commits nothing.",
-        ) from None
+    call.db.check_can_commit("train", "at every checkpoint", "fit")
     result = _run(call, Arguments(**given), commits=True)
     call.db.say(
         f'stored version {result["version"]} of model "{result["model"]}": {result["task"]} on '

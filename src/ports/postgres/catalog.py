@@ -17,7 +17,7 @@ from . import sql
 from .database import Database
 
 MAX_NAME_LENGTH = 200
-_REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
+REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def check_name(name: str) -> str:
             sqlstate=INVALID_NAME,
             hint=f"Use 1 to {MAX_NAME_LENGTH} characters.",
         )
-    if reference := _REFERENCE.fullmatch(name):
+    if reference := REFERENCE.fullmatch(name):
         raise UserError(
             f'"{shorten(name)}" names a version, but a model\'s name is needed here',
             sqlstate=INVALID_NAME,
@@ -51,7 +51,7 @@ def check_name(name: str) -> str:
 
 def find(db: Database, model: str) -> StoredVersion:
     """Finds 'name', which is the deployed version, or 'name@3'."""
-    name, number = reference.groups() if (reference := _REFERENCE.fullmatch(model)) else (model, None)
+    name, number = reference.groups() if (reference := REFERENCE.fullmatch(model)) else (model, None)
     if db.on_segment:
         return _find_on_segment(db, name, number)
     rows = db.look_up(

@@ -8,7 +8,7 @@ from ...errors import UNDEFINED_OBJECT, UserError
 from ...modules.deep_learning.fitting import Checkpoint
 from ...modules.deep_learning.version import FORMAT, KIND, Version
 from .database import Database, Row
-from .ownership import OwnedModel, cascade, check_owner
+from .ownership import OwnedModel, cascade, check_owner, insert
 
 
 def save(model: OwnedModel, checkpoint: Checkpoint, facts: Mapping[str, Any], keep: int | None, *, first: bool) -> None:
@@ -19,7 +19,7 @@ def save(model: OwnedModel, checkpoint: Checkpoint, facts: Mapping[str, Any], ke
         cascade(db)
     row = {name: value for name, value in vars(checkpoint).items() if name != "parts"}
     row |= {"model_id": model.id, "kind": KIND, "format": FORMAT, "bytes": sum(map(len, checkpoint.parts.values()))}
-    model.insert("checkpoints", [row | {"facts": facts}])
+    insert(model.db, "checkpoints", [row | {"facts": facts}])
     for name, data in checkpoint.parts.items():
         db.as_owner(
             "INSERT INTO pgfit_models.checkpoint_parts VALUES ($1, $2, $3, $4)", model.id, checkpoint.step, name, data

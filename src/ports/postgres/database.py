@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, LiteralString
 
+from ...errors import UserError
 from .ascii import ascii_only
-from .link import Link, Stream
+from .link import DatabaseError, Link, Stream
 from .sql import Sql, compose, name
 
 Row = dict[str, Any]
@@ -13,6 +14,7 @@ Value = str | int | float | bool | bytes | Sequence[str | None] | None
 _TYPES = {bool: "bool", int: "int8", float: "float8", bytes: "bytea", list: "text[]", tuple: "text[]"}
 _CHUNK_BYTES = 4 << 20
 _CHUNK_ROWS = 16384
+_INVALID_TRANSACTION_TERMINATION = "2D000"
 
 
 class Database:
@@ -72,6 +74,21 @@ class Database:
     def commit(self) -> None:
         """Works only under a procedure. What the session has set for the transaction alone ends with it."""
         self._link.request("commit")
+
+    def check_can_commit(self, procedure: str, when: str, instead: str) -> None:
+        """Commits, so that a procedure that could not do so later is refused before it has done any work."""
+        try:
+            self.commit()
+        except DatabaseError as error:
+            if error.sqlstate != _INVALID_TRANSACTION_TERMINATION:
+                raise
+            raise UserError(
+                f"{procedure} cannot run inside a transaction block or a function",
+                sqlstate=error.sqlstate,
+                detail=f"It commits {when}.",
+                hint=f"CALL it by itself with autocommit on, or use {self.schema_name}.{instead}, "
+                "which commits nothing.",
+            ) from None
 
     def hold(self, value: bytes) -> None:
         """Leaves a large value for the next statement's `_held()`. Greenplum would copy a parameter into the plan."""

@@ -9,7 +9,7 @@ from . import sql
 
 MAX_NAME_BYTES = 63
 _IDENTIFIER = r'\s*("(?:[^"]|"")+"|[A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*)\s*'
-_QUALIFIED = re.compile(rf"(?:{_IDENTIFIER}\.)?{_IDENTIFIER}", re.ASCII)
+QUALIFIED = re.compile(rf"(?:{_IDENTIFIER}\.)?{_IDENTIFIER}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class TableName:
 
     @classmethod
     def parse(cls, text: str) -> "TableName":
-        if not (match := _QUALIFIED.fullmatch(text)):
+        if not (match := QUALIFIED.fullmatch(text)):
             raise UserError(
                 f'invalid table name "{shorten(text)}"',
                 sqlstate=INVALID_NAME,

@@ -29,7 +29,7 @@ from .link import DatabaseError
 from .names import identifier
 from .sql import Sql
 
-_UNIQUE_VIOLATION = "23505"
+UNIQUE_VIOLATION = "23505"
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,8 @@ class OwnedModel:
             "features": _array(field.name for field in encoding.fields),
             "classes": _array(target.labels) if isinstance(target, Classes) else None,
         }
-        self.insert("versions", [{**facts, **key, **row, "created_by": caller(db)}])
-        self.insert("epochs", [{**epoch, **key} for epoch in log])
+        insert(db, "versions", [{**facts, **key, **row, "created_by": caller(db)}])
+        insert(db, "epochs", [{**epoch, **key} for epoch in log])
         for name, data in version.parts.items():
             db.as_owner("INSERT INTO pgfit_models.parts VALUES ($1, $2, $3, $4)", self.id, number, name, data)
         return number
@@ -108,7 +108,7 @@ class OwnedModel:
         try:
             self.db.as_owner("UPDATE pgfit_models.models SET name = $2 WHERE id = $1", self.id, check_name(name))
         except DatabaseError as error:
-            if error.sqlstate != _UNIQUE_VIOLATION:
+            if error.sqlstate != UNIQUE_VIOLATION:
                 raise
             raise UserError(
                 f'model "{name}" already exists', sqlstate=DUPLICATE_OBJECT, hint="Choose another name."
@@ -145,14 +145,19 @@ class OwnedModel:
         ):
             raise no_such_version(self.db, self.name, version)
 
-    def insert(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows:
-            self.db.as_owner(
-                "INSERT INTO {table} ({names}) SELECT {names} FROM json_populate_recordset(NULL::{table}, $1::json)",
-                json.dumps(rows, ensure_ascii=False),
-                table=sql.name("pgfit_models", table),
-                names=sql.names(rows[0]),
-            )
+
+def insert(db: Database, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    if rows:
+        db.as_owner(
+            "INSERT INTO {table} ({names}) SELECT {names} FROM json_populate_recordset(NULL::{table}, $1::json)",
+            json.dumps(rows, ensure_ascii=False),
+            table=sql.name("pgfit_models", table),
+            names=sql.names(rows[0]),
+        )
+
+
+def create_anchor(db: Database, name: str) -> None:
+    db.as_owner("SELECT pgfit_models.create_anchor($1, $2::name)", name, caller(db))
 
 
 def caller(db: Database) -> str:
@@ -197,13 +202,13 @@ def owned_or_new(db: Database, name: str) -> OwnedModel:
     try:
         id = db.as_owner("INSERT INTO pgfit_models.models (name) VALUES ($1) RETURNING id", name)[0]["id"]
     except DatabaseError as error:
-        if error.sqlstate != _UNIQUE_VIOLATION:
+        if error.sqlstate != UNIQUE_VIOLATION:
             raise
         # Another transaction has just made it. Above READ COMMITTED this one cannot see that.
         if model := find_owned(db, name):
             return model
         raise UserError(f'model "{name}" was created concurrently', sqlstate="40001", hint="Try again.") from None
-    db.as_owner("SELECT pgfit_models.create_anchor($1, $2::name)", id, caller(db))
+    create_anchor(db, f"model_{id}")
     return OwnedModel(db, id, name, None)
 
 
