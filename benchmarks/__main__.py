@@ -3,16 +3,21 @@
 import argparse
 import os
 import platform
+import tempfile
 from importlib import import_module
+from pathlib import Path
 
 from .harness import Bench, private_server
 
 # Each is a module here with a function `run`.
 BENCHMARKS = (
     "training",
+    "small_fit",
+    "large_table",
+    "serving",
+    "growth",
     "segments",
     "checkpoints",
-    "large_table",
     "madlib_predict",
     "cost_model",
     "hyperband",
@@ -32,9 +37,10 @@ def main() -> None:
     if unknown := set(arguments.names) - set(BENCHMARKS):
         parser.error(f"unknown benchmark: {', '.join(sorted(unknown))}")
     print(f"{len(os.sched_getaffinity(0))} cores, {platform.machine()}, Python {platform.python_version()}")
-    with private_server() as dsn:
+    with private_server() as dsn, tempfile.TemporaryDirectory() as folder:
+        bench = Bench(dsn, arguments.repeats, arguments.scale, Path(folder))
         for name in arguments.names or BENCHMARKS:
-            for line in import_module(f"{__package__}.{name}").run(Bench(dsn, arguments.repeats, arguments.scale)):
+            for line in import_module(f"{__package__}.{name}").run(bench):
                 print(f"{name}: {line}", flush=True)
 
 

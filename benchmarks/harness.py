@@ -1,16 +1,18 @@
 """A private server, and ways to time and weigh what runs on it."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import psutil
 import psycopg2
@@ -22,7 +24,8 @@ class Connection:
     def __init__(self, dsn: str) -> None:
         self.dsn, self._connection = dsn, psycopg2.connect(dsn)
         self._connection.autocommit = True
-        self.notices = self._connection.notices
+        # psycopg2 keeps only the last 50 in a list.
+        self.notices = self._connection.notices = deque()
         self.backend = psutil.Process(self._connection.get_backend_pid())
 
     def rows(self, sql: str, *values: object) -> list[tuple[Any, ...]]:
@@ -32,6 +35,24 @@ class Connection:
 
     def value(self, sql: str, *values: object) -> Any:
         return self.rows(sql, *values)[0][0]
+
+    def copy(self, sql: str, file: IO[Any]) -> None:
+        with self._connection.cursor() as cursor:
+            cursor.copy_expert(sql, file)
+
+    def processes(self) -> list[psutil.Process]:
+        return [self.backend, *self.backend.children(recursive=True)]
+
+    def save(self, parent: Path, model: str) -> Path:
+        """Writes the parts of the deployed version into a folder, for a baseline."""
+        (folder := parent / model).mkdir(exist_ok=True)
+        query = (
+            "SELECT p.name, data FROM pgfit_models.parts p JOIN pgfit_models.models m "
+            "ON id = model_id AND version = deployed_version WHERE m.name = %s"
+        )
+        for name, data in self.rows(query, model):
+            (folder / name).write_bytes(data)
+        return folder
 
     def fit(self, model: str, source: str, target: str, options: dict[str, Any], **named: str) -> dict[str, Any]:
         arguments = "".join(f", {key} => %s" for key in named)
@@ -50,11 +71,12 @@ class Connection:
 
 @dataclass(frozen=True)
 class Bench:
-    """`scale` shrinks every table, for a quick look."""
+    """`scale` shrinks every table, for a quick look. `folder` is for files that a baseline reads."""
 
     dsn: str
     repeats: int
     scale: float
+    folder: Path
 
     def connect(self) -> closing[Connection]:
         return closing(Connection(self.dsn))
@@ -74,10 +96,14 @@ def private_server() -> Iterator[str]:
             server.stop()
 
 
-def baseline(module: str, *arguments: object) -> Any:
+def baseline_command(module: str, *arguments: object) -> list[str]:
+    return [sys.executable, "-m", f"benchmarks.baselines.{module}", *map(str, arguments)]
+
+
+def baseline(module: str, *arguments: object, **environment: str) -> Any:
     """Runs a baseline in a process of its own, and returns the JSON that it prints last."""
-    command = [sys.executable, "-m", f"benchmarks.baselines.{module}", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
+    command = baseline_command(module, *arguments)
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     if done.returncode:
         raise RuntimeError(done.stderr)
     return json.loads(done.stdout.splitlines()[-1])
@@ -98,9 +124,9 @@ def watching(connection: Connection) -> Iterator[Usage]:
     usage, done = Usage(), threading.Event()
 
     def sample() -> None:
-        while not done.wait(0.1):
+        while not done.wait(0.25):
             sizes: dict[str, int] = {}
-            for process in (connection.backend, *connection.backend.children(recursive=True)):
+            for process in connection.processes():
                 with suppress(psutil.Error):
                     memory, command = process.memory_info(), " ".join(process.cmdline())
                     role = (
@@ -124,5 +150,21 @@ def watching(connection: Connection) -> Iterator[Usage]:
         sampler.join()
 
 
-def verdict(ratio: float, target: float) -> str:
+def agreement(what: str, ours: float, theirs: float) -> str:
+    """Two runs from other random weights, in other orders, end a few percent apart."""
+    same = abs(ours - theirs) <= max(0.05 * theirs, 0.01)
+    return f"{what} {ours:.3f} and {theirs:.3f}{'' if same else ' (DIFFERENT)'}"
+
+
+def same_outputs(gap: float) -> str:
+    return f"outputs within {gap:.0e}{'' if gap <= 1e-5 else ' (DIFFERENT)'}"
+
+
+def ceiling(ratio: float, target: float) -> str:
+    return f"{ratio:.2f}x (at most {target:g}x: {'met' if ratio <= target else 'MISSED'})"
+
+
+def verdict(ratio: float, target: float | None) -> str:
+    if target is None:
+        return f"{ratio:.2f}x"
     return f"{ratio:.2f}x (target {target:g}x: {'met' if ratio >= target else 'MISSED'})"

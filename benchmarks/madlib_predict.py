@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import median
 
-from . import tables
+from . import tables, workloads
 from .harness import Bench, baseline, verdict, watching
 
 _TARGET = 100
@@ -18,14 +18,16 @@ def run(bench: Bench) -> Iterator[str]:
         table = tables.ten_classes(connection, rows)
         connection.rows(f"CREATE TABLE arrays AS SELECT row_number() OVER () AS id, {array} AS x, y FROM {table}")
         connection.rows("SELECT madlib.training_preprocessor_dl('arrays', 'packed', 'y', 'x')")
+        connection.fit("mlp", table, "y", {"epochs": 1}, architecture=workloads.MLP)
+        folder = connection.save(bench.folder, "mlp")
         for _ in range(bench.repeats):
-            theirs.append(baseline("keras_per_row"))
+            theirs.append(baseline("keras_per_row", folder))
             connection.rows(
                 "DROP TABLE IF EXISTS architectures, trained, trained_summary, response, prob; "
                 "SELECT madlib.load_keras_model('architectures', %s); "
                 "SELECT madlib.madlib_keras_fit('packed', 'trained', 'architectures', 1, "
                 "'loss=categorical_crossentropy, optimizer=adam', 'batch_size=256', 1)",
-                theirs[-1]["architecture"],
+                workloads.MLP,
             )
             for kind, rates in ours.items():
                 with watching(connection) as usage:
@@ -33,7 +35,7 @@ def run(bench: Bench) -> Iterator[str]:
                         "SELECT madlib.madlib_keras_predict('trained', 'arrays', 'id', 'x', %s, %s)", kind, kind
                     )
                 rates.append(rows / usage.seconds)
-    per_call, quickest = (median(result[method] for result in theirs) for method in ("predict", "predict_on_batch"))
+    per_call, quickest = (1 / median(result[method] for result in theirs) for method in ("predict", "predict_on_batch"))
     yield f"one Keras call per row: predict {per_call:,.0f} rows/s, predict_on_batch {quickest:,.0f} rows/s"
     for kind, rates in ours.items():
         rate = median(rates)

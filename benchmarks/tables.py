@@ -20,6 +20,8 @@ def ten_classes(connection: Connection, rows: int) -> str:
 def mixed(connection: Connection, rows: int) -> str:
     """A key, a boolean target and 30 features: floats (some NULL), integers, numerics, booleans, texts, a date."""
     name = f"mixed_{rows}"
+    if connection.value("SELECT to_regclass(%s)", name):
+        return name
     features = [
         *(f"random_normal() AS f{i}" for i in range(12)),
         *(f"CASE WHEN random() > 0.1 THEN exp(random_normal()) END AS m{i}" for i in range(3)),

@@ -1,1 +1,8 @@
-"""What a user would run without pgfit. Each is a program that prints its result as JSON."""
+"""What users do without pgfit. Each runs in a process of its own and prints its result as JSON."""
+
+import os
+import sys
+
+# Keras imports these if they are installed. They are here for other benchmarks, and must not slow a baseline's start.
+_BYSTANDERS = {"jax", "matplotlib", "pandas", "pyarrow", "sklearn", "torch"} - set(os.environ.get("NEEDS", "").split())
+sys.modules.update(dict.fromkeys(_BYSTANDERS | ({"scipy"} if "jax" in _BYSTANDERS else set())))
