@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 
 from ..errors import DATATYPE_MISMATCH, INSUFFICIENT_PRIVILEGE, UserError, listing
 from ..modules.deep_learning.features.census import TargetColumn
+from ..modules.deep_learning.features.split import SplitBy
 from ..modules.deep_learning.features.summary import Feature, Treatment
 from ..modules.deep_learning.rows import Field
 from ..ports.postgres.columns import NUMBERS, Column, enum_labels
 from ..ports.postgres.database import Database
 from ..ports.postgres.relations import Relation
 
-_TREATMENTS: dict[str, Treatment] = {"log": "log", "log2": "log2", "category": "category"}
+_TREATMENTS: dict[str, Treatment] = {"log": "log", "log2": "log2", "category": "category", "text": "text"}
 
 
 def target_column(db: Database, column: Column, task: str | None) -> TargetColumn:
@@ -34,8 +35,13 @@ def features(
     excluded: Sequence[str],
     kinds: Mapping[str, str],
     reserved: Mapping[str, str],
+    *,
+    resized: bool = False,
 ) -> tuple[Feature, ...]:
-    """`kinds` is the option `columns`; `reserved` says what the columns that cannot be features are instead."""
+    """`kinds` is the option `columns`; `reserved` says what the columns that cannot be features are instead.
+
+    If images are to be `resized` and no column is known to hold any, they are in the only array column.
+    """
     kinds = {source.column(name).name: kind for name, kind in kinds.items()}
     left_out = {source.column(name).name for name in excluded}
     if named is None:
@@ -51,9 +57,22 @@ def features(
             )
     if not columns:
         raise UserError(f"{source.shown} has no column to learn from", hint='Name at least one in "features".')
+    arrays = [column.name for column in columns if column.family == "array" and column.name not in kinds]
+    if resized and len(arrays) == 1 and "image" not in {kinds.get(column.name, column.reading) for column in columns}:
+        kinds[arrays[0]] = "image"
     return tuple(
         _feature(column, kinds.get(column.name), named is not None or column.name in kinds) for column in columns
     )
+
+
+def split_by(source: Relation, wish: tuple[str, str | None], kinds: Mapping[str, str]) -> SplitBy:
+    """Takes a column's name, and "latest" or "groups". Without those, dates and timestamps give the latest rows."""
+    name, kind = wish
+    column = source.column(name)
+    declared = {source.column(other).name: kind for other, kind in kinds.items()}.get(column.name)
+    if kind == "groups" or (kind is None and "datetime" not in (column.family, declared)):
+        return SplitBy(Field(column.name, "text"))
+    return SplitBy(Field(column.name, "number" if column.family in NUMBERS else "datetime"))
 
 
 def key(source: Relation, chosen: Sequence[Feature]) -> tuple[Field, ...]:
@@ -72,7 +91,9 @@ def _suitable(db: Database, source: Relation, columns: Sequence[Column], kinds: 
     for column in columns:
         if column.name in source.hidden:
             faults.setdefault("you may not select it", []).append(column.name)
-        elif column.name not in kinds and column.name in source.identifiers and column.reading != "array":
+        elif (
+            column.name not in kinds and column.name in source.identifiers and column.reading not in ("array", "image")
+        ):
             faults.setdefault("a key", []).append(column.name)
         elif column.name not in kinds and column.reading is None:
             faults.setdefault(f"type {column.type} cannot be a feature", []).append(column.name)
@@ -85,9 +106,13 @@ def _feature(column: Column, kind: str | None, named: bool) -> Feature:
     reading = column.reading
     if kind == "datetime":
         reading = "datetime"
-    elif kind == "category" and reading in (None, "array"):
+    elif kind == "image":
+        reading = "image"
+    elif kind == "text" or (kind == "category" and reading in (None, "array", "image")):
         reading = "text"
-    elif kind in ("number", "log", "log2") and (reading == "text" or (reading == "array" and kind != "number")):
+    elif kind in ("number", "log", "log2") and (
+        reading in ("text", "image") or (reading == "array" and kind != "number")
+    ):
         reading = "number"
     if reading is None:
         raise UserError(
@@ -95,5 +120,5 @@ def _feature(column: Column, kind: str | None, named: bool) -> Feature:
             sqlstate=DATATYPE_MISMATCH,
             hint="Convert it in a query, and give that query in parentheses as the source.",
         )
-    treatment = "category" if reading == "text" else _TREATMENTS.get(kind or "", "number")
-    return Feature(Field(column.name, reading), treatment, named)
+    usual: Treatment = "category" if reading == "text" else "image" if reading == "image" else "number"
+    return Feature(Field(column.name, reading), _TREATMENTS.get(kind or "", usual), named, guessed=kind is None)

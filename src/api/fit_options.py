@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten
 from ..modules.deep_learning import architecture, recipe
+from ..modules.deep_learning.augmenting import Augmentation
 from ..modules.deep_learning.parameters import FitParams
 from ..modules.deep_learning.parameters.literals import invalid, number, whole
 from . import placement, run_options
@@ -16,12 +17,13 @@ from .arguments import Reader, choice, text
 
 _MAX_LAYERS = 100
 _MAX_WIDTH = 65536
+_MAX_IMAGE_SIDE = 1024
 
 
 def _columns(what: str, value: Any) -> dict[str, str]:
     if not isinstance(value, dict):
         raise invalid(what, value, 'an object such as {"zip": "category"}')
-    kinds = ("number", "log", "log2", "category", "datetime")
+    kinds = ("number", "log", "log2", "category", "datetime", "text", "image")
     return {name: choice(f'column "{shorten(name)}" in {what}', kind, kinds) for name, kind in value.items()}
 
 
@@ -29,15 +31,42 @@ def _label(what: str, value: Any) -> str:
     return json.dumps(value) if isinstance(value, int | float) else text(what, value)
 
 
+def _augment(what: str, value: Any) -> Augmentation | None:
+    if isinstance(value, bool):
+        return Augmentation(flip=True, crop=True) if value else None
+    kinds = {choice(what, kind, ("flip", "crop")) for kind in (value if isinstance(value, list) else [value])}
+    return Augmentation(flip="flip" in kinds, crop="crop" in kinds) if kinds else None
+
+
+def _image_size(what: str, value: Any) -> tuple[int, int]:
+    sides = value if isinstance(value, list) else [value, value]
+    if len(sides) != 2:
+        raise invalid(what, value, "a number of pixels, or a height and a width such as [48, 64]")
+    return whole(what, sides[0], high=_MAX_IMAGE_SIDE), whole(what, sides[1], high=_MAX_IMAGE_SIDE)
+
+
+def _split_by(what: str, value: Any) -> tuple[str, str | None]:
+    """Returns the column, and "latest" or "groups" if the user has said which."""
+    if isinstance(value, str):
+        return value, None
+    if not isinstance(value, dict) or len(value) != 1:
+        raise invalid(what, value, 'the name of a column, {"latest": name} or {"groups": name}')
+    ((kind, name),) = value.items()
+    return text(what, name), choice(what, kind, ("latest", "groups"))
+
+
 READERS: dict[str, Reader] = {
     **placement.READERS,
     **run_options.READERS,
+    "augment": _augment,
     "batch_size": whole,
     "columns": _columns,
     "epochs": whole,
+    "image_size": _image_size,
     "object_table": text,
     "positive_class": _label,
     "seed": partial(whole, low=0),
+    "split_by": _split_by,
     "threshold": partial(number, high=1),
     "validation_fraction": partial(number, high=0.9),
     "weight_column": text,

@@ -40,6 +40,11 @@ def read(db: Database, given: Arguments, options: Mapping[str, Any]) -> tuple[Re
     fit = fit_options.combined(parse_fit_params(given.fit_params), options)
     if given.validation is not None and fit.validation_split:
         raise UserError("a validation source and a validation fraction contradict each other", hint="Give one of them.")
+    if "split_by" in options and (given.validation is not None or fit.validation_split == 0):
+        raise UserError(
+            'option "split_by" has no rows to hold out',
+            hint='Give it without "validation", and with a validation fraction above 0.',
+        )
     if fit.tensorboard:
         objects.require_superuser(db, "write TensorBoard files")
     object_table = objects.ObjectTable.find(db, options["object_table"]) if "object_table" in options else None
@@ -55,13 +60,20 @@ def read(db: Database, given: Arguments, options: Mapping[str, Any]) -> tuple[Re
     column = relation.column(required("target", given.target))
     target = fit_columns.target_column(db, column, parent.target.task if parent else task)
     weight = Field(relation.column(options["weight_column"]).name, "number") if "weight_column" in options else None
+    kinds, named = options.get("columns", {}), arguments.names("features", given.features)
+    excluded = arguments.names("exclude_columns", given.exclude_columns) or []
+    split_by = fit_columns.split_by(relation, options["split_by"], kinds) if "split_by" in options else None
+    if split_by and split_by.groups and named is None:
+        # What is learned about one group says nothing about those that are held out.
+        excluded.append(split_by.field.name)
     features = fit_columns.features(
         db,
         relation,
-        named=arguments.names("features", given.features),
-        excluded=arguments.names("exclude_columns", given.exclude_columns) or [],
-        kinds=options.get("columns", {}),
+        named=named,
+        excluded=excluded,
+        kinds=kinds,
         reserved=({weight.name: "weight"} if weight else {}) | {target.name: "target"},
+        resized="image_size" in options,
     )
     request = Request(
         features=tuple(map(Feature, parent.encoding.fields)) if parent else features,
@@ -79,10 +91,14 @@ def read(db: Database, given: Arguments, options: Mapping[str, Any]) -> tuple[Re
         positive_class=options.get("positive_class"),
         threshold=options.get("threshold"),
         seed=options.get("seed", 0),
+        split_by=split_by,
+        image_size=options.get("image_size"),
+        augment=options.get("augment"),
         parent=parent,
         rival=rival,
     )
     fields = [feature.field for feature in request.features] + list(filter(None, (target.label, target.value, weight)))
+    fields += [split_by.field] if split_by else ()
     fields += rival.encoding.fields if rival else ()
     validation = (
         None if given.validation is None else TableSource.of(db, relations.resolve(db, given.validation), fields)

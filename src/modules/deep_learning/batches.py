@@ -7,6 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
+from .augmenting import Augmentation
 from .hashing import shuffled
 from .spool import Chunk, Spool
 
@@ -46,6 +47,7 @@ class SpoolBatches:
     steps_per_pass: int | None = None
     most_chunk_steps: int | None = None
     class_weights: tuple[float, ...] | None = None
+    augment: Augmentation | None = None
 
     @property
     def steps(self) -> int:
@@ -69,7 +71,8 @@ class SpoolBatches:
                     for step in range(max(start - begin, 0), end, most):
                         low, high = step * self.batch_size, min(min(step + most, end) * self.batch_size, len(block))
                         order = shuffled(low, high, len(block), seed, begin) if self.shuffle else np.arange(low, high)
-                        yield self._weighted(self.spool.split(matrix.take(order + block.start, axis=0)))
+                        chunk = self._weighted(self.spool.split(matrix.take(order + block.start, axis=0)))
+                        yield self.augment.apply(chunk, order, seed, begin) if self.augment else chunk
                     begin += steps
 
     def _blocks(self) -> list[tuple[range, int]]:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from .media import Branch
+
 
 @dataclass(frozen=True, kw_only=True)
 class Blueprint:
@@ -15,3 +17,4 @@ class Blueprint:
     dropout: float
     outputs: int
     output_activation: str
+    branches: tuple[Branch, ...] = ()

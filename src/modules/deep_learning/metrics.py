@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .features.summary import Moments
+from .features.moments import Moments
 from .features.targets import Classes, Quantity, Target
 from .rows import Array
 

@@ -61,7 +61,8 @@ class Predictor:
 
     def predict(self, rows: Rows, site: Site) -> Array:
         """Returns a row of probabilities, or a value, for each of the rows, of which there must be at least one."""
-        return self.target.decode(self._scorer.score(self.encoding.encode(rows), site)[0])
+        outputs = [self._scorer.score(self.encoding.encode(piece), site)[0] for piece in self.encoding.pieces(rows)]
+        return self.target.decode(outputs[0] if len(outputs) == 1 else np.concatenate(outputs))
 
 
 @dataclass(frozen=True)

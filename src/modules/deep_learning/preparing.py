@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Encode:
     def __call__(self, chunks: Iterable[Rows], site: Site) -> Encoded:
         sides = [[SpoolWriter(site.scratch()) for _ in range(self.ways)] for _ in range(2)]
         samples: tuple[Array, ...] = ()
-        for rows in chunks:
+        for rows in chain.from_iterable(map(self.encoding.pieces, chunks)):
             target = self.split.target
             with np.errstate(all="ignore"):
                 targets = target.encode(target.read(rows))

@@ -1,6 +1,7 @@
 """Rows as they come from a source, before any encoding: a chunk at a time, stored by column."""
 
-from collections.abc import Hashable, Sequence
+import hashlib
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-# Every reading but "text" and "array" gives one float64 per row, with NaN for NULL. Those of time are in seconds.
-Reading = Literal["number", "boolean", "money", "datetime", "time", "interval", "text", "array"]
+# "text" gives a `Coded` of strings, and "image" one of pictures. Every other reading but "array" gives one float64 per
+# row, with NaN for NULL. Those of time are in seconds.
+Reading = Literal["number", "boolean", "money", "datetime", "time", "interval", "text", "array", "image"]
 
 
 class Field(NamedTuple):
@@ -18,6 +20,21 @@ class Field(NamedTuple):
 
     name: str
     reading: Reading
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """An image as it is stored, a file or an array. `key` tells its row, as in `id = 7`, and is for messages."""
+
+    content: bytes | Array
+    column: str
+    key: str = ""
+
+    def __str__(self) -> str:
+        key = self.key
+        if not key and isinstance(self.content, bytes):
+            key = f"its md5 is {hashlib.md5(self.content, usedforsecurity=False).hexdigest()}"
+        return f'the image in column "{self.column}"' + (f" where {key}" if key else "")
 
 
 @dataclass(frozen=True)
@@ -33,8 +50,13 @@ class Coded:
         places = dict(zip(values, range(len(values)), strict=True))
         return cls(np.fromiter(map(places.__getitem__, items), np.int32, len(items)), values)
 
-    def __getitem__(self, chosen: Array) -> "Coded":
+    def __getitem__(self, chosen: Array | slice) -> "Coded":
         return Coded(self.codes[chosen], self.values)
+
+    def compact(self) -> "Coded":
+        """Drops the values that no row has."""
+        used, codes = np.unique(self.codes, return_inverse=True)
+        return Coded(codes, [self.values[code] for code in used.tolist()])
 
     def counts(self) -> dict[Any, int]:
         counts = np.bincount(self.codes, minlength=len(self.values)).tolist()
@@ -53,10 +75,16 @@ class Rows:
     lots: Array | None = None
 
     def where(self, chosen: Array) -> "Rows":
-        if chosen.all():
-            return self
+        return self if chosen.all() else self._taken(chosen, int(chosen.sum()))
+
+    def pieces(self, most: int) -> "Iterable[Rows]":
+        if self.count <= most:
+            return (self,)
+        return (self._taken(slice(i, i + most), min(most, self.count - i)) for i in range(0, self.count, most))
+
+    def _taken(self, chosen: Array | slice, count: int) -> "Rows":
         columns = {field: column[chosen] for field, column in self.columns.items()}
-        return Rows(int(chosen.sum()), columns, None if self.lots is None else self.lots[chosen])
+        return Rows(count, columns, None if self.lots is None else self.lots[chosen])
 
     def coded(self, field: Field) -> Coded:
         column = self.columns[field]

@@ -14,14 +14,19 @@ from ...errors import FEATURE_NOT_SUPPORTED, UserError
 from . import architecture
 from .engine import Weights
 from .features.encoding import Categories, Cycles, Elements, Encoding, Input, Numbers
+from .features.images import Pixels
 from .features.targets import Classes, Quantity, Target
+from .features.text import Ngrams, Words
 from .rows import Field
 
 FORMAT = 1
 KIND = "keras"
 
 # These names, and the names of their fields, are part of the stored format.
-_STORED = {kind.__name__: kind for kind in (Categories, Classes, Cycles, Elements, Encoding, Input, Numbers, Quantity)}
+_STORED = {
+    kind.__name__: kind
+    for kind in (Categories, Classes, Cycles, Elements, Encoding, Input, Ngrams, Numbers, Pixels, Quantity, Words)
+}
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ Family = Literal[
     "text",
     "array",
     "vector",
+    "bytea",
     "other",
 ]
 NUMBERS: tuple[Family, ...] = ("integer", "float", "numeric", "money")
@@ -36,6 +37,7 @@ _BUILT_IN: dict[str, Family] = {
     "numeric": "numeric",
     "money": "money",
     "bool": "boolean",
+    "bytea": "bytea",
     "interval": "interval",
 }
 _READINGS: dict[Family, Reading] = {
@@ -47,6 +49,7 @@ _READINGS: dict[Family, Reading] = {
     "time": "time",
     "interval": "interval",
     "text": "text",
+    "bytea": "image",
 }
 
 

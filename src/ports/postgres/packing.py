@@ -1,8 +1,9 @@
 """The binary form in which a row leaves the backend, and the SQL expression that makes it.
 
 A packed row is one bytea: a float8[] of all the scalar numbers, then one float8[] for each array column, then each
-text in UTF-8 with a zero byte after it. NULL is NaN, an empty array, or the byte 0xFF. The arrays are in PostgreSQL's
-storage layout, less the length word: that takes a third of the time of `float8send` or `array_send`.
+image, as an array or as a file after its length, then each text in UTF-8 with a zero byte after it. NULL is NaN, an
+empty array, a length of -1, or the byte 0xFF. The arrays are in PostgreSQL's storage layout, less the length word:
+that takes a third of the time of `float8send` or `array_send`.
 """
 
 import math
@@ -12,14 +13,15 @@ from typing import Any, LiteralString
 
 import numpy as np
 
-from ...errors import DATATYPE_MISMATCH, UserError
+from ...errors import DATATYPE_MISMATCH, UserError, shorten
 from ...modules.deep_learning.features.summary import mixed_shapes
-from ...modules.deep_learning.rows import Array, Coded, Field, Rows
+from ...modules.deep_learning.rows import Array, Coded, Field, Picture, Rows
 from . import sql
 from .columns import Column
 from .sql import Sql, compose
 
 _HEADER = struct.Struct("=iii")
+_FILE_LENGTH = struct.Struct("!i")
 _LENGTH_WORD = 4
 _FLAT_HEADER_BYTES = _HEADER.size + 8
 _NULL_TEXT = b"\xff"
@@ -34,6 +36,12 @@ _AS_NUMBER: dict[str, LiteralString] = {
     "money": "pg_catalog.cash_div_cash({value}, {schema}._money_unit())",
     "boolean": "{value}::pg_catalog.int4::pg_catalog.float8",
 }
+_AS_ARRAY: LiteralString = "{value}::pg_catalog.float8[]"
+_VECTOR: LiteralString = "{value}::pg_catalog.float4[]::pg_catalog.float8[]"
+_ARRAY_BYTES: LiteralString = "{schema}._bytes(coalesce({value}, '{{}}'))"
+_FILE_BYTES: LiteralString = (
+    r"coalesce(pg_catalog.byteacat(pg_catalog.int4send(pg_catalog.octet_length({value})), {value}), E'\\xffffffff')"
+)
 # How each reading is taken from each family of types.
 _CONVERSIONS: dict[str, Mapping[str, LiteralString]] = {
     "number": _AS_NUMBER | {"text": "{value}::pg_catalog.text::pg_catalog.float8"},
@@ -45,35 +53,48 @@ _CONVERSIONS: dict[str, Mapping[str, LiteralString]] = {
     "array": {
         **dict.fromkeys(("integer", "float", "numeric"), "ARRAY[{value}::pg_catalog.float8]"),
         "boolean": "ARRAY[{value}::pg_catalog.int4::pg_catalog.float8]",
-        "array": "{value}::pg_catalog.float8[]",
-        "vector": "{value}::pg_catalog.float4[]::pg_catalog.float8[]",
+        "array": _AS_ARRAY,
+        "vector": _VECTOR,
         "text": "pg_catalog.translate({value}::pg_catalog.text, '[]', '{{}}')::pg_catalog.float8[]",
     },
+    "image": {"bytea": "{value}::pg_catalog.bytea", "array": _AS_ARRAY, "vector": _VECTOR},
     "text": dict.fromkeys(("integer", "float", "numeric", "boolean", "text"), _TEXT)
-    | dict.fromkeys(("money", "datetime", "time", "interval", "array", "vector", "other"), "{schema}._text({value})"),
+    | dict.fromkeys(
+        ("money", "datetime", "time", "interval", "array", "vector", "bytea", "other"), "{schema}._text({value})"
+    ),
 }
 _MEANINGS = {
     "money": "a number",
     "number": "a number",
     "datetime": "a date or timestamp",
     "array": "an array of numbers",
+    "image": "an image",
 }
 
 
 class Packing:
-    """Packs the given columns of a relation that is aliased `source`, and unpacks them as the given fields."""
+    """Packs the given columns of a relation that is aliased `source`, and unpacks them as the given fields.
 
-    def __init__(self, schema: Sql, columns: Mapping[Field, Column]) -> None:
+    The `key` columns say which row an image is from.
+    """
+
+    def __init__(self, schema: Sql, columns: Mapping[Field, Column], key: Sequence[Column] = ()) -> None:
+        self._images = {
+            field: column.family == "bytea" for field, column in columns.items() if field.reading == "image"
+        }
+        self._key = {Field(column.name, "text"): column for column in key if self._images}
+        columns = {**columns, **self._key}
         self._arrays = [field for field in columns if field.reading == "array"]
         self._texts = [field for field in columns if field.reading == "text"]
-        self._numbers = [field for field in columns if field.reading not in ("array", "text")]
+        self._numbers = [field for field in columns if field.reading not in ("array", "image", "text")]
         values = {field: _converted(schema, field, column) for field, column in columns.items()}
         pieces = []
         if self._numbers:
             numbers = sql.join(compose("coalesce({value}, 'NaN')", value=values[field]) for field in self._numbers)
             pieces.append(compose("{schema}._bytes(ARRAY[{numbers}])", schema=schema, numbers=numbers))
-        for field in self._arrays:
-            pieces.append(compose("{schema}._bytes(coalesce({value}, '{{}}'))", schema=schema, value=values[field]))
+        for field in (*self._arrays, *self._images):
+            template = _FILE_BYTES if self._images.get(field) else _ARRAY_BYTES
+            pieces.append(compose(template, schema=schema, value=values[field]))
         for field in self._texts:
             pieces.append(compose(r"coalesce(pg_catalog.convert_to({value}, 'UTF8'), E'\\xff')", value=values[field]))
             pieces.append(Sql(r"E'\\x00'::pg_catalog.bytea"))
@@ -84,20 +105,33 @@ class Packing:
         rest = packed
         if self._numbers:
             size = _FLAT_HEADER_BYTES + 8 * len(self._numbers)
-            more = self._arrays or self._texts
+            more = self._arrays or self._images or self._texts
             block = b"".join([row[:size] for row in packed] if more else packed)
             matrix = np.ndarray((len(self._numbers), len(packed)), np.float64, block, _FLAT_HEADER_BYTES, (8, size))
             columns.update(zip(self._numbers, matrix.copy(), strict=True))
             rest = [row[size:] for row in packed] if more else ()
         for field in self._arrays:
             columns[field], rest = _unpack_arrays(field.name, rest)
+        images = {}
+        for field, is_file in self._images.items():
+            images[field], rest = zip(*map(_unpack_file if is_file else _unpack_pixels, rest), strict=True)
         texts = b"".join(rest).split(b"\0")[:-1]
         for place, field in enumerate(self._texts):
             coded = Coded.of(texts[place :: len(self._texts)])
             columns[field] = Coded(
                 coded.codes, [None if text == _NULL_TEXT else text.decode() for text in coded.values]
             )
+        for field, contents in images.items():
+            pictures = [
+                None if content is None else Picture(content, field.name, self._row_key(columns, place))
+                for place, content in enumerate(contents)
+            ]
+            columns[field] = Coded.of(pictures)
         return Rows(len(packed), columns)
+
+    def _row_key(self, columns: Mapping[Field, Coded], place: int) -> str:
+        values = {field.name: columns[field].values[columns[field].codes[place]] for field in self._key}
+        return " and ".join(f"{name} = {shorten(value)}" for name, value in values.items() if value is not None)
 
 
 def _converted(schema: Sql, field: Field, column: Column) -> Sql:
@@ -109,7 +143,7 @@ def _converted(schema: Sql, field: Field, column: Column) -> Sql:
             sqlstate=DATATYPE_MISMATCH,
             hint="Convert it in a query, and give that query in parentheses as the source.",
         )
-    if column.family == "array" and column.base == "boolean" and field.reading == "array":
+    if column.family == "array" and column.base == "boolean" and field.reading in ("array", "image"):
         template = "{value}::pg_catalog.int4[]::pg_catalog.float8[]"
     if column.base == "inet" and field.reading == "text":
         # Its cast to text adds a mask that its output, and so its JSON, leaves off.
@@ -123,6 +157,16 @@ def _concatenated(pieces: Sequence[Sql]) -> Sql:
         return pieces[0]
     middle = len(pieces) // 2
     return compose("pg_catalog.byteacat({a}, {b})", a=_concatenated(pieces[:middle]), b=_concatenated(pieces[middle:]))
+
+
+def _unpack_file(row: bytes) -> tuple[bytes | None, bytes]:
+    (length,), start = _FILE_LENGTH.unpack_from(row), _FILE_LENGTH.size
+    return (None, row[start:]) if length < 0 else (row[start : start + length], row[start + length :])
+
+
+def _unpack_pixels(row: bytes) -> tuple[Array | None, bytes]:
+    (pixels,), (rest,) = _unpack_arrays("", [row])
+    return pixels if pixels.size else None, rest
 
 
 def _unpack_arrays(name: str, packed: Sequence[bytes]) -> tuple[Array, list[bytes]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ...modules.deep_learning.rows import Field, Rows
+from .columns import Column
 from .database import Database
 from .packing import Packing
 from .relations import Relation
@@ -22,7 +23,17 @@ class Packer(Protocol):
 
 def packing(db: Database, relation: Relation, fields: Iterable[Field]) -> Packing:
     """Matches fields to the relation's columns by name."""
-    return Packing(db.schema, {field: relation.column(field.name, "The model needs it.") for field in fields})
+    columns = {field: relation.column(field.name, "The model needs it.") for field in fields}
+    return Packing(db.schema, columns, _naming(relation))
+
+
+def _naming(relation: Relation) -> list[Column]:
+    """Returns the columns by which a person would find a row. A view or a query declares none."""
+    for names in (relation.primary_key, sorted(relation.identifiers)[:1], ["id"]):
+        columns = [column for name in names if (column := relation.find(name)) and column.name not in relation.hidden]
+        if names and sum(column.family not in ("array", "bytea") for column in columns) == len(names):
+            return columns
+    return []
 
 
 @dataclass(frozen=True)

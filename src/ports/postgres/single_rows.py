@@ -1,5 +1,6 @@
 """Reads the `input` of the row-wise functions, which arrives as JSON, to the same values as a table's column gives."""
 
+import base64
 import contextlib
 import json
 import math
@@ -21,13 +22,14 @@ from ...errors import (
     shorten,
 )
 from ...modules.deep_learning.features.encoding import Encoding
-from ...modules.deep_learning.rows import Array, Coded, Field, Rows
+from ...modules.deep_learning.rows import Array, Coded, Field, Picture, Rows
 from .database import Database
 from .link import DatabaseError
 from .names import match_name
 
 # Numbers stay text, so that 1.10 is the same category here as in a table.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_STRUCTURED = re.compile(r"""\s*(\{\s*["}].*|\[\s*".*"\s*\]\s*$|"[^"]*"\s*$)""", re.DOTALL)
 _FIRST = np.zeros(1, np.int32)
 
 
@@ -35,7 +37,7 @@ def read_row(db: Database, encoding: Encoding, text: str, *, is_row: bool) -> Ro
     """A row must have every column. In a JSON object, an absent key is NULL."""
     value = _parse(text)
     if isinstance(value, str):
-        value, is_row = _parse(value), False
+        value, is_row = [value] if _is_bare(encoding, value) else _parse(value), False
     if isinstance(value, dict) and is_row and list(value) == [f"f{i + 1}" for i in range(len(value))]:
         # ROW(...) numbers its fields.
         value = value if encoding.fields[0].name in value else list(value.values())
@@ -45,6 +47,8 @@ def read_row(db: Database, encoding: Encoding, text: str, *, is_row: bool) -> Ro
     for field, item in zip(encoding.fields, values, strict=True):
         if field.reading == "array":
             columns[field] = _array(field, item)
+        elif field.reading == "image":
+            columns[field] = Coded(_FIRST, [None if item is None else Picture(_image(field, item), field.name)])
         elif isinstance(item, list | dict):
             raise _unreadable(field, item)
         elif field.reading == "text":
@@ -53,6 +57,13 @@ def read_row(db: Database, encoding: Encoding, text: str, *, is_row: bool) -> Ro
             scalars[field] = _number(db, field, item)
     columns.update(zip(scalars, np.array(list(scalars.values()))[:, None], strict=True))
     return Rows(1, columns)
+
+
+def _is_bare(encoding: Encoding, text: str) -> bool:
+    """Tells whether a string is the value of a model's only column, and not JSON or an array in quotes."""
+    if len(encoding.fields) > 1 or encoding.fields[0].reading not in ("text", "image"):
+        return False
+    return not _STRUCTURED.match(text)
 
 
 def _parse(text: str) -> Any:
@@ -91,6 +102,8 @@ def _by_name(encoding: Encoding, given: Mapping[str, Any], is_row: bool) -> list
 def _by_position(encoding: Encoding, given: Any) -> list[Any]:
     fields = encoding.fields
     if len(fields) == 1 and (fields[0].reading == "array" or not isinstance(given, list)):
+        return [given]
+    if len(fields) == 1 and fields[0].reading == "image" and len(given) > 1:
         return [given]
     if isinstance(given, list) and len(given) == len(fields):
         return given
@@ -133,9 +146,21 @@ def _array(field: Field, value: Any) -> Array:
     return array[None]
 
 
+def _image(field: Field, value: Any) -> bytes | Array:
+    """Takes an array, a bytea in either of PostgreSQL's notations, or base 64."""
+    if not isinstance(value, str) or value.lstrip().startswith(("[", "{")):
+        return np.asarray(_array(field, value)[0])
+    try:
+        if value.startswith("\\x"):
+            return bytes.fromhex(value[2:])
+        return value.encode().decode("unicode_escape").encode("latin-1") if "\\" in value else base64.b64decode(value)
+    except ValueError:
+        raise _unreadable(field, value) from None
+
+
 def _unreadable(field: Field, value: Any) -> UserError:
     return UserError(
         f'invalid value for column "{field.name}": {shorten(json.dumps(value, ensure_ascii=False))}',
         sqlstate=DATATYPE_MISMATCH if isinstance(value, list | dict) else INVALID_TEXT_REPRESENTATION,
-        hint=f"The model reads this column as {'a category' if field.reading == 'text' else field.reading}.",
+        hint=f"The model reads this column as {field.reading}.",
     )

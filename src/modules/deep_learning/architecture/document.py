@@ -22,6 +22,8 @@ class Input:
     """Without the batch axis. None for a Sequential that declares no shape."""
     raw: bool
     """The network expects these values as they are stored, so they must not be standardised."""
+    codes: int | None = field(default=None, compare=False)
+    """How many codes the embedding that it feeds can look up."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def parse(text: str) -> Architecture:
     layers = [spec for spec in specs(network) if spec.family in ("layer", "legacy")]
     return Architecture(
         text=text,
-        inputs=tuple(Input(port.name, port.shape, at in raw) for at, port in enumerate(network.inputs)),
+        inputs=tuple(Input(port.name, port.shape, at in raw, raw.get(at)) for at, port in enumerate(network.inputs)),
         units=tuple(layer.options["units"] for layer in layers if layer.options.get("units")),
         convolutional=any(layer.kind in _SPATIAL for layer in layers),
         keras_2=version < (3, 0),

@@ -30,7 +30,7 @@ class _Tensor:
 
 @dataclass
 class _Survey:
-    raw: set[int] = field(default_factory=set)
+    raw: dict[int, int | None] = field(default_factory=dict)
     weights: dict[int, int] = field(default_factory=dict)
     calls: int = 0
 
@@ -57,14 +57,18 @@ class _Survey:
         kind = layer.options["function"].rpartition(".")[2] if layer.kind == "TensorFlowOp" else layer.kind
         origins = frozenset().union(*(tensor.origins for tensor in inputs))
         if kind in _TAKES_RAW_VALUES or (kind == "Normalization" and layer.options.get("mean") is not None):
-            self.raw |= origins
+            codes = layer.options.get("input_dim" if kind == "Embedding" else "num_tokens")
+            self.raw |= {at: min(filter(None, (codes, self.raw.get(at))), default=None) for at in origins}
         weights, width, size = _bounds(layer, inputs[0])
         self.weights[layer.shared_id or id(layer)] = weights
         return [_Tensor(origins if kind in _KEEPS_VALUES else frozenset(), width, size)]
 
 
-def survey(network: Network) -> set[int]:
-    """Refuses a network that is surely too large, and returns the positions of the inputs that it needs raw."""
+def survey(network: Network) -> dict[int, int | None]:
+    """Refuses a network that is surely too large.
+
+    Returns the positions of the inputs that it needs raw, each with the number of codes that it looks up, if it does.
+    """
     shapes = [[axis or 1 for axis in port.shape or (1,)] for port in network.inputs]
     if sum(prod(shape) for shape in shapes) > MAX_VALUES:
         raise too_large("values in one row", MAX_VALUES)
@@ -72,7 +76,7 @@ def survey(network: Network) -> set[int]:
     found.network(network, [_Tensor(frozenset({at}), shape[-1], prod(shape)) for at, shape in enumerate(shapes)])
     if sum(found.weights.values()) > MAX_WEIGHTS:
         raise too_large("weights", MAX_WEIGHTS)
-    return found.raw | {at for at, port in enumerate(network.inputs) if "float" not in port.dtype}
+    return {at: None for at, port in enumerate(network.inputs) if "float" not in port.dtype} | found.raw
 
 
 def _bounds(layer: Spec, tensor: _Tensor) -> tuple[int, int, int]:

@@ -5,6 +5,7 @@ import functools
 import keras
 
 from ..blueprint import Blueprint
+from . import branches
 
 _EMBEDDING_WIDTH = 8
 
@@ -20,6 +21,9 @@ def design(blueprint: Blueprint) -> str:
         inputs.append(keras.Input((blueprint.codes,), name="codes"))
         embedded = keras.layers.Embedding(blueprint.categories, _EMBEDDING_WIDTH, name="embedding")(inputs[-1])
         parts.append(keras.layers.Flatten(name="embedded")(embedded))
+    for input, features in map(branches.build, blueprint.branches):
+        inputs.append(input)
+        parts.append(features)
     hidden = keras.layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
     for place, width in enumerate(blueprint.widths, 1):
         hidden = keras.layers.Dense(width, blueprint.activation, name=f"hidden_{place}")(hidden)

@@ -10,12 +10,19 @@ import numpy as np
 
 from ..rows import Array
 from .encoding import Categories, Cycles, Elements, Numbers, Part
-from .summary import ArraySummary, CategorySummary, Feature, NumberSummary
+from .images import ImageSummary, Pixels, Shape, has_channels_first, image_shape
+from .moments import Moments
+from .ngrams import word_count
+from .summary import ArraySummary, CategorySummary, ColumnSummary, Feature, NumberSummary
+from .text import Ngrams, TextSummary
 
 MOST_CATEGORIES = 4096
 _FEW_CATEGORIES = 32
+_SMALLEST_IMAGE_SIDE = 4
+_NGRAMS_WITHOUT_EMBEDDING = 2048
 _DAY = 86400.0
 _PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY)
+_NO_IMAGES = "it does not hold PNG or JPEG files"
 _KEY_NAME = re.compile(r"(?i:(^|[^a-z])(id|key|pk|row_?n(um(ber)?|o)|rowid|index))$|[a-z](Id|ID)$")
 
 
@@ -24,7 +31,7 @@ class Column:
     """A feature with its summary, over that many training `rows`."""
 
     feature: Feature
-    summary: NumberSummary | CategorySummary | ArraySummary
+    summary: ColumnSummary
     rows: int
 
     @property
@@ -33,13 +40,43 @@ class Column:
 
     @property
     def size(self) -> int:
-        return math.prod(self.summary.shape) if isinstance(self.summary, ArraySummary) else 1
+        return math.prod(self.summary.shape) if isinstance(self.summary, ArraySummary | ImageSummary) else 1
+
+    @property
+    def is_stray(self) -> bool:
+        """Tells a column that was never meant as a feature."""
+        return self.fault() in ("a key", _NO_IMAGES)
+
+    @property
+    def image_shape(self) -> Shape | None:
+        if isinstance(self.summary, ImageSummary):
+            return self.summary.shape
+        if isinstance(self.summary, ArraySummary) and self.feature.guessed and len(self.summary.shape) > 1:
+            shape = image_shape(self.summary.shape)
+            return shape if shape and min(shape[:2]) >= _SMALLEST_IMAGE_SIDE else None
+        return None
+
+    def holds_sentences(self) -> bool:
+        """Takes many different values of several words each. Where most of them recur, it takes longer ones."""
+        if not self.feature.guessed or not isinstance(self.summary, CategorySummary):
+            return False
+        counts = {value: count for value, count in self.summary.counts.items() if isinstance(value, str) and value}
+        filled = self.rows - self.summary.counts[None] - self.summary.counts[""]
+        if len(counts) <= min(_FEW_CATEGORIES, max(filled / 2, 1)):
+            return False
+        recurring = sum(count for count in counts.values() if count >= 10) > 0.8 * filled
+        return sum(map(word_count, counts)) >= (6 if recurring else 3) * len(counts)
 
     def fault(self) -> str | None:
         """Says why nothing can be learned from the column, if that is so."""
         match self.summary:
             case ArraySummary(moments=moments):
                 return None if moments.count.any() else "all NULL"
+            case ImageSummary(images, strays=strays) if not images or strays > 100 * images:
+                # One hash in some millions begins as a JPEG file does.
+                return _NO_IMAGES if strays else "all NULL"
+            case TextSummary(words=words):
+                return None if len(self.summary.recurring()) else "nothing in it recurs" if words.any() else "all NULL"
             case CategorySummary(counts) if len(counts) == 1:
                 return "all NULL" if None in counts else "constant"
             case CategorySummary():
@@ -80,15 +117,21 @@ def numbers(columns: Sequence[Column], *, flags: bool, raw: bool = False) -> Num
 
 def elements(column: Column, channels: int, *, raw: bool = False) -> Elements:
     assert isinstance(column.summary, ArraySummary)
-    center, scale = np.zeros(1), np.ones(1)
-    if not raw:
-        with np.errstate(all="ignore"):
-            moments = column.summary.moments.pooled(channels)
-        center = np.nan_to_num(moments.mean)
-        # Rounding leaves a constant with a tiny deviation.
-        scale = np.where(moments.deviation > 1e-12 * abs(center), np.nan_to_num(moments.deviation), 1)
-    fields, shape = (column.feature.field,), column.summary.shape
-    return Elements(fields=fields, shape=shape, center=tuple(center.tolist()), scale=tuple(scale.tolist()), raw=raw)
+    center, scale = _scaling(column.summary.moments, channels, raw)
+    return Elements(fields=(column.feature.field,), shape=column.summary.shape, center=center, scale=scale, raw=raw)
+
+
+def pixels(column: Column, shape: Shape, *, raw: bool = False) -> Pixels:
+    summary = column.summary
+    assert isinstance(summary, ArraySummary | ImageSummary)
+    by_channel = isinstance(summary, ArraySummary) and not has_channels_first(summary.shape)
+    center, scale = _scaling(summary.moments, shape[2] if by_channel else 1, raw)
+    return Pixels(fields=(column.feature.field,), shape=shape, center=center, scale=scale, raw=raw)
+
+
+def ngrams(column: Column, most: int, length: int | None = None) -> Ngrams:
+    assert isinstance(column.summary, TextSummary)
+    return Ngrams(fields=(column.feature.field,), vocabulary=column.summary.vocabulary(most), length=length)
 
 
 def dense_parts(columns: Sequence[Column], most_categories: int) -> tuple[Part, ...]:
@@ -101,9 +144,24 @@ def dense_parts(columns: Sequence[Column], most_categories: int) -> tuple[Part, 
             parts.append(Categories(fields=fields, values=tuple(column.categories()[:most_categories])))
         elif isinstance(column.summary, ArraySummary):
             parts.append(elements(column, column.size))
+        elif isinstance(column.summary, TextSummary):
+            parts.append(ngrams(column, _NGRAMS_WITHOUT_EMBEDDING))
+        elif isinstance(column.summary, ImageSummary):
+            parts.append(pixels(column, column.summary.shape))
         elif periods := _periods(column.feature, column.summary):
             parts.append(Cycles(fields=fields, periods=periods))
     return tuple(parts)
+
+
+def _scaling(moments: Moments, channels: int, raw: bool) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    if raw:
+        return (0.0,), (1.0,)
+    with np.errstate(all="ignore"):
+        moments = moments.pooled(channels)
+    center = np.nan_to_num(moments.mean)
+    # Rounding leaves a constant with a tiny deviation.
+    scale = np.where(moments.deviation > 1e-12 * abs(center), np.nan_to_num(moments.deviation), 1)
+    return tuple(center.tolist()), tuple(scale.tolist())
 
 
 def _statistics(summary: NumberSummary, raw: bool) -> tuple[float, float, float, float]:

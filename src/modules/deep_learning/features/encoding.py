@@ -1,6 +1,7 @@
 """A fitted encoding: plain data that turns raw columns into a network's inputs, alike in training and scoring."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,10 +10,12 @@ import numpy as np
 
 from ....errors import ARRAY_SUBSCRIPT_ERROR, UserError
 from ..rows import Array, Field, Rows, show_shape, squeezed
+from .images import Pixels
+from .moments import LARGEST_RAW, LARGEST_SCALED, standardised
+from .text import Ngrams, Words
 
 _CATEGORY_CHARACTERS = 200
-_LARGEST_RAW = 1e30
-_LARGEST_SCALED = 12.0
+_VALUES_AT_ONCE = 1 << 23
 
 
 def category_key(value: str | float | None) -> str | float | None:
@@ -59,7 +62,7 @@ class Numbers:
         flags = np.isnan(values[list(self.flagged)]) if self.flagged else None
         if not np.isfinite(values).all():
             values = np.where(np.isnan(values), center, np.where(np.isinf(values), np.clip(values, low, high), values))
-        limit = _LARGEST_RAW if self.raw else _LARGEST_SCALED
+        limit = LARGEST_RAW if self.raw else LARGEST_SCALED
         scaled = (values - center) / scale
         if not self.raw:
             scaled = 3 * np.arcsinh(scaled.astype(np.float32) / 3)
@@ -139,12 +142,8 @@ class Elements:
             return np.zeros((rows.count, self.width), np.float32)
         check_shape(self.fields[0].name, found=values.shape[1:], expected=self.shape)
         center, scale = self._statistics
-        limit = _LARGEST_RAW if self.raw else _LARGEST_SCALED
-        scaled = (values.reshape(rows.count, self.width // len(center), len(center)) - center) / scale
-        scaled = np.clip(scaled, -limit, limit, out=scaled).astype(np.float32)
-        scaled[np.isnan(scaled)] = 0
-        encoded: Array = scaled.reshape(rows.count, self.width)
-        return encoded
+        by_channel = values.reshape(rows.count, self.width // len(center), len(center))
+        return standardised(by_channel, center, scale, raw=self.raw).reshape(rows.count, self.width)
 
     @cached_property
     def _statistics(self) -> Array:
@@ -163,7 +162,7 @@ def check_shape(name: str, *, found: tuple[int, ...], expected: tuple[int, ...])
         )
 
 
-Part = Numbers | Cycles | Categories | Elements
+Part = Numbers | Cycles | Categories | Elements | Ngrams | Words | Pixels
 
 
 @dataclass(frozen=True)
@@ -189,3 +188,11 @@ class Encoding:
     def encode(self, rows: Rows) -> tuple[Array, ...]:
         with np.errstate(all="ignore"):
             return tuple(input.encode(rows) for input in self.inputs)
+
+    def pieces(self, rows: Rows) -> Iterable[Rows]:
+        """Cuts a chunk into pieces that are safe to encode: a small file or text can become very many numbers."""
+        return rows.pieces(self._rows_at_once)
+
+    @cached_property
+    def _rows_at_once(self) -> int:
+        return max(_VALUES_AT_ONCE // sum(math.prod(input.shape) for input in self.inputs), 1)

@@ -7,18 +7,22 @@ from collections.abc import Callable, Sequence
 from ....errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UserError, listing
 from .. import architecture
 from ..rows import show_shape, squeezed
-from .columns import Column, dense_parts, elements, numbers
+from .columns import Column, dense_parts, elements, ngrams, numbers, pixels
 from .encoding import Categories, Encoding, Input, Part, check_shape
+from .images import ImageSummary
 from .summary import ArraySummary, CategorySummary, NumberSummary
+from .text import TextSummary, Words, usual_length
 
 # Above this many categories pgfit's network learns an embedding. The user's has none, and gets the commonest one-hot.
 _MOST_ONE_HOT = 24
 _MOST_ONE_HOT_WITHOUT_EMBEDDING = 256
+_MOST_NGRAMS = 100_000
 
 
 def for_own_network(columns: Sequence[Column], say: Callable[[str], None]) -> Encoding:
-    """Gives up to two inputs: the numbers, and then the codes of the wide categories."""
-    useful = _useful(columns)
+    """Gives the numbers, then the codes of the wide categories, and then an input for each text and each image."""
+    own = {column.name: _own_input(column) for column in _useful(columns)}
+    useful = [column for column in _useful(columns) if not own[column.name]]
     wide = [c for c in useful if isinstance(c.summary, CategorySummary) and len(c.categories()) > _MOST_ONE_HOT]
     codes, offset = [], 0
     for column in wide:
@@ -26,15 +30,25 @@ def for_own_network(columns: Sequence[Column], say: Callable[[str], None]) -> En
         offset += len(codes[-1].values) + 1
     wide_names = {column.name for column in wide}
     dense = dense_parts([column for column in useful if column.name not in wide_names], _MOST_ONE_HOT)
-    return _encoding(columns, [_flat(parts) for parts in (dense, tuple(codes)) if parts], say)
+    ordinary = [_flat(parts) for parts in (dense, tuple(codes)) if parts]
+    return _encoding(columns, [*ordinary, *filter(None, own.values())], say)
 
 
 def for_architecture(
     columns: Sequence[Column], inputs: Sequence[architecture.Input], say: Callable[[str], None]
 ) -> Encoding:
     _useful(columns)
-    groups = _groups([column for column in columns if column.size and column.fault() != "a key"], inputs)
+    groups = _groups([column for column in columns if column.size and not column.is_stray], inputs)
     return _encoding(columns, [_input(group, input, say) for group, input in zip(groups, inputs, strict=True)], say)
+
+
+def _own_input(column: Column) -> Input | None:
+    if shape := column.image_shape:
+        return Input(shape, (pixels(column, shape),))
+    if isinstance(column.summary, TextSummary):
+        length = usual_length(column.summary.ngrams)
+        return Input((2, length), (ngrams(column, _MOST_NGRAMS, length),))
+    return None
 
 
 def _useful(columns: Sequence[Column]) -> list[Column]:
@@ -50,14 +64,14 @@ def _useful(columns: Sequence[Column]) -> list[Column]:
 
 def _encoding(columns: Sequence[Column], inputs: Sequence[Input], say: Callable[[str], None]) -> Encoding:
     used = {field for input in inputs for part in input.parts for field in part.fields}
-    left_out: dict[str | None, list[str]] = {}
+    left_out: dict[str, list[str]] = {}
     for column in columns:
         if column.feature.field not in used:
-            left_out.setdefault(column.fault(), []).append(column.name)
+            left_out.setdefault(column.fault() or "the architecture has no room for it", []).append(column.name)
     for fault, names in left_out.items():
         say(f"left out {listing(names)}: {fault}")
     fields = tuple(column.feature.field for column in columns if column.feature.field in used)
-    return Encoding(fields, tuple(column.name for column in columns if column.fault() != "a key"), tuple(inputs))
+    return Encoding(fields, tuple(column.name for column in columns if not column.is_stray), tuple(inputs))
 
 
 def _flat(parts: tuple[Part, ...]) -> Input:
@@ -74,9 +88,11 @@ def _groups(columns: Sequence[Column], inputs: Sequence[architecture.Input]) -> 
     }
     taken = {column.name for column in named.values()}
     rest = [column for column in columns if column.name not in taken]
+    looks_up = any(input.codes for i, input in enumerate(inputs) if i not in named)
     together: dict[str | None, list[Column]] = {}
     for column in rest:
-        alone = isinstance(column.summary, ArraySummary) or len(rest) == len(inputs) - len(named)
+        alone = isinstance(column.summary, ArraySummary | ImageSummary) or len(rest) == len(inputs) - len(named)
+        alone |= looks_up and isinstance(column.summary, TextSummary)
         together.setdefault(column.name if alone else None, []).append(column)
     if len(together) != len(inputs) - len(named):
         raise UserError(
@@ -91,6 +107,11 @@ def _groups(columns: Sequence[Column], inputs: Sequence[architecture.Input]) -> 
 
 
 def _input(columns: Sequence[Column], input: architecture.Input, say: Callable[[str], None]) -> Input:
+    sound = [column for column in columns if not column.fault()]
+    if len(sound) == 1 and isinstance(sound[0].summary, ImageSummary):
+        return _image(sound[0], sound[0].summary, input)
+    if len(sound) == 1 and isinstance(sound[0].summary, TextSummary) and (input.codes or 0) > 1:
+        return _words(sound[0], sound[0].summary, input)
     if len(columns) == 1 and isinstance(summary := columns[0].summary, ArraySummary):
         shape = _completed(input.shape, summary.shape)
         check_shape(columns[0].name, found=summary.shape, expected=shape)
@@ -98,13 +119,43 @@ def _input(columns: Sequence[Column], input: architecture.Input, say: Callable[[
     if input.raw or (input.shape is not None and len(input.shape) != 1):
         return _value_for_value(columns, input)
     useful = _useful(columns)
-    encoded = _flat(dense_parts(useful, _MOST_ONE_HOT_WITHOUT_EMBEDDING))
     declared = input.shape[0] if input.shape else None
+    ordinary = [c for c in useful if c.feature.named or not isinstance(c.summary, TextSummary | ImageSummary)]
+    useful = ordinary if declared == sum(column.size for column in ordinary) else useful
+    encoded = _flat(dense_parts(useful, _MOST_ONE_HOT_WITHOUT_EMBEDDING))
     if declared not in (None, encoded.shape[0]):
         if declared not in (sum(c.size for c in useful), sum(c.size for c in columns)):
             raise _mismatch(useful, input)
         say(f"the architecture's input of {declared} becomes {encoded.shape[0]}, which is what the columns encode to")
     return encoded
+
+
+def _image(column: Column, summary: ImageSummary, input: architecture.Input) -> Input:
+    """The input's height, width and channels hold where it states them. A flat one takes the image as it is."""
+    shape, declared = summary.shape, input.shape or (None, None, None)
+    if len(declared) in (2, 3):
+        height, width, channels = (*declared, 1)[:3]
+        shape = height or shape[0], width or shape[1], channels or shape[2]
+    filled = _completed(declared, shape) if len(declared) != 3 else shape
+    if (
+        math.prod(filled) != math.prod(shape)
+        or shape[2] not in (1, 3, summary.channels)
+        or summary.size not in (None, shape[:2])
+    ):
+        raise UserError(
+            f'the images in column "{column.name}" do not match the input of the architecture',
+            sqlstate=DATATYPE_MISMATCH,
+            detail=f'Input "{input.name}" takes {show_shape(declared)} values per row, '
+            f"but the images are {show_shape(summary.shape)}.",
+            hint='Give the input a height, a width and 1 or 3 channels, in that order, and leave "image_size" out.',
+        )
+    return Input(filled, (pixels(column, shape, raw=input.raw),))
+
+
+def _words(column: Column, summary: TextSummary, input: architecture.Input) -> Input:
+    assert input.codes
+    shape = _completed(input.shape, (usual_length(summary.words),))
+    return Input(shape, (Words(fields=(column.feature.field,), width=math.prod(shape), codes=input.codes),))
 
 
 def _value_for_value(columns: Sequence[Column], input: architecture.Input) -> Input:
@@ -116,8 +167,9 @@ def _value_for_value(columns: Sequence[Column], input: architecture.Input) -> In
         elif kind is ArraySummary:
             parts.extend(elements(column, 1, raw=input.raw) for column in run)
         else:
+            what = "a category" if kind is CategorySummary else "a text" if kind is TextSummary else "an image"
             raise UserError(
-                f'column "{next(run).name}" is a category, but input "{input.name}" takes numbers',
+                f'column "{next(run).name}" is {what}, but input "{input.name}" takes numbers',
                 sqlstate=DATATYPE_MISMATCH,
                 hint='Leave the column out with "exclude_columns", or give the architecture a second, flat input.',
             )

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..hashing import mix
-from ..rows import Array, Coded, Field, Rows
+from ..rows import Array, Coded, Field, Picture, Rows
 from .targets import Target
 
 
@@ -19,26 +19,60 @@ def with_lots(rows: Rows, key: Sequence[Field]) -> Rows:
     order = np.argsort(hashes, kind="stable")
     copies = np.empty(rows.count, np.uint64)
     copies[order] = np.arange(rows.count) - np.searchsorted(hashes[order], hashes[order])
-    return replace(rows, lots=(mix(hashes + copies) >> np.uint64(11)) / 2.0**53)
+    return replace(rows, lots=_lots(hashes + copies))
 
 
 def hashed(column: Array | Coded) -> Array:
     if isinstance(column, Coded):
-        hashes = [0 if value is None else zlib.crc32(value.encode()) + 1 for value in column.values]
+        hashes = [0 if value is None else zlib.crc32(_as_bytes(value)) + 1 for value in column.values]
         return np.array(hashes, np.uint64)[column.codes]
     if column.ndim > 1:
         return np.array([zlib.crc32(row.astype(np.float64)) for row in column], np.uint64)
     return column.view(np.uint64)
 
 
+def _as_bytes(value: str | Picture) -> bytes:
+    if isinstance(value, str):
+        return value.encode()
+    return value.content if isinstance(value.content, bytes) else value.content.astype(np.float64).tobytes()
+
+
+def _lots(hashes: Array) -> Array:
+    lots: Array = (mix(hashes) >> np.uint64(11)) / 2.0**53
+    return lots
+
+
+@dataclass(frozen=True)
+class SplitBy:
+    """Holds out the latest rows by a column or, if it is read as text, whole groups of rows with one value."""
+
+    field: Field
+
+    @property
+    def groups(self) -> bool:
+        return self.field.reading == "text"
+
+    def ranks(self, rows: Rows) -> Array:
+        """Stands in for the lots: the rows of lowest rank are held out. NULL is NaN, and so always trains."""
+        column = rows.columns[self.field]
+        if not self.groups:
+            return np.asarray(-column)
+        hashes = hashed(column)
+        return np.where(hashes, _lots(hashes), np.nan)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Split:
-    """Rows whose lot is below `threshold` validate, except those of the `rare` classes, which would never train."""
+    """Rows whose lot, or rank `by` a column, is below `threshold` validate.
+
+    Those of the `rare` classes do not, since they would never train.
+    """
 
     target: Target
     threshold: float
     rare: tuple[int, ...] = ()
     weight: Field | None = None
+    by: SplitBy | None = None
 
     def sides(self, rows: Rows) -> tuple[Array, Array]:
         """Marks the training rows and the validation rows. A row without a usable target is neither."""
@@ -46,7 +80,8 @@ class Split:
         usable = self.target.usable(values)
         if self.weight:
             usable &= rows.columns[self.weight] > 0
-        held_out = (rows.lots if rows.lots is not None else np.zeros(rows.count)) < self.threshold
+        lots = self.by.ranks(rows) if self.by else rows.lots
+        held_out = (np.zeros(rows.count) if lots is None else lots) < self.threshold
         if self.rare:
             held_out &= ~np.isin(values, self.rare)
         return usable & ~held_out, usable & held_out

@@ -13,10 +13,13 @@ from ....errors import ARRAY_SUBSCRIPT_ERROR, UserError
 from ..engine import Site
 from ..rows import Array, Field, Rows, show_shape
 from .encoding import category_key, logarithm
+from .images import ImageSummary
+from .moments import Moments
 from .split import Split
 from .targets import Quantity
+from .text import TextSummary
 
-Treatment = Literal["number", "log", "log2", "category"]
+Treatment = Literal["number", "log", "log2", "category", "text", "image"]
 
 SAMPLE_ROWS = 20_000
 _COUNTED_CATEGORIES = 20_000
@@ -24,43 +27,15 @@ _COUNTED_CATEGORIES = 20_000
 
 @dataclass(frozen=True)
 class Feature:
-    """`named` says that the user asked for this column, which is then never taken for a key."""
+    """`named` says that the user asked for this column, which is then never taken for a key.
+
+    A treatment that is `guessed` from the column's type gives way if the values turn out to be sentences or images.
+    """
 
     field: Field
     treatment: Treatment = "number"
     named: bool = False
-
-
-@dataclass(frozen=True)
-class Moments:
-    """The count, mean and sum of squared deviations of the finite values, along the first axis."""
-
-    count: Array
-    mean: Array
-    squares: Array
-
-    @classmethod
-    def of(cls, values: Array, weights: Array | None = None) -> "Moments":
-        finite = np.isfinite(values)
-        shares = finite if weights is None else finite * weights
-        count, known = shares.sum(axis=0), np.where(finite, values, 0)
-        mean = (known * shares).sum(axis=0) / np.where(count, count, 1)
-        return cls(count, mean, ((known - mean) ** 2 * shares).sum(axis=0))
-
-    def __add__(self, other: "Moments") -> "Moments":
-        count, gap = self.count + other.count, other.mean - self.mean
-        share = other.count / np.where(count, count, 1)
-        return Moments(count, self.mean + gap * share, self.squares + other.squares + gap**2 * self.count * share)
-
-    def pooled(self, channels: int) -> "Moments":
-        """Joins the elements that share a position on a last axis of that length."""
-        counts, means, squares = (array.reshape(-1, channels) for array in (self.count, self.mean, self.squares))
-        between = Moments.of(means, counts)
-        return Moments(between.count, between.mean, between.squares + squares.sum(axis=0))
-
-    @property
-    def deviation(self) -> Array:
-        return np.sqrt(self.squares / np.where(self.count, self.count, 1))
+    guessed: bool = False
 
 
 @dataclass(frozen=True)
@@ -111,12 +86,15 @@ class ArraySummary:
         return ArraySummary(self.name, self.shape, self.moments + other.moments)
 
 
+ColumnSummary = NumberSummary | CategorySummary | ArraySummary | TextSummary | ImageSummary
+
+
 def mixed_shapes(name: str, first: Sequence[int], second: Sequence[int]) -> UserError:
     return UserError(
         f'arrays in column "{name}" differ in shape',
         sqlstate=ARRAY_SUBSCRIPT_ERROR,
         detail=f"One row has {show_shape(first)} values and another has {show_shape(second)}.",
-        hint="Pad or cut the arrays to one shape.",
+        hint='Pad or cut the arrays to one shape. Images are resized if the option "columns" calls them "image".',
     )
 
 
@@ -161,7 +139,11 @@ class Summarise:
         return Summary(rows.count, columns, summary, float(self.split.weights(rows).sum()))
 
 
-def _summarise(feature: Feature, rows: Rows, sampled: Array) -> NumberSummary | CategorySummary | ArraySummary:
+def _summarise(feature: Feature, rows: Rows, sampled: Array) -> ColumnSummary:
+    if feature.treatment == "text":
+        return TextSummary.of(rows.coded(feature.field))
+    if feature.treatment == "image":
+        return ImageSummary.of(rows.coded(feature.field), strict=feature.named)
     if feature.treatment == "category":
         counts: Counter[Any] = Counter()
         for value, count in rows.coded(feature.field).counts().items():

@@ -13,6 +13,7 @@ from ..stopping import monitored
 from ..version import Version
 from . import checkpoints, fingerprints, holdout
 from .dataset import prepare
+from .media import paced
 from .request import Cadence, Checkpoint, Limits, Observer, Request
 from .session import Outcome, Session
 
@@ -43,7 +44,9 @@ def fit(engine: Engine, source: Source, validation: Source | None, request: Requ
         f"training on {dataset.summary.rows} rows{segments}, with {dataset.validation_rows} more for validation"
     )
 
-    outcome = Session(engine, dataset, request, prints, observer, started).train()
+    outcome = Session(
+        engine, dataset, paced(request, dataset.encoding, dataset.encoded), prints, observer, started
+    ).train()
     last, kept = outcome.log[-1], outcome.kept
     observer.say(f"stopped by {outcome.stop_reason} in epoch {last.epoch}, and kept the weights of epoch {kept.epoch}")
 
@@ -53,13 +56,14 @@ def fit(engine: Engine, source: Source, validation: Source | None, request: Requ
     version = replace(version, parts={**version.parts, **holdout.HeldOut.by(request, dataset.split).part()})
     evaluate = Evaluate(version, dataset.split, side=1 if dataset.validation_rows else 0)
     metrics = finite(kept.metrics | sum(dataset.table.run(evaluate), Evaluation()).metrics())
+    rival, monitor = request.rival, request.limits.monitor
     return Fitted(
         version=version,
         training_rows=dataset.summary.rows,
         validation_rows=dataset.validation_rows,
         metrics=metrics if dataset.validation_rows else {f"training_{name}": value for name, value in metrics.items()},
         outcome=outcome,
-        comparison=holdout.compare(dataset, version, request.rival, request.limits.monitor) if request.rival else None,
+        comparison=holdout.compare(dataset.table, dataset.split, version, rival, monitor) if rival else None,
     )
 
 

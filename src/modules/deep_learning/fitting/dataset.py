@@ -7,10 +7,12 @@ from functools import reduce
 from operator import add
 
 from ....errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UserError, listing
-from .. import architecture, recipe
+from .. import architecture, media, recipe
 from ..architecture import Architecture
+from ..augmenting import Augmentation
+from ..blueprint import Blueprint
 from ..engine import Engine, Table
-from ..features import layout
+from ..features import boundary, layout
 from ..features.census import Census, TakeCensus, choose_split, choose_target, constant_target, find_class
 from ..features.columns import Column
 from ..features.encoding import Encoding
@@ -20,6 +22,8 @@ from ..features.targets import Classes, Target
 from ..parameters import CompileParams
 from ..preparing import Encode, Encoded
 from ..version import Version
+from .holdout import HeldOut
+from .media import announce, augmentation, recognised
 from .request import Request
 
 Say = Callable[[str], None]
@@ -36,6 +40,7 @@ class Dataset:
     network: Architecture
     compile: CompileParams
     encoded: Encoded
+    augmentation: Augmentation | None = None
 
     @property
     def target(self) -> Target:
@@ -53,7 +58,11 @@ def prepare(engine: Engine, table: Table, validation: Table | None, request: Req
     if inherited:
         encoding, network = inherited.encoding, inherited.network()[0]
     else:
-        encoding, network = _lay_out(engine, request, split.target, summary, say)
+        columns = [Column(f, of, summary.rows) for f, of in zip(request.features, summary.columns, strict=True)]
+        columns = recognised(table, split, columns, request)
+        encoding, network = _lay_out(engine, request, columns, split.target, summary.rows, say)
+        announce(encoding, columns, say)
+    augment = augmentation(request.augment, encoding)
     outputs = engine.keras.outputs(network)
     recipe.check_outputs(outputs, None if inherited else split.target)
     compile, target = recipe.objective(request.compile, split.target, outputs[0], None if inherited else summary)
@@ -65,7 +74,14 @@ def prepare(engine: Engine, table: Table, validation: Table | None, request: Req
         held_out = _encode_validation(table, replace(encode, split=split), request, say)
         encoded = replace(encoded, validation=held_out.validation)
     return Dataset(
-        table=table, split=split, summary=summary, encoding=encoding, network=network, compile=compile, encoded=encoded
+        table=table,
+        split=split,
+        summary=summary,
+        encoding=encoding,
+        network=network,
+        compile=compile,
+        encoded=encoded,
+        augmentation=augment,
     )
 
 
@@ -89,7 +105,9 @@ def _study(
             f"left out {census.rows - usable} rows whose target is {unusable}"
             + " or that weigh nothing" * bool(request.weight)
         )
-    split = choose_split(target, census, fraction, request.weight)
+    split = choose_split(target, census, 0 if request.split_by else fraction, request.weight)
+    if request.split_by:
+        split = _split_by(table, replace(split, by=request.split_by), request, inherited, say)
     summary = reduce(
         add, filter(None, table.run(Summarise(() if inherited else request.features, split, SAMPLE_ROWS / usable)))
     )
@@ -97,7 +115,34 @@ def _study(
         raise UserError("no rows are left to train on", sqlstate=DATA_EXCEPTION, hint='Lower "validation_fraction".')
     if not isinstance(target, Classes) and summary.target.deviation <= 1e-17 * abs(summary.target.mean):
         raise constant_target(target.column, f"{float(summary.target.mean):g}")
+    if split.by and isinstance(target, Classes):
+        _check_trained_classes(target, summary, say)
     return split, summary
+
+
+def _split_by(table: Table, split: Split, request: Request, inherited: Version | None, say: Say) -> Split:
+    """Keeps out of validation, if it can, what the version to start from has trained on."""
+    assert split.by
+    unseen = HeldOut.planned(request) & HeldOut.of(inherited) if inherited else None
+    sample = sum(table.run(boundary.SampleRanks(split)), boundary.Ranks())
+    highest = unseen.threshold if unseen else math.inf
+    threshold = boundary.choose_threshold(split.by, sample, request.validation_fraction, highest)
+    say(boundary.describe(split.by, threshold))
+    return replace(split, threshold=threshold)
+
+
+def _check_trained_classes(target: Classes, summary: Summary, say: Say) -> None:
+    """Moving a class's rows to training, as a random split does, would cut through the groups or the time."""
+    absent = [str(label) for label, count in zip(target.labels, summary.target, strict=True) if not count]
+    if len(absent) >= len(target.labels) - 1:
+        raise UserError(
+            f'the rows that "split_by" leaves to train on have only one class of "{target.column}"',
+            sqlstate=DATA_EXCEPTION,
+            detail=f"They have no {listing(absent)}.",
+            hint='Lower "validation_fraction", or split by another column.',
+        )
+    if absent:
+        say(f"no training row has the class {listing(absent)}")
 
 
 def _inherited_target(version: Version, found: Target) -> Target:
@@ -128,15 +173,23 @@ def _with_decision(target: Target, request: Request) -> Target:
 
 
 def _lay_out(
-    engine: Engine, request: Request, target: Target, summary: Summary, say: Say
+    engine: Engine, request: Request, columns: list[Column], target: Target, rows: int, say: Say
 ) -> tuple[Encoding, Architecture]:
-    columns = [Column(feature, of, summary.rows) for feature, of in zip(request.features, summary.columns, strict=True)]
     if isinstance(request.network, Architecture):
         encoding = layout.for_architecture(columns, request.network.inputs, say)
         return encoding, request.network.with_input_shapes([input.shape for input in encoding.inputs])
     encoding = layout.for_own_network(columns, say)
-    blueprint = recipe.blueprint(encoding, target, summary.rows, request.network, request.compile)
-    return encoding, architecture.parse(engine.keras.design(blueprint))
+    plan = blueprint(encoding, target, rows, request.network, request.compile)
+    return encoding, architecture.parse(engine.keras.design(plan))
+
+
+def blueprint(
+    encoding: Encoding, target: Target, rows: int, widths: tuple[int, ...] | None, compile: CompileParams
+) -> Blueprint:
+    """Plans pgfit's own network, with a branch for each text and image."""
+    ordinary, branches = media.branches(encoding, target)
+    widths = media.widths(ordinary, branches) if branches and widths is None else widths
+    return replace(recipe.blueprint(ordinary, target, rows, widths, compile), branches=branches)
 
 
 def _encode_validation(table: Table, encode: Encode, request: Request, say: Say) -> Encoded:

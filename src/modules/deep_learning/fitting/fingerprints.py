@@ -30,6 +30,9 @@ def of_arguments(request: Request, *, validated: bool) -> Fingerprint:
         "fit_params": (fit.shuffle, fit.steps_per_epoch, fit.class_weight),
         "validation": validated,
         "validation_fraction": request.validation_fraction,
+        "split_by": request.split_by,
+        "image_size": request.image_size,
+        "augment": request.augment,
         "weight_column": request.weight,
         "seed": request.seed,
         "precision": controls.precision,
@@ -69,6 +72,7 @@ def of_rows(table: Table, request: Request, role: str) -> Fingerprint:
         request.target.label,
         request.target.value,
         request.weight,
+        request.split_by.field if request.split_by else None,
     )
     fields = tuple({field.name: field for field in wanted if field}.values())
     count, *columns, whole, order = (sum(own) % 2**64 for own in zip(*table.run(_Digest(fields)), strict=True))

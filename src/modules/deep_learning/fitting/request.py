@@ -5,8 +5,10 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ..architecture import Architecture
+from ..augmenting import Augmentation
 from ..engine import Controls
 from ..features.census import TargetColumn
+from ..features.split import SplitBy
 from ..features.summary import Feature
 from ..parameters import CompileParams, FitParams
 from ..rows import Field
@@ -70,6 +72,9 @@ class Request:
     positive_class: str | None
     threshold: float | None
     seed: int
+    split_by: SplitBy | None = None
+    image_size: tuple[int, int] | None = None
+    augment: Augmentation | None = None
     cadence: Cadence | None = None
     parent: Version | None = None
     resumed: Version | None = None

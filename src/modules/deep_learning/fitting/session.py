@@ -80,6 +80,7 @@ class Session:
                 steps_per_pass=fit.steps_per_epoch,
                 most_chunk_steps=request.steps_per_execution,
                 class_weights=by_class,
+                augment=dataset.augmentation,
             )
             for spool in encoded.training
         ]

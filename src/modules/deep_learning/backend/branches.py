@@ -1,0 +1,48 @@
+"""The parts of pgfit's own network that turn a text or an image into features."""
+
+from typing import Any
+
+import keras
+from keras import layers
+
+from ..media import Branch
+
+_LARGEST_FLATTENED_SIDE = 7
+_LARGEST_UNSTRIDED_SIDE = 48
+_MOST_FILTERS = 128
+
+
+def build(branch: Branch) -> tuple[Any, Any]:
+    """Returns the branch's input and its features."""
+    input = keras.Input(branch.shape, name=branch.name)
+    return input, (_text if branch.vocabulary else _image)(branch, input)
+
+
+def _text(branch: Branch, input: Any) -> Any:
+    """A linear map of the text's TF-IDF vector, at a cost that depends on the n-grams present and not on the rest."""
+    name = branch.name
+    embedded = layers.Embedding(branch.vocabulary, branch.width, name=f"{name}_embedding")(input[:, 0])
+    weights = layers.Dropout(0.5, name=f"{name}_dropout")(input[:, 1])
+    return layers.Dot(1, name=f"{name}_features")([weights, embedded])
+
+
+def _image(branch: Branch, input: Any) -> Any:
+    """Each block halves the sides. It pools before it normalises, which then costs a quarter."""
+    name, hidden, block = branch.name, input, 0
+    while True:
+        block += 1
+        longest, filters = max(hidden.shape[1:3]), min(16 << block, _MOST_FILTERS)
+        last, stride = longest <= _LARGEST_FLATTENED_SIDE, 2 if longest > _LARGEST_UNSTRIDED_SIDE else 1
+        filters = max(hidden.shape[-1], 32) if last else filters
+        hidden = layers.Conv2D(filters, 3, stride, "same", use_bias=False, name=f"{name}_convolution_{block}")(hidden)
+        if stride == 1 and not last:
+            hidden = layers.MaxPooling2D(padding="same", name=f"{name}_pooling_{block}")(hidden)
+        # Keras's own momentum of 0.99 needs more steps than a small table gives.
+        hidden = layers.BatchNormalization(momentum=0.9, name=f"{name}_normalization_{block}")(hidden)
+        hidden = layers.ReLU(name=f"{name}_relu_{block}")(hidden)
+        if last:
+            break
+    # One says where a pattern is, and the other that it is anywhere, which takes far fewer rows to learn.
+    views = [layers.Flatten(name=f"{name}_where")(hidden), layers.GlobalMaxPooling2D(name=f"{name}_anywhere")(hidden)]
+    hidden = layers.Dropout(0.25, name=f"{name}_dropout")(layers.Concatenate(name=f"{name}_patterns")(views))
+    return layers.Dense(branch.width, "relu", name=f"{name}_features")(hidden)

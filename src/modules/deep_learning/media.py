@@ -1,0 +1,48 @@
+"""The defaults for text and images: the branches that they add to pgfit's own network, and how long images train."""
+
+import math
+from dataclasses import dataclass, replace
+
+from .features.encoding import Encoding
+from .features.images import Pixels
+from .features.targets import Classes, Target
+from .features.text import Ngrams
+from .parameters import FitParams
+
+_SMALL_TABLE = 4000
+_IMAGE_STEPS = 6000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Branch:
+    """Makes `width` features of one input: an image, or a text whose n-grams are numbered below `vocabulary`."""
+
+    name: str
+    shape: tuple[int, ...]
+    width: int
+    vocabulary: int | None = None
+
+
+def branches(encoding: Encoding, target: Target) -> tuple[Encoding, tuple[Branch, ...]]:
+    """Returns the encoding of the ordinary columns, and a branch for each input that follows theirs."""
+    many_classes = isinstance(target, Classes) and len(target.labels) > 8
+    found = []
+    for place, input in enumerate(encoding.inputs, 1):
+        if isinstance(part := input.parts[0], Pixels):
+            found.append(Branch(name=f"image_{place}", shape=input.shape, width=128))
+        elif isinstance(part, Ngrams):
+            width = 32 if many_classes else 16
+            found.append(Branch(name=f"text_{place}", shape=input.shape, width=width, vocabulary=part.size))
+    return replace(encoding, inputs=encoding.inputs[: len(encoding.inputs) - len(found)]), tuple(found)
+
+
+def widths(ordinary: Encoding, found: tuple[Branch, ...]) -> tuple[int, ...]:
+    """Returns the layers that join the branches with each other and with the ordinary columns."""
+    return (128, 128) if ordinary.inputs else (64,) if len(found) > 1 else ()
+
+
+def image_lengths(fit: FitParams, rows: int, *, augmented: bool) -> FitParams:
+    """Fills in the batch size and the epochs for a convolutional network. `rows` are those of the largest segment."""
+    batch_size = fit.batch_size or (32 if rows < _SMALL_TABLE else 64)
+    epochs = min(max(math.ceil(_IMAGE_STEPS * batch_size / rows), 5), 30) * (2 if augmented else 1)
+    return replace(fit, batch_size=batch_size, epochs=fit.epochs or fit.initial_epoch + epochs)
