@@ -71,7 +71,8 @@ DECLARE
 BEGIN
     FOR key IN
         SELECT conrelid::regclass AS child, confrelid::regclass AS parent,
-            string_agg(format('child.%I = parent.%I', own.attname, other.attname), ' AND ') AS matches
+            string_agg(format('child.%I = parent.%I', own.attname, other.attname), ' AND ') AS matches,
+            string_agg(format('child.%I IS NOT NULL', own.attname), ' AND ') AS refers
         FROM (SELECT c.*, generate_subscripts(conkey, 1) AS i
               FROM pg_constraint c JOIN pg_namespace n ON n.oid = connamespace
               WHERE nspname = 'pgfit_models' AND contype = 'f' AND confdeltype = 'c') c
@@ -79,8 +80,8 @@ BEGIN
         JOIN pg_attribute other ON other.attrelid = confrelid AND other.attnum = confkey[i]
         GROUP BY conrelid, confrelid, conname ORDER BY conrelid
     LOOP
-        EXECUTE format('DELETE FROM %s child WHERE NOT EXISTS (SELECT 1 FROM %s parent WHERE %s)',
-                       key.child, key.parent, key.matches);
+        EXECUTE format('DELETE FROM %s child WHERE %s AND NOT EXISTS (SELECT 1 FROM %s parent WHERE %s)',
+                       key.child, key.refers, key.parent, key.matches);
     END LOOP;
 END
 $$;
