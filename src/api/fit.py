@@ -36,22 +36,15 @@ def _run(call: Call, given: Arguments, *, commits: bool) -> dict[str, Any]:
     ownership.check_can_store(db, name)
     options = arguments.options(given.options, fit_options.READERS)
     cadence = run_options.cadence(options, commits=commits)
-    facts = {key: getattr(given, key) for key in ("source", "compile_params", "fit_params", "options")}
     with running(db, name, "train" if commits else "fit", alone=cadence is not None) as progress:
         request, source, validation = fit_request.read(db, given, options)
         request = replace(
             request, cadence=cadence, resumed=_last_checkpoint(db, name) if options.get("resume") else None
         )
         keep = options.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
-        observer = _Observer(db, name, progress, facts, keep, commits=commits, resumed=request.resumed is not None)
+        observer = _Observer(db, name, progress, _facts(given), keep, commits=commits, resumed=bool(request.resumed))
         fitted = fitting.fit(call.place(options), source, validation, request, observer)
-        result = {
-            "training_rows": fitted.training_rows,
-            "metrics": fitted.metrics,
-            "seconds": round(time.monotonic() - started, 3),
-        }
-        version = _store(db, name, fitted, facts | result, options)
-    return result | {"model": name, "version": version, "task": fitted.version.target.task}
+        return store(db, given, fitted, options, started)
 
 
 def _last_checkpoint(db: Database, name: str) -> Version | None:
@@ -61,7 +54,17 @@ def _last_checkpoint(db: Database, name: str) -> Version | None:
     return None
 
 
-def _store(db: Database, name: str, fitted: Fitted, facts: Mapping[str, Any], options: Mapping[str, Any]) -> int:
+def _facts(given: Arguments) -> dict[str, Any]:
+    return {key: getattr(given, key) for key in ("source", "compile_params", "fit_params", "options")}
+
+
+def store(db: Database, given: Arguments, fitted: Fitted, options: Mapping[str, Any], started: float) -> dict[str, Any]:
+    """Adds the version, and returns the row of `fit`."""
+    result = {
+        "training_rows": fitted.training_rows,
+        "metrics": fitted.metrics,
+        "seconds": round(time.monotonic() - started, 3),
+    }
     outcome, deploy = fitted.outcome, bool(options.get("deploy", True))
     if comparison := fitted.comparison:
         deploy = comparison.better
@@ -70,20 +73,37 @@ def _store(db: Database, name: str, fitted: Fitted, facts: Mapping[str, Any], op
             f"trained on, its {comparison.metric} is {comparison.new:.6g}, and the deployed one's {comparison.old:.6g}"
         )
     facts = {
-        **facts,
+        **_facts(given),
+        **result,
         "validation_rows": fitted.validation_rows,
         "epochs": outcome.log[-1].epoch,
         "best_epoch": outcome.kept.epoch,
         "stop_reason": outcome.stop_reason,
     }
-    model = ownership.owned_or_new(db, name)
+    model = ownership.owned_or_new(db, given.model)
     version = model.add_version(fitted.version, facts, [asdict(epoch) for epoch in outcome.log], deploy=deploy)
     if "keep_versions" in options:
         model.prune_versions(options["keep_versions"])
-    return version
+    return result | {"model": given.model, "version": version, "task": fitted.version.target.task}
 
 
-class _Observer:
+class Reporter:
+    """The `Observer` of a call that keeps no checkpoints."""
+
+    def __init__(self, db: Database, progress: ProgressFile) -> None:
+        self._db, self._progress = db, progress
+
+    def say(self, message: str) -> None:
+        self._db.say(message)
+
+    def report(self, phase: str, **figures: float | None) -> None:
+        self._progress.report(phase, **figures)
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        pass
+
+
+class _Observer(Reporter):
     def __init__(
         self,
         db: Database,
@@ -95,16 +115,11 @@ class _Observer:
         commits: bool,
         resumed: bool,
     ) -> None:
-        self._db, self._name, self._progress, self._facts, self._keep = db, name, progress, facts, keep
+        super().__init__(db, progress)
+        self._name, self._facts, self._keep = name, facts, keep
         self._commits, self._first = commits, not resumed
         if commits and not resumed and (earlier := checkpoints.listed(db, name)):
             db.say(f'starting over; with the option "resume" this would go on from step {earlier[-1]["step"]}')
-
-    def say(self, message: str) -> None:
-        self._db.say(message)
-
-    def report(self, phase: str, **figures: float | None) -> None:
-        self._progress.report(phase, **figures)
 
     def save(self, checkpoint: Checkpoint) -> None:
         model = ownership.owned_or_new(self._db, self._name)
