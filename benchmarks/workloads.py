@@ -55,18 +55,24 @@ def mlp(bench: Bench, connection: Connection, rows: int, batch_size: int, epochs
     return Workload(f"MLP, batch {batch_size}", table, rows, batch_size, epochs, MLP, arrays, MLP_WIDTHS)
 
 
+def fashion_mnist(part: str) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the images and the labels of "train" or "t10k"."""
+    images, labels = (
+        np.frombuffer(gzip.decompress((FASHION_MNIST / f"{part}-{kind}-ubyte.gz").read_bytes()), np.uint8, offset=skip)
+        for kind, skip in (("images-idx3", 16), ("labels-idx1", 8))
+    )
+    return images.reshape(-1, 28, 28), labels
+
+
 def cnn(bench: Bench, connection: Connection) -> Workload:
     rows = bench.rows(12_800)
-    images, labels = (
-        np.frombuffer(gzip.decompress((FASHION_MNIST / f"train-{part}-ubyte.gz").read_bytes()), np.uint8, offset=offset)
-        for part, offset in (("images-idx3", 16), ("labels-idx1", 8))
-    )
+    images, labels = fashion_mnist("train")
     layers = []
     for filters in (16, 32):
         layers += [("Conv2D", {"filters": filters, "kernel_size": 3, "activation": "relu"}), ("MaxPooling2D", {})]
     network = sequential((28, 28, 1), *layers, ("Flatten", {}), _dense(10, "softmax"))
     x, y = images.reshape(-1, 28, 28, 1)[:rows], labels[:rows]
-    return Workload("CNN, batch 64", _load(connection, "cnn", x, y), rows, 64, 4, network, _save(bench, "cnn", x, y))
+    return Workload("CNN, batch 64", load(connection, "cnn", x, y), rows, 64, 4, network, _save(bench, "cnn", x, y))
 
 
 def lstm(bench: Bench, connection: Connection) -> Workload:
@@ -76,7 +82,7 @@ def lstm(bench: Bench, connection: Connection) -> Workload:
     faded = np.einsum("rtc,t->rc", x, 0.8 ** np.arange(20)[::-1]) + random.normal(size=(rows, 4)) / 2
     y = (faded[:, 0] > 0) + 2 * (abs(faded[:, 1]) > 1)
     network = sequential((20, 4), ("LSTM", {"units": 32}), _dense(4, "softmax"))
-    table = _load(connection, "lstm", x, y)
+    table = load(connection, "lstm", x, y)
     return Workload("LSTM, batch 64", table, rows, 64, 6, network, _save(bench, "lstm", x, y))
 
 
@@ -86,7 +92,7 @@ def _save(bench: Bench, name: str, x: np.ndarray, y: np.ndarray) -> str:
     return str(path)
 
 
-def _load(connection: Connection, table: str, x: np.ndarray, y: np.ndarray) -> str:
+def load(connection: Connection, table: str, x: np.ndarray, y: np.ndarray) -> str:
     braces = str.maketrans("[]", "{}")
     lines = (f"{json.dumps(row.tolist()).translate(braces)}\t{label}\n" for row, label in zip(x, y, strict=True))
     connection.rows(f"CREATE TABLE {table} (x real[], y int)")
