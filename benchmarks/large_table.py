@@ -31,7 +31,7 @@ def _fitting(bench: Bench, table: str, rows: int) -> Iterator[str]:
     runs: dict[str, list[float]] = defaultdict(list)
     for _ in range(bench.repeats):
         with bench.connect() as connection:
-            connection.rows("SET client_min_messages = debug1")
+            connection.rows("SET client_min_messages = debug2")
             with watching(connection) as usage:
                 fitted = fit(connection, "large", table, epochs=_EPOCHS, validation_fraction=0.2)
             runs["fit"].append(usage.seconds)

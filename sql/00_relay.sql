@@ -110,10 +110,11 @@ LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 $$;
 
 -- One statement scores a table: it feeds every row to the coordinator, then reads the scores back by position.
-CREATE FUNCTION @extschema@._feed(packed bytea) RETURNS bigint LANGUAGE plpython3u AS $$
-    return GD["pgfit @version@"].feed(packed)
+-- These run for every row, and PL/Python is quicker with arguments that have no name, and with integers than floats.
+CREATE FUNCTION @extschema@._feed(bytea) RETURNS bigint LANGUAGE plpython3u AS $$
+    return GD["pgfit @version@"].feed(args[0])
 $$;
 
-CREATE FUNCTION @extschema@._scored(place bigint) RETURNS float8 LANGUAGE plpython3u AS $$
-    return GD["pgfit @version@"].scored(place)
+CREATE FUNCTION @extschema@._scored(bigint) RETURNS bigint LANGUAGE plpython3u AS $$
+    return GD["pgfit @version@"].scored(args[0])
 $$;

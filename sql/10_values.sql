@@ -3,6 +3,21 @@
 -- The array as it is stored. `byteasend` returns a copy of whatever value of variable length it is given.
 CREATE FUNCTION @extschema@._bytes(float8[]) RETURNS bytea LANGUAGE internal IMMUTABLE STRICT AS 'byteasend';
 
+-- In a UTF8 database that is a copy too, at a fifth of the cost of `convert_to`.
+DO $$
+BEGIN
+    IF pg_catalog.getdatabaseencoding() = 'UTF8' THEN
+        CREATE FUNCTION @extschema@._utf8(text) RETURNS bytea LANGUAGE internal IMMUTABLE STRICT AS 'byteasend';
+    ELSE
+        CREATE FUNCTION @extschema@._utf8(text) RETURNS bytea
+        LANGUAGE sql STABLE STRICT AS 'SELECT pg_catalog.convert_to($1, ''UTF8'')';
+    END IF;
+END
+$$;
+
+-- The float8 that has these bits. `int8up` returns its argument.
+CREATE FUNCTION @extschema@._float(bigint) RETURNS float8 LANGUAGE internal IMMUTABLE STRICT AS 'int8up';
+
 CREATE FUNCTION @extschema@._money_unit() RETURNS money
 LANGUAGE sql IMMUTABLE SET lc_monetary = 'C' AS $$ SELECT 1::pg_catalog.money $$;
 

@@ -1,6 +1,7 @@
 """What the engines share whose rows pass through the coordinator: they lie in its spools, and jobs run there."""
 
 import functools
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, cast
@@ -71,7 +72,7 @@ class SpoolEngine(ABC):
 
     def open(self, source: Source, key: Sequence[Field] = ()) -> Table:
         self.start_workers()
-        spool, read = RawSpool(self.scratch()), 0
+        spool, read, began = RawSpool(self.scratch()), 0, time.monotonic()
         for rows in source.chunks():
             spool.append(with_lots(rows, key))
             read += rows.count
@@ -79,6 +80,7 @@ class SpoolEngine(ABC):
                 # The workers that are now sure to be needed load TensorFlow while the rest is read.
                 self._segments = self._segments_for(read // 2)
                 self.start_workers()
+        self._say(f"read {read} rows in {time.monotonic() - began:.3f} s", "debug")
         return _SpooledTable(spool, self)
 
     def divide(self, rows: int) -> int:

@@ -11,7 +11,7 @@ _TOKEN = re.compile(
     | '(?P<plain>(?:[^']|'')*)'
     | (?P<tag>\$\w*\$)(?P<dollar>.*?)(?P=tag)
     | "(?P<quoted>(?:[^"]|"")*)"
-    | (?P<bare>[\w\x80-\U0010ffff][\w$\x80-\U0010ffff]*)""",
+    | (?P<bare>(?!\$)(?:[\w$]|[^\x00-\x7f])+)""",
     re.VERBOSE | re.DOTALL,
 )
 _WIDE = re.compile(r"[^\x00-\x7f]")

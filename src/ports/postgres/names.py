@@ -8,7 +8,7 @@ from ...errors import AMBIGUOUS_COLUMN, INVALID_NAME, UserError, listing, shorte
 from . import sql
 
 MAX_NAME_BYTES = 63
-_IDENTIFIER = r'\s*("(?:[^"]|"")+"|[A-Za-z_\x80-\U0010ffff][\w$\x80-\U0010ffff]*)\s*'
+_IDENTIFIER = r'\s*("(?:[^"]|"")+"|(?![\d$])(?:[\w$]|[^\x00-\x7f])+)\s*'
 QUALIFIED = re.compile(rf"(?:{_IDENTIFIER}\.)?{_IDENTIFIER}", re.ASCII)
 
 

@@ -57,7 +57,7 @@ class PredictionTable:
             self._check_existing(self._existing, if_exists)
 
     def write(self, predictor: Predictor, version: int, prepare: Prepare) -> int:
-        width = 2 if isinstance(self._target, Classes) else 1
+        width = 2 if isinstance(self._target, Classes) and self._target.positive is None else 1
         scoring = prepare(self._source, predictor.encoding.fields, partial(_numbers, predictor), width)
         columns, values = self._columns(version)
         waits, before = [finished(Sql("fed"))], [scoring.fed(self._keep)]
@@ -92,7 +92,14 @@ class PredictionTable:
         if isinstance(target, Quantity):
             columns["prediction"] = self._quantity((self._existing and self._existing.find("prediction")) or type)
             return columns | {"model_version": compose("{version}", version=version)}, []
-        label = Sql("($1)[number_0::pg_catalog.int4]")
+        if target.positive is None:
+            label, measures = Sql("($1)[number_0::pg_catalog.int4]"), {"confidence": Sql("number_1")}
+        else:
+            either = "CASE WHEN pg_catalog.float8ge(number_0, $2) THEN {positive} ELSE {negative} END"
+            place = compose(either, positive=target.positive + 1, negative=2 - target.positive)
+            label = compose("($1)[{place}]", place=place)
+            confidence = compose(either, positive=Sql("number_0"), negative=Sql("pg_catalog.float8mi(1, number_0)"))
+            measures = {"confidence": confidence, "probability": Sql("number_0")}
         plain = type.family in ("integer", "float", "numeric", "boolean", "text")
         columns["prediction"] = compose(
             "{label}::{type}" if plain else "{schema}._cast({label}, NULL::{type})",
@@ -100,14 +107,8 @@ class PredictionTable:
             label=label,
             type=Sql(type.type),
         )
-        columns["confidence"] = Sql("number_1")
-        if target.positive is not None:
-            template = (
-                "CASE WHEN pg_catalog.float8eq(number_0, {positive}) THEN number_1 "
-                "ELSE pg_catalog.float8mi(1, number_1) END"
-            )
-            columns |= {"confidence": compose(template, positive=target.positive + 1), "probability": Sql("number_1")}
-        return columns | {"model_version": compose("{version}", version=version)}, [target.labels]
+        columns |= measures | {"model_version": compose("{version}", version=version)}
+        return columns, [target.labels, float(target.threshold)]
 
     def _quantity(self, type: Column) -> Sql:
         if type.family == "money":
@@ -183,10 +184,10 @@ class PredictionTable:
 
 
 def _numbers(predictor: Predictor, rows: Rows, site: Site) -> Array:
-    """Gives the value; or the class and its probability, which of two classes is always the positive one's."""
+    """Gives the value; or, of two classes, the positive one's probability; or the class and its probability."""
     predictions, target = predictor.predict(rows, site), predictor.target
     if isinstance(target, Quantity):
         return predictions
-    classes = target.decide(predictions)
-    chosen = classes if target.positive is None else target.positive
-    return np.stack([classes + 1, predictions[np.arange(len(classes)), chosen]], axis=1)
+    if target.positive is not None:
+        return predictions[:, target.positive]
+    return np.stack([target.decide(predictions) + 1, predictions.max(axis=1)], axis=1)

@@ -19,8 +19,8 @@ from typing import Any, Callable
 QUERY_CANCELED = "57014"
 _LENGTH = struct.Struct("!Q")
 _POLL_MILLISECONDS = 100
-_FEED_ROWS = 8192
-_FEED_BYTES = 8 << 20
+# A chunk of rows is sent on once it has this many bytes, where a row counts for some more than its own.
+_FEED_BYTES, _ROW_BYTES = 4 << 20, 256
 
 
 class Channel:
@@ -68,7 +68,7 @@ class Channel:
                 self._waiting()
                 continue
             try:
-                data = self._link.recv(1 << 16)
+                data = self._link.recv(min(max(size - len(self._received), 1 << 12), 1 << 18))
             except OSError as error:
                 raise EOFError from error
             if not data:
@@ -110,7 +110,7 @@ class _Stream:
     def __init__(self) -> None:
         self.rows: list[bytes] = []
         self.size = 0
-        self.fed = 0
+        self.last = -1
         self.first = 0
         self.scores: Any = ()
 
@@ -183,22 +183,20 @@ class Relay:
         """Takes a row of the statement that `_stream` is running, and returns its number."""
         stream = self._streams[-1]
         stream.rows.append(row)
-        stream.size += len(row)
-        stream.fed += 1
-        if (len(stream.rows) >= _FEED_ROWS or stream.size >= _FEED_BYTES) and not self._flush(stream):
-            return None
-        return stream.fed - 1
+        stream.size += len(row) + _ROW_BYTES
+        stream.last += 1
+        return stream.last if stream.size < _FEED_BYTES or self._flush(stream) else None
 
-    def scored(self, place: int) -> float | None:
-        """Returns one of the numbers that the coordinator made of the rows fed to it."""
+    def scored(self, place: int) -> int | None:
+        """Returns the bits of one of the numbers that the coordinator made of the rows fed to it."""
         stream = self._streams[-1]
         if not 0 <= place - stream.first < len(stream.scores):
             answer = self._flush(stream) and self.call(self._schema, "scored", place)
             if not answer:
                 return None
-            stream.first, stream.scores = answer[0], memoryview(answer[1]).cast("d")
-        score: float = stream.scores[place - stream.first]
-        return score
+            stream.first, stream.scores = answer[0], memoryview(answer[1]).cast("q")
+        bits: int = stream.scores[place - stream.first]
+        return bits
 
     def segment(self, schema: str, content: int, request: bytes, after_rows: bool) -> Any:
         """Hands a Greenplum segment its part of a round. Between two rounds, statements may `feed` it rows."""
