@@ -1,6 +1,6 @@
 """Scores rows with a version: in this process on ONNX Runtime, or in a worker if the network has no ONNX form."""
 
-import uuid
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,7 @@ import onnxruntime
 from .architecture import Architecture
 from .batches import inference_batch_size
 from .engine import Site, Weights
+from .features.one_row import row_encoder
 from .features.split import Split
 from .features.targets import NO_LABEL, UNKNOWN_LABEL, Classes
 from .metrics import Tally, tally
@@ -35,16 +36,23 @@ class OnnxScorer:
         ]
         return batches[0] if len(batches) == 1 else [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
+    def score_row(self, inputs: Sequence[Array], site: Site) -> Array:
+        output: Array = self._session.run(["output_0"], {name: inputs[place] for name, place in self._names.items()})[0]
+        return output
+
 
 class KerasScorer:
     def __init__(self, architecture: Architecture, weights: Weights) -> None:
-        self._key, self._model = uuid.uuid4().hex, (architecture, weights)
+        self._key, self._model = os.urandom(16).hex(), (architecture, weights)
 
     def score(self, inputs: Sequence[Array], site: Site) -> list[Array]:
         keras = site.keras
         outputs = keras.score(self._key, None, inputs) or keras.score(self._key, self._model, inputs)
         assert outputs
         return outputs
+
+    def score_row(self, inputs: Sequence[Array], site: Site) -> Array:
+        return self.score(inputs, site)[0]
 
 
 class Predictor:
@@ -55,6 +63,7 @@ class Predictor:
         self.encoding, self.target = version.encoding, version.target
         onnx = version.parts.get("onnx")
         self._scorer = KerasScorer(*version.network()) if onnx is None else OnnxScorer(onnx)
+        self._encode_row = row_encoder(self.encoding)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, (self._version,)
@@ -63,6 +72,10 @@ class Predictor:
         """Returns a row of probabilities, or a value, for each of the rows, of which there must be at least one."""
         outputs = [self._scorer.score(self.encoding.encode(piece), site)[0] for piece in self.encoding.pieces(rows)]
         return self.target.decode(outputs[0] if len(outputs) == 1 else np.concatenate(outputs))
+
+    def predict_row(self, values: Sequence[Any], site: Site) -> list[float]:
+        """Takes the values of `Rows.single`, and returns the probabilities, or a list of the one value."""
+        return self.target.decode_row(self._scorer.score_row(self._encode_row(values), site).ravel().tolist())
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Rows as they come from a source, before any encoding: a chunk at a time, stored by column."""
 
-import hashlib
+import itertools
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -33,6 +34,9 @@ class Picture:
     def __str__(self) -> str:
         key = self.key
         if not key and isinstance(self.content, bytes):
+            # It loads OpenSSL, which a connection that scores is otherwise spared.
+            import hashlib
+
             key = f"its md5 is {hashlib.md5(self.content, usedforsecurity=False).hexdigest()}"
         return f'the image in column "{self.column}"' + (f" where {key}" if key else "")
 
@@ -46,9 +50,8 @@ class Coded:
 
     @classmethod
     def of(cls, items: Sequence[Hashable]) -> "Coded":
-        values = list(dict.fromkeys(items))
-        places = dict(zip(values, range(len(values)), strict=True))
-        return cls(np.fromiter(map(places.__getitem__, items), np.int32, len(items)), values)
+        places: dict[Hashable, int] = defaultdict(itertools.count().__next__)
+        return cls(np.fromiter(map(places.__getitem__, items), np.int32, len(items)), list(places))
 
     def __getitem__(self, chosen: Array | slice) -> "Coded":
         return Coded(self.codes[chosen], self.values)
@@ -73,6 +76,15 @@ class Rows:
     count: int
     columns: dict[Field, Any]
     lots: Array | None = None
+
+    @classmethod
+    def single(cls, fields: Sequence[Field], values: Sequence[Any]) -> "Rows":
+        """Takes a float, an array, or else a text, a picture or None, for each field."""
+        columns = [
+            Coded.of([value]) if field.reading in ("text", "image") else np.asarray(value)[None]
+            for field, value in zip(fields, values, strict=True)
+        ]
+        return cls(1, dict(zip(fields, columns, strict=True)))
 
     def where(self, chosen: Array) -> "Rows":
         return self if chosen.all() else self._taken(chosen, int(chosen.sum()))

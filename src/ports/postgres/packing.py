@@ -96,7 +96,7 @@ class Packing:
             template = _FILE_BYTES if self._images.get(field) else _ARRAY_BYTES
             pieces.append(compose(template, schema=schema, value=values[field]))
         for field in self._texts:
-            pieces.append(compose(r"coalesce(pg_catalog.convert_to({value}, 'UTF8'), E'\\xff')", value=values[field]))
+            pieces.append(compose(r"coalesce({schema}._utf8({value}), E'\\xff')", schema=schema, value=values[field]))
             pieces.append(Sql(r"E'\\x00'::pg_catalog.bytea"))
         self.expression = _concatenated(pieces)
 

@@ -19,6 +19,7 @@ from typing import Any, Callable
 QUERY_CANCELED = "57014"
 _LENGTH = struct.Struct("!Q")
 _POLL_MILLISECONDS = 100
+_SMALL_MESSAGE = 4096
 # A chunk of rows is sent on once it has this many bytes, where a row counts for some more than its own.
 _FEED_BYTES, _ROW_BYTES = 4 << 20, 256
 
@@ -57,23 +58,28 @@ class Channel:
         return message
 
     def ready(self, seconds: float) -> bool:
-        return bool(self._received or self._readable.poll(seconds * 1000))
+        """Tells whether a message has begun to arrive within that time."""
+        return bool(self._received) or self._pull(_SMALL_MESSAGE, seconds * 1000)
 
     def close(self) -> None:
         self._link.close()
 
     def _fill(self, size: int) -> None:
         while len(self._received) < size:
-            if not self._readable.poll(_POLL_MILLISECONDS):
+            if not self._pull(min(size - len(self._received) + _SMALL_MESSAGE, 1 << 18), _POLL_MILLISECONDS):
                 self._waiting()
-                continue
-            try:
-                data = self._link.recv(min(max(size - len(self._received), 1 << 12), 1 << 18))
-            except OSError as error:
-                raise EOFError from error
-            if not data:
-                raise EOFError
-            self._received += data
+
+    def _pull(self, most: int, milliseconds: float) -> bool:
+        if not self._readable.poll(milliseconds):
+            return False
+        try:
+            data = self._link.recv(most)
+        except OSError as error:
+            raise EOFError from error
+        if not data:
+            raise EOFError
+        self._received += data
+        return True
 
 
 class _Children:

@@ -22,7 +22,7 @@ from ...errors import (
     shorten,
 )
 from ...modules.deep_learning.features.encoding import Encoding
-from ...modules.deep_learning.rows import Array, Coded, Field, Picture, Rows
+from ...modules.deep_learning.rows import Array, Field, Picture, Rows
 from .database import Database
 from .link import DatabaseError
 from .names import match_name
@@ -30,33 +30,42 @@ from .names import match_name
 # Numbers stay text, so that 1.10 is the same category here as in a table.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 _STRUCTURED = re.compile(r"""\s*(\{\s*["}].*|\[\s*".*"\s*\]\s*$|"[^"]*"\s*$)""", re.DOTALL)
-_FIRST = np.zeros(1, np.int32)
 
 
 def read_row(db: Database, encoding: Encoding, text: str, *, is_row: bool) -> Rows:
-    """A row must have every column. In a JSON object, an absent key is NULL."""
+    return Rows.single(encoding.fields, read_values(db, encoding, text, is_row=is_row))
+
+
+def read_values(db: Database, encoding: Encoding, text: str, *, is_row: bool) -> list[Any]:
+    """Gives a value for each field. A row must have every column; in a JSON object, an absent key is NULL."""
     value = _parse(text)
     if isinstance(value, str):
         value, is_row = [value] if _is_bare(encoding, value) else _parse(value), False
-    if isinstance(value, dict) and is_row and list(value) == [f"f{i + 1}" for i in range(len(value))]:
+    if is_row and isinstance(value, dict) and encoding.fields[0].name not in value:
         # ROW(...) numbers its fields.
-        value = value if encoding.fields[0].name in value else list(value.values())
-    values = _by_name(encoding, value, is_row) if isinstance(value, dict) else _by_position(encoding, value)
-    columns: dict[Field, Any] = {}
-    scalars: dict[Field, float] = {}
-    for field, item in zip(encoding.fields, values, strict=True):
-        if field.reading == "array":
-            columns[field] = _array(field, item)
-        elif field.reading == "image":
-            columns[field] = Coded(_FIRST, [None if item is None else Picture(_image(field, item), field.name)])
-        elif isinstance(item, list | dict):
-            raise _unreadable(field, item)
-        elif field.reading == "text":
-            columns[field] = Coded(_FIRST, [json.dumps(item) if isinstance(item, bool) else item])
-        else:
-            scalars[field] = _number(db, field, item)
-    columns.update(zip(scalars, np.array(list(scalars.values()))[:, None], strict=True))
-    return Rows(1, columns)
+        value = list(value.values()) if list(value) == [f"f{i + 1}" for i in range(len(value))] else value
+    items = _by_name(encoding, value, is_row) if isinstance(value, dict) else _by_position(encoding, value)
+    values = []
+    for field, item in zip(encoding.fields, items, strict=True):
+        try:
+            # Most values are plain numbers, and a call for each would double the time.
+            values.append(float(item) if field[1] == "number" else _value(db, field, item))
+        except (TypeError, ValueError):
+            values.append(_value(db, field, item))
+    return values
+
+
+def _value(db: Database, field: Field, item: Any) -> Any:
+    reading = field.reading
+    if reading == "array":
+        return _array(field, item)
+    if reading == "image":
+        return None if item is None else Picture(_image(field, item), field.name)
+    if isinstance(item, (list, dict)):
+        raise _unreadable(field, item)
+    if reading == "text":
+        return json.dumps(item) if isinstance(item, bool) else item
+    return _number(db, field, item)
 
 
 def _is_bare(encoding: Encoding, text: str) -> bool:
@@ -67,8 +76,13 @@ def _is_bare(encoding: Encoding, text: str) -> bool:
 
 
 def _parse(text: str) -> Any:
-    with contextlib.suppress(ValueError, RecursionError):
+    try:
         return _DECODER.decode(text)
+    except (ValueError, RecursionError):
+        return _parse_array(text)
+
+
+def _parse_array(text: str) -> list[Any]:
     with contextlib.suppress(ValueError, RecursionError):
         # An array in PostgreSQL's notation.
         if isinstance(
@@ -83,8 +97,13 @@ def _parse(text: str) -> Any:
 
 
 def _by_name(encoding: Encoding, given: Mapping[str, Any], is_row: bool) -> list[Any]:
-    with contextlib.suppress(KeyError):
-        return [given[field.name] for field in encoding.fields]
+    try:
+        return [given[name] for name, _ in encoding.fields]
+    except KeyError:
+        return _by_similar_name(encoding, given, is_row)
+
+
+def _by_similar_name(encoding: Encoding, given: Mapping[str, Any], is_row: bool) -> list[Any]:
     keys = {field.name: match_name(field.name, given) for field in encoding.fields}
     spare = {key.casefold(): key for key in given if key not in keys.values() and key not in encoding.offered}
     for name in (name for name, key in keys.items() if key is None):
@@ -138,18 +157,17 @@ def _number(db: Database, field: Field, value: str | bool | None) -> float:
 
 def _array(field: Field, value: Any) -> Array:
     try:
-        array = np.array(
+        return np.array(
             _parse(value) if isinstance(value, str) else [] if value is None else value, np.float64, ndmin=1
         )
     except (ValueError, TypeError, UserError):
         raise _unreadable(field, value) from None
-    return array[None]
 
 
 def _image(field: Field, value: Any) -> bytes | Array:
     """Takes an array, a bytea in either of PostgreSQL's notations, or base 64."""
     if not isinstance(value, str) or value.lstrip().startswith(("[", "{")):
-        return np.asarray(_array(field, value)[0])
+        return _array(field, value)
     try:
         if value.startswith("\\x"):
             return bytes.fromhex(value[2:])

@@ -55,24 +55,28 @@ class Numbers:
         return len(self.fields) + len(self.flagged)
 
     def encode(self, rows: Rows) -> Array:
-        center, scale, low, high = self._statistics
-        values = np.array([rows.columns[field] for field in self.fields])
+        center, scale = self._statistics
+        values = np.array([rows.columns[field] for field in self.fields], np.float64)
         if self.logs:
             values[list(self.logs)] = logarithm(values[list(self.logs)])
-        flags = np.isnan(values[list(self.flagged)]) if self.flagged else None
-        if not np.isfinite(values).all():
-            values = np.where(np.isnan(values), center, np.where(np.isinf(values), np.clip(values, low, high), values))
-        limit = LARGEST_RAW if self.raw else LARGEST_SCALED
-        scaled = (values - center) / scale
+        encoded = np.empty((self.width, rows.count), np.float32)
+        scaled, flags = encoded[: len(values)], encoded[len(values) :]
+        flags[:] = np.isnan(values[list(self.flagged)])
+        for i in np.flatnonzero(~np.isfinite(values).all(axis=1)):
+            np.nan_to_num(values[i], copy=False, nan=self.center[i], posinf=self.high[i], neginf=self.low[i])
+        values -= center
+        np.divide(values, scale, out=scaled)
         if not self.raw:
-            scaled = 3 * np.arcsinh(scaled.astype(np.float32) / 3)
-        scaled = np.minimum(np.maximum(scaled, -limit), limit)
-        encoded: Array = (scaled if flags is None else np.concatenate([scaled, flags])).T
-        return encoded
+            scaled /= 3
+            np.arcsinh(scaled, out=scaled)
+            scaled *= 3
+        limit = LARGEST_RAW if self.raw else LARGEST_SCALED
+        np.clip(scaled, -limit, limit, out=scaled)
+        return encoded.T
 
     @cached_property
     def _statistics(self) -> Array:
-        return np.array([self.center, self.scale, self.low, self.high])[:, :, None]
+        return np.array([self.center, self.scale])[:, :, None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +91,8 @@ class Cycles:
         return 2 * len(self.periods)
 
     def encode(self, rows: Rows) -> Array:
-        angles = rows.columns[self.fields[0]][:, None] / np.array(self.periods) % 1 * (2 * np.pi)
+        turns = rows.columns[self.fields[0]][:, None] / np.array(self.periods)
+        angles = ((turns - np.floor(turns)) * (2 * np.pi)).astype(np.float32)
         encoded: Array = np.nan_to_num(np.concatenate([np.sin(angles), np.cos(angles)], axis=1))
         return encoded
 
@@ -109,12 +114,12 @@ class Categories:
 
     def encode(self, rows: Rows) -> Array:
         column = rows.coded(self.fields[0])
-        places = np.array([self._places.get(category_key(value), 0) for value in column.values], np.int32)[column.codes]
-        encoded: Array = self._one_hot[places] if self.offset is None else places[:, None] + self.offset
+        places = np.array([self.places.get(category_key(value), 0) for value in column.values], np.int32)[column.codes]
+        encoded: Array = self._one_hot.take(places, axis=0) if self.offset is None else places[:, None] + self.offset
         return encoded
 
     @cached_property
-    def _places(self) -> dict[Any, int]:
+    def places(self) -> dict[Any, int]:
         return {value: place for place, value in enumerate(self.values, 1)}
 
     @cached_property
@@ -173,8 +178,9 @@ class Input:
     parts: tuple[Part, ...]
 
     def encode(self, rows: Rows) -> Array:
-        values = np.concatenate([part.encode(rows) for part in self.parts], axis=1, dtype=np.float32)
-        return np.ascontiguousarray(values).reshape(rows.count, *self.shape)
+        values = np.empty((rows.count, math.prod(self.shape)), np.float32)
+        np.concatenate([part.encode(rows) for part in self.parts], axis=1, out=values)
+        return values.reshape(rows.count, *self.shape)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """What a model predicts, a class or a quantity, and how that maps to and from the network's output."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
@@ -69,6 +71,22 @@ class Classes:
         probabilities: Array = scores / np.maximum(scores.sum(axis=1, keepdims=True), 1e-300)
         return probabilities
 
+    def decode_row(self, output: Sequence[float]) -> list[float]:
+        """Is `decode` for one row, in plain Python."""
+        scores = output[: len(self.labels)]
+        if len(scores) == 1:
+            scores = [0 if self.logits else 1 - scores[0], scores[0]]
+        if self.logits:
+            highest = max(scores)
+            scores = [math.exp(score - highest) for score in scores]
+        total = max(sum(scores), 1e-300)
+        return [score / total for score in scores]
+
+    def decide_row(self, probabilities: Sequence[float]) -> int:
+        if self.positive is None:
+            return probabilities.index(max(probabilities))
+        return self.positive if probabilities[self.positive] >= self.threshold else 1 - self.positive
+
     def decide(self, probabilities: Array) -> Array:
         if self.positive is None:
             return np.asarray(probabilities.argmax(axis=1))
@@ -106,6 +124,9 @@ class Quantity:
 
     def decode(self, output: Array) -> Array:
         return output.reshape(len(output)).astype(np.float64) * self.scale + self.center
+
+    def decode_row(self, output: Sequence[float]) -> list[float]:
+        return [output[0] * self.scale + self.center]
 
 
 Target = Classes | Quantity
