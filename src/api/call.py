@@ -1,26 +1,31 @@
-"""What a SQL function has to work with: the database, an engine, and what stays warm between calls."""
+"""What a SQL function has to work with: the database, an engine, and what stays warm between calls.
+
+The engines are imported where they are used, so that a connection that only scores rows starts without them.
+"""
+
+from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..errors import FEATURE_NOT_SUPPORTED, UserError
-from ..modules.deep_learning.engine import Engine, Keras
 from ..modules.deep_learning.predictor import Predictor
-from ..modules.deep_learning.rows import Field
-from ..modules.deep_learning.spool import ScratchFile
-from ..ports.greenplum.engine import GreenplumEngine
-from ..ports.greenplum.scoring import SegmentScoring
-from ..ports.local.engine import LocalEngine
-from ..ports.local.processes import Pool
 from ..ports.postgres import catalog
 from ..ports.postgres.database import Database
-from ..ports.postgres.relations import Relation
-from ..ports.postgres.scoring import Scorer, Scoring, TableScoring
 from ..ports.postgres.settings import Settings
-from .placement import CallEngine, Wish, engine_for, local_engine
+
+if TYPE_CHECKING:
+    from ..modules.deep_learning.engine import Engine, Keras
+    from ..modules.deep_learning.rows import Field
+    from ..modules.deep_learning.spool import ScratchFile
+    from ..ports.local.engine import LocalEngine
+    from ..ports.local.processes import Pool
+    from ..ports.postgres.relations import Relation
+    from ..ports.postgres.scoring import Scorer, TableScoring
+    from .placement import CallEngine
 
 _KEPT_PREDICTORS = 16
 
@@ -29,15 +34,27 @@ class Warm:
     """Lasts as long as the coordinator. Nothing here can change a result: predictors are kept by their content."""
 
     def __init__(self) -> None:
-        self.pool = Pool()
+        self._pool: Pool | None = None
         self.predictors: dict[str, Predictor] = {}
         self.settings = Settings()
         self.workers_used = time.monotonic()
 
+    @property
+    def pool(self) -> Pool:
+        if self._pool is None:
+            from ..ports.local.processes import Pool
+
+            self._pool = Pool()
+        return self._pool
+
+    def stop_workers(self) -> None:
+        if self._pool:
+            self._pool.stop()
+
     def stop_idle_workers(self) -> None:
         """A connection that goes on scoring keeps its coordinator, but need not keep TensorFlow."""
-        if self.pool and time.monotonic() - self.workers_used > self.settings.idle_seconds:
-            self.pool.stop()
+        if time.monotonic() - self.workers_used > self.settings.idle_seconds:
+            self.stop_workers()
 
 
 class Call:
@@ -57,6 +74,8 @@ class Call:
 
     def place(self, options: Mapping[str, Any]) -> Engine:
         """Chooses the call's engine by its placement options, before anything uses one."""
+        from .placement import Wish, engine_for
+
         self._engine = engine_for(Wish.of(self.db, options), self.db, self.settings, self._warm.pool)
         self._opened.append(self._engine)
         return self._engine
@@ -64,6 +83,8 @@ class Call:
     @cached_property
     def here(self) -> LocalEngine:
         """One worker on this machine's CPU, whatever the session wishes: for work that is no job for segments."""
+        from .placement import Wish, local_engine
+
         engine = local_engine(Wish(segments=1, device="cpu"), self.db, self.settings, self._warm.pool)
         self._opened.append(engine)
         return engine
@@ -77,6 +98,10 @@ class Call:
 
     def scoring(self, relation: Relation, fields: Iterable[Field], scorer: Scorer, width: int) -> TableScoring:
         """Prepares to give each row of a relation `width` scores. On Greenplum only the segments can."""
+        from ..ports.greenplum.engine import GreenplumEngine
+        from ..ports.greenplum.scoring import SegmentScoring
+        from ..ports.postgres.scoring import Scoring
+
         if not self.db.greenplum:
             return Scoring(self.db, relation, fields, lambda rows: scorer(rows, self), width, self.scratch())
         engine = self._engine or self.place({"engine": "greenplum", "device": "cpu"})
@@ -103,6 +128,8 @@ class Call:
 
     def table_predictor(self, stored: catalog.StoredVersion, options: Mapping[str, Any]) -> Predictor:
         """Returns a predictor that scores where the placement options say, given this call as its site."""
+        from .placement import Wish
+
         wish = Wish.of(self.db, options)
         if wish.engine or not wish.plain:
             self.place({**options, "device": "cpu" if wish.device == "auto" else wish.device})

@@ -8,21 +8,21 @@ import sys
 import time
 from collections.abc import Sequence
 from importlib import import_module
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 # This must precede the first import of NumPy, which would start a thread for each core in every connection.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from .. import __version__
 from ..errors import FEATURE_NOT_SUPPORTED, UserError, shorten
-from ..ports.greenplum.segment import Segment
 from ..ports.postgres.database import Database
 from ..ports.postgres.link import Link
 from ..ports.postgres.relay import Channel
-from . import segments
 from .call import Call, Warm
-from .predict import score
+from .score import score
+
+if TYPE_CHECKING:
+    from ..ports.greenplum.segment import Segment
 
 _MADLIB_FUNCTIONS = """
     delete_custom_function delete_keras_model generate_model_configs help hyperband_schedule import_madlib_model
@@ -56,23 +56,31 @@ class Coordinator:
     def __init__(self, channel: Channel, role: str) -> None:
         self._channel, self._role, self._warm = channel, role, Warm()
         self._root = Link(channel, self._dispatch)
-        self._segment = Segment(self._root)
+        self._segment: Segment | None = None
 
     def run(self) -> None:
         with contextlib.suppress(EOFError):
-            while self._channel.ready(self._warm.settings.idle_seconds) or self._segment.busy:
+            while self._channel.ready(self._warm.settings.idle_seconds) or self._busy():
                 _, *call = self._channel.receive()
                 Link(self._channel, self._dispatch, self._root).serve(*call)
-                if self._segment.busy:
+                if self._busy():
                     self._warm.workers_used = time.monotonic()
                 self._warm.stop_idle_workers()
-        self._warm.pool.stop()
+        self._warm.stop_workers()
+
+    def _busy(self) -> bool:
+        """Tells whether this is a Greenplum segment between two rounds of a call."""
+        return self._segment is not None and self._segment.busy
 
     def _dispatch(self, link: Link, schema: str, function: str | bytes, arguments: Sequence[Any]) -> object:
         with contextlib.closing(Call(Database(link, schema, self._role), self._warm)) as call:
             if function == "score":
                 return score(call, *arguments)
             if isinstance(function, bytes):
+                from ..ports.greenplum.segment import Segment
+                from . import segments
+
+                self._segment = self._segment or Segment(self._root)
                 return segments.serve(call, self._segment, self._warm.pool, function, arguments)
             if function == "ping":
                 return json.dumps({"version": __version__})
@@ -104,8 +112,8 @@ def _parse(text: str) -> dict[str, Any]:
 
 def main(role: str, descriptor: int) -> None:
     # When memory runs out, the kernel should end this process or a worker. Ending a backend restarts the cluster.
-    with contextlib.suppress(OSError):
-        Path("/proc/self/oom_score_adj").write_text("1000")
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as adjustment:
+        adjustment.write("1000")
     Coordinator(Channel(socket.socket(fileno=descriptor), lambda: None), role).run()
 
 

@@ -31,10 +31,16 @@ class Database:
     def __init__(self, link: Link, schema: str, role: str = "postgres") -> None:
         self._link = link
         self.greenplum, self.on_segment = role != "postgres", role == "execute"
-        # Ends a CREATE TABLE, for which Greenplum would otherwise pick a distribution key and say so.
-        self.spread = Sql(" DISTRIBUTED RANDOMLY" if self.greenplum else "")
         self.schema_name = schema.strip('"')
-        self.schema = name(self.schema_name)
+
+    @property
+    def schema(self) -> Sql:
+        return name(self.schema_name)
+
+    @property
+    def spread(self) -> Sql:
+        """Ends a CREATE TABLE, for which Greenplum would otherwise pick a distribution key and say so."""
+        return Sql(" DISTRIBUTED RANDOMLY" if self.greenplum else "")
 
     def run(self, query: Sql, *values: Value) -> list[Row]:
         return self._query("user", query, values)
