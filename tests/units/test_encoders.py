@@ -12,7 +12,9 @@ from sklearn import metrics
 
 from pgfit.modules.deep_learning import architecture
 from pgfit.modules.deep_learning.features import layout
-from pgfit.modules.deep_learning.features.columns import Column
+from pgfit.modules.deep_learning.features.columns import Column, numbers
+from pgfit.modules.deep_learning.features.encoding import Encoding, Input
+from pgfit.modules.deep_learning.features.one_row import row_encoder
 from pgfit.modules.deep_learning.features.split import Split, with_lots
 from pgfit.modules.deep_learning.features.summary import Feature, Summarise
 from pgfit.modules.deep_learning.features.targets import Classes
@@ -34,9 +36,9 @@ records = st.lists(
 
 
 def as_rows(records):
-    numbers = np.array([number for number, _, _ in records], np.float64)
+    scalars = np.array([number for number, _, _ in records], np.float64)
     arrays = np.array([values or [None] * 10 for _, _, values in records], np.float64)
-    columns = {NUMBER: numbers, MOMENT: numbers, WORD: Coded.of([word for _, word, _ in records]), VALUES: arrays}
+    columns = {NUMBER: scalars, MOMENT: scalars, WORD: Coded.of([word for _, word, _ in records]), VALUES: arrays}
     return Rows(len(records), columns | {TARGET.field: Coded.of(["a"] * len(records))})
 
 
@@ -119,3 +121,38 @@ def test_metrics_of_chunks_add_up_to_those_of_the_table(rows):
         "top_5_accuracy": metrics.top_k_accuracy_score(actual, probabilities, k=5, **weighted),
     }
     assert {name: measured[name] for name in expected} == pytest.approx(expected, abs=1e-5)
+
+
+@seeded
+@given(records, records, st.sampled_from(["number", "log2"]), st.booleans())
+def test_one_row_encodes_as_it_does_in_a_table(training, scoring, treatment, raw):
+    many = [(float(i), f"word {i % 30}", None) for i in range(90)] * (len(training) % 2)
+    training = [*training, (1.0, "a", None), (1e9, "b", None), *many] * 3
+    features = Feature(NUMBER, treatment), Feature(MOMENT), Feature(WORD, "category"), Feature(MOMENT, "category")
+    features = features[:3] if treatment == "number" else (features[0], *features[2:])
+    summary = Summarise(features, Split(target=TARGET, threshold=0), 1)([with_lots(as_rows(training), [NUMBER])], None)
+    described = [Column(*pair, summary.rows) for pair in zip(features, summary.columns, strict=True)]
+    if raw:
+        encoding = Encoding((NUMBER,), (), (Input((1,), (numbers(described[:1], flags=False, raw=True),)),))
+    else:
+        encoding = layout.for_own_network(described, lambda message: None)
+    scoring, encode = training[:5] + scoring, row_encoder(encoding)
+
+    values = [{NUMBER: (x := math.nan if n is None else n), MOMENT: x, WORD: word} for n, word, _ in scoring]
+    singly = [encode([row[field] for field in encoding.fields]) for row in values]
+
+    for together, *rows in zip(encoding.encode(as_rows(scoring)), *singly, strict=True):
+        np.testing.assert_allclose(np.concatenate(rows), together, rtol=1e-6, atol=1e-6)
+
+
+@seeded
+@given(st.lists(st.floats(0, 1, width=32), min_size=1, max_size=4), st.booleans(), st.floats(0, 1), st.integers(0, 1))
+def test_one_output_decodes_as_it_does_in_a_table(output, logits, threshold, positive):
+    labels = tuple("abcd"[: max(len(output), 2)])
+    decision = {"positive": positive, "threshold": threshold} if len(labels) == 2 else {}
+    target = Classes(column="y", type="text", labels=labels, logits=logits, **decision)
+
+    probabilities = target.decode_row(output)
+
+    assert probabilities == pytest.approx(target.decode(np.array([output]))[0], abs=1e-12)
+    assert target.decide_row(probabilities) == target.decide(np.array([probabilities]))[0]

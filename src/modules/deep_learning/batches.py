@@ -9,6 +9,7 @@ import numpy as np
 
 from .augmenting import Augmentation
 from .hashing import shuffled
+from .rows import inference_batch_size
 from .spool import Chunk, Spool
 
 _CHUNK_BYTES = 8 << 20
@@ -104,7 +105,3 @@ def in_order(
     """Returns every row once, in batches as large as a network's activations are likely to allow."""
     batch_size = inference_batch_size(spool.width)
     return SpoolBatches(spool=spool, blocks=blocks, batch_size=batch_size, shuffle=False, class_weights=class_weights)
-
-
-def inference_batch_size(values_per_row: int) -> int:
-    return max(1, min(8192, (1 << 18) // max(values_per_row, 1)))

@@ -1,16 +1,21 @@
 """What the modules ask of the machinery that holds the rows and runs Keras. The ports implement it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar, runtime_checkable
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
 
-from .architecture import Architecture
-from .batches import BatchSource
-from .blueprint import Blueprint
-from .features.targets import Target
-from .parameters import CompileParams
 from .rows import Array, Field, Rows
-from .spool import ScratchFile
+
+# A connection that only scores needs none of these.
+if TYPE_CHECKING:
+    from .architecture import Architecture
+    from .batches import BatchSource
+    from .blueprint import Blueprint
+    from .features.targets import Target
+    from .parameters import CompileParams
+    from .spool import ScratchFile
 
 Result = TypeVar("Result")
 Weights = Sequence[Array]
@@ -74,7 +79,7 @@ class Sums:
     metrics: tuple[Array, ...] = ()
     tally: Any = None
 
-    def __add__(self, other: "Sums") -> "Sums":
+    def __add__(self, other: Sums) -> Sums:
         if not self.rows or not other.rows:
             return self if self.rows else other
         metrics = tuple(a + b for a, b in zip(self.metrics, other.metrics, strict=True))

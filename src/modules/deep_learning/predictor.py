@@ -3,20 +3,21 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import onnxruntime
 
-from .architecture import Architecture
-from .batches import inference_batch_size
 from .engine import Site, Weights
 from .features.one_row import row_encoder
 from .features.split import Split
 from .features.targets import NO_LABEL, UNKNOWN_LABEL, Classes
 from .metrics import Tally, tally
-from .rows import Array, Rows
+from .rows import Array, Rows, inference_batch_size
 from .version import Version
+
+if TYPE_CHECKING:
+    from .architecture import Architecture
 
 
 class OnnxScorer:
@@ -42,7 +43,7 @@ class OnnxScorer:
 
 
 class KerasScorer:
-    def __init__(self, architecture: Architecture, weights: Weights) -> None:
+    def __init__(self, architecture: "Architecture", weights: Weights) -> None:
         self._key, self._model = os.urandom(16).hex(), (architecture, weights)
 
     def score(self, inputs: Sequence[Array], site: Site) -> list[Array]:

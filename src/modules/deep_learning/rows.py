@@ -112,3 +112,7 @@ def show_shape(shape: Sequence[int | None]) -> str:
 
 def squeezed(shape: Sequence[int | None]) -> tuple[int | None, ...]:
     return tuple(size for size in shape if size != 1)
+
+
+def inference_batch_size(values_per_row: int) -> int:
+    return max(1, min(8192, (1 << 18) // max(values_per_row, 1)))

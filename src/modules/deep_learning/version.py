@@ -5,19 +5,21 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
 
 from ...errors import FEATURE_NOT_SUPPORTED, UserError
-from . import architecture
 from .engine import Weights
 from .features.encoding import Categories, Cycles, Elements, Encoding, Input, Numbers
 from .features.images import Pixels
 from .features.targets import Classes, Quantity, Target
 from .features.text import Ngrams, Words
 from .rows import Field
+
+if TYPE_CHECKING:
+    from .architecture import Architecture
 
 FORMAT = 1
 KIND = "keras"
@@ -49,7 +51,7 @@ class Version:
     @classmethod
     def of(
         cls,
-        network: architecture.Architecture,
+        network: "Architecture",
         weights: Weights,
         encoding: Encoding,
         target: Target,
@@ -81,8 +83,11 @@ class Version:
         stored = json.loads(self.parts["encoding"], object_hook=_from_json)
         return stored["features"], stored["target"]
 
-    def network(self) -> tuple[architecture.Architecture, Weights]:
-        return architecture.parse(self.parts["architecture"].decode()), unpack_arrays(self.parts["weights"])
+    def network(self) -> tuple["Architecture", Weights]:
+        # A connection that scores on ONNX Runtime is spared the import.
+        from .architecture import parse
+
+        return parse(self.parts["architecture"].decode()), unpack_arrays(self.parts["weights"])
 
 
 def pack_arrays(arrays: Weights) -> bytes:

@@ -101,7 +101,8 @@ def place_of(schema: Sql, packed: Sql) -> Sql:
 
 def score_at(schema: Sql, width: int, index: Sql | int) -> Sql:
     return compose(
-        "{schema}._float(coalesce({schema}._scored(pg_catalog.int8pl(pg_catalog.int8mul(fed.place, {width}), {index})), "
+        "{schema}._float(coalesce("
+        "{schema}._scored(pg_catalog.int8pl(pg_catalog.int8mul(fed.place, {width}), {index})), "
         "{schema}._raise()::pg_catalog.int8))",
         schema=schema,
         width=width,

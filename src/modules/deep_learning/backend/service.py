@@ -11,12 +11,12 @@ import numpy as np
 import tensorflow as tf
 
 from ..architecture import Architecture
-from ..batches import BatchSource, inference_batch_size
+from ..batches import BatchSource
 from ..blueprint import Blueprint
 from ..devices import Device
 from ..engine import Output, Spec, State, Sums, Weights
 from ..parameters import CompileParams
-from ..rows import Array
+from ..rows import Array, inference_batch_size
 from . import events, flat_weights, hardware, networks
 from .build import build, output_activations
 from .export import to_onnx

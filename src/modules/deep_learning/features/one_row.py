@@ -39,7 +39,11 @@ def row_encoder(encoding: Encoding) -> Encoder:
 
 
 def _numbers(part: Numbers, places: Mapping[Field, int]) -> _PartEncoder:
-    own, limit, asinh = [places[field] for field in part.fields], LARGEST_RAW if part.raw else LARGEST_SCALED, math.asinh
+    own, limit, asinh = (
+        [places[field] for field in part.fields],
+        LARGEST_RAW if part.raw else LARGEST_SCALED,
+        math.asinh,
+    )
 
     def bounded(scaled: float, value: float, i: int) -> float:
         """Is for the rare value that is missing, infinite or far out."""
