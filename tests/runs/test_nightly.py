@@ -66,8 +66,12 @@ def test_the_recipe_runs_under_pg_cron(tmp_path_factory):
                 pytest.skip("the system's PostgreSQL has no pg_cron")
             admin.run("ALTER SYSTEM SET shared_preload_libraries = 'pg_cron'")
             socket = admin.value("SHOW unix_socket_directories")
-        server.cluster.stop()
-        server.cluster.start(settings={"cron.host": socket.strip('"')}, environment={})
+
+        def restart():
+            server.cluster.stop()
+            server.cluster.start(settings={"cron.host": socket.strip('"')}, environment={})
+
+        restart()
         server.add_roles()
         with server.connect(server.superuser) as admin, server.connect() as analyst:
             admin.run("CREATE EXTENSION pg_cron; GRANT USAGE ON SCHEMA cron TO analyst")
@@ -77,9 +81,12 @@ def test_the_recipe_runs_under_pg_cron(tmp_path_factory):
                 "ALTER TABLE customers ADD PRIMARY KEY (id)"
             )
             fit(analyst, "churn", "customers", "churned", options={"epochs": 1})
+            # The next full minute would be long to wait for.
+            analyst.run(RECIPE.read_text().replace("30 2 * * *", "@reboot"))
 
-            analyst.run(RECIPE.read_text().replace("30 2 * * *", "* * * * *"))
+        restart()
 
+        with server.connect() as analyst:
             ended = "SELECT status, return_message FROM cron.job_run_details WHERE end_time IS NOT NULL ORDER BY runid"
             assert wait_until(lambda: analyst.rows(ended), 180)[0] == ("succeeded", "CALL")
             deployed = analyst.one("SELECT * FROM madlib.model_versions WHERE deployed")
