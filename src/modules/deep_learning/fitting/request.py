@@ -25,6 +25,8 @@ class Limits:
     monitor: str | None = None
     stop_threshold: float | None = None
     epochs_between_evals: int = 1
+    # Stops a run that is planned for more epochs, so that it can be resumed as if it had never stopped.
+    pause_epoch: int | None = None
 
 
 @dataclass(frozen=True)

@@ -163,7 +163,7 @@ class Session:
         reasons = {
             "stop_threshold": limits.stop_threshold is not None and self._watch.reached(limits.stop_threshold),
             "max_steps": limits.max_steps is not None and run.settled_step >= limits.max_steps,
-            "epochs": run.epochs >= self._plan.epochs,
+            "epochs": run.epochs >= min(self._plan.epochs, limits.pause_epoch or math.inf),
             "patience": self._watch.exhausted,
             "time_budget": trained and limits.time_budget is not None and self._elapsed() >= limits.time_budget,
         }
