@@ -4,25 +4,32 @@ from ..errors import DATA_EXCEPTION, UserError
 from ..modules.deep_learning.features.targets import Target
 from ..modules.deep_learning.metrics import finite
 from ..modules.deep_learning.predictor import Evaluate, Evaluation
+from ..modules.deep_learning.version import Version
 from ..ports.postgres import catalog, relations
+from ..ports.postgres.database import Database
 from ..ports.postgres.reading import TableSource
 from .arguments import required
 from .call import Call
 
 
 def evaluate(call: Call, *, model: str | None, source: str | None) -> dict[str, float]:
-    db = call.db
-    version = catalog.load(db, catalog.find(db, required("model", model)))
-    encoding, target = version.encoding, version.target
+    version = catalog.load(call.db, catalog.find(call.db, required("model", model)))
+    return finite(measure(call, Evaluate(version), labelled_rows(call.db, version, source)).metrics())
+
+
+def labelled_rows(db: Database, version: Version, source: str | None) -> TableSource:
     relation = relations.resolve(db, required("source", source))
-    rows = TableSource.of(db, relation, [*encoding.fields, target.field])
-    evaluation = sum(call.engine.scan(rows, Evaluate(version)), Evaluation())
-    check_measured(evaluation, relation, target)
+    return TableSource.of(db, relation, [*version.encoding.fields, version.target.field])
+
+
+def measure(call: Call, job: Evaluate, rows: TableSource) -> Evaluation:
+    db, evaluation = call.db, sum(call.engine.scan(rows, job), Evaluation())
+    check_measured(evaluation, rows.relation, job.version.target)
     if evaluation.unlabelled:
         db.say(f"left out {evaluation.unlabelled} rows whose target is NULL")
     if evaluation.unknown:
         db.say(f"{evaluation.unknown} rows have a label that the model does not know, and count as wrong")
-    return finite(evaluation.metrics())
+    return evaluation
 
 
 def check_measured(evaluation: Evaluation, source: relations.Relation, target: Target) -> None:

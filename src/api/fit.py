@@ -65,6 +65,9 @@ def store(db: Database, given: Arguments, fitted: Fitted, options: Mapping[str, 
         "metrics": fitted.metrics,
         "seconds": round(time.monotonic() - started, 3),
     }
+    db.say(fitted.profile.comparison(fitted.version.target))
+    for warning in fitted.profile.warnings:
+        db.say(warning, "warning")
     outcome, deploy = fitted.outcome, bool(options.get("deploy", True))
     if comparison := fitted.comparison:
         deploy = comparison.better

@@ -35,6 +35,6 @@ def test_every_function_view_and_option_is_named(admin):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        text = (page.parent / path if path else page).read_text()
+        text = (page.parent / path if path else page).read_text(errors="replace")
         headings = [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall("#+ (.*)", text)]
         assert not anchor or anchor in headings, f"{path}#{anchor}"

@@ -53,7 +53,8 @@ def test_a_validation_source_is_what_gets_measured(analyst, customers):
     result = fit(analyst, "validated", source, "churned", validation=held_out, options={"epochs": 3})
 
     assert result["training_rows"] == 900
-    assert result["metrics"] == pytest.approx(evaluate(analyst, "validated", held_out))
+    own = {name: value for name, value in result["metrics"].items() if not name.startswith("baseline_")}
+    assert own == pytest.approx(evaluate(analyst, "validated", held_out))
 
 
 def test_without_validation_rows_the_metrics_say_that_they_are_of_training(quick):

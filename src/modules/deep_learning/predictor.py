@@ -11,7 +11,7 @@ import onnxruntime
 from .engine import Site, Weights
 from .features.one_row import row_encoder
 from .features.split import Split
-from .features.targets import NO_LABEL, UNKNOWN_LABEL, Classes
+from .features.targets import NO_LABEL, UNKNOWN_LABEL, Classes, Target
 from .metrics import Tally, tally
 from .rows import Array, Rows, inference_batch_size
 from .version import Version
@@ -28,6 +28,7 @@ class OnnxScorer:
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
         self._names = {input.name: int(input.name.rpartition("_")[2]) for input in self._session.get_inputs()}
+        self.outputs = len(self._session.get_outputs())
 
     def score(self, inputs: Sequence[Array], site: Site) -> list[Array]:
         size = min(inference_batch_size(sum(x[0].size for x in inputs)), 1024)
@@ -111,6 +112,10 @@ class Evaluate:
         predictor = Predictor(self.version)
         return sum((self._of(predictor, rows, site) for rows in chunks), Evaluation())
 
+    def measure(self, target: Target, rows: Rows, predictions: Array, weights: Array) -> Any:
+        """Returns the tally of some rows. A subclass may give anything else that adds up."""
+        return tally(target, target.read(rows), predictions, weights)
+
     def _of(self, predictor: Predictor, rows: Rows, site: Site) -> Evaluation:
         target = predictor.target
         if self.split:
@@ -122,5 +127,5 @@ class Evaluate:
         if not measured.count:
             return Evaluation(unlabelled=rows.count)
         weights = self.split.weights(measured) if self.split else np.ones(measured.count)
-        counted = tally(target, actual[labelled], predictor.predict(measured, site), weights)
+        counted = self.measure(target, measured, predictor.predict(measured, site), weights)
         return Evaluation(counted, measured.count, rows.count - measured.count, unknown)

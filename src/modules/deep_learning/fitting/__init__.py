@@ -1,28 +1,33 @@
 """`fit` from start to end: from a source of raw rows to a version and its metrics."""
 
+import math
 import time
 from dataclasses import dataclass, replace
 
 from ....errors import DATATYPE_MISMATCH, UserError
+from ...report.findings import Diagnose
+from ...report.layers import with_hidden
+from ...report.profile import Profile, make_profile
 from .. import recipe
 from ..architecture import Architecture
 from ..engine import Engine, Source, Table
 from ..metrics import finite
-from ..predictor import Evaluate, Evaluation
+from ..predictor import Evaluation
 from ..stopping import monitored
 from ..version import Version
 from . import checkpoints, fingerprints, holdout
-from .dataset import prepare
+from .dataset import Dataset, prepare
 from .media import paced
 from .request import Cadence, Checkpoint, Limits, Observer, Request
 from .session import Outcome, Session
 
-__all__ = ["Cadence", "Checkpoint", "Fitted", "Limits", "Observer", "Request", "fit"]
+__all__ = ["Cadence", "Checkpoint", "Fitted", "Limits", "Observer", "Request", "finish", "fit"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Fitted:
     version: Version
+    profile: Profile
     training_rows: int
     validation_rows: int
     metrics: dict[str, float]
@@ -51,20 +56,34 @@ def fit(engine: Engine, source: Source, validation: Source | None, request: Requ
     observer.say(f"stopped by {outcome.stop_reason} in epoch {last.epoch}, and kept the weights of epoch {kept.epoch}")
 
     observer.report("finishing")
-    onnx = engine.keras.export(dataset.network, outcome.weights, dataset.encoded.samples)
+    return finish(engine, dataset, request, outcome)
+
+
+def finish(engine: Engine, dataset: Dataset, request: Request, outcome: Outcome) -> Fitted:
+    """Makes a version of trained weights, and measures it."""
+    onnx = engine.keras.export(with_hidden(dataset.network), outcome.weights, dataset.encoded.samples)
     version = Version.of(dataset.network, outcome.weights, dataset.encoding, dataset.target, onnx)
     version = replace(version, parts={**version.parts, **holdout.HeldOut.by(request, dataset.split).part()})
-    evaluate = Evaluate(version, dataset.split, side=1 if dataset.validation_rows else 0)
-    metrics = finite(kept.metrics | sum(dataset.table.run(evaluate), Evaluation()).metrics())
+    profile = _profile(version, dataset)
+    metrics = finite(outcome.kept.metrics) | profile.findings.metrics | profile.baseline_metrics()
     rival, monitor = request.rival, request.limits.monitor
     return Fitted(
-        version=version,
+        version=replace(version, parts={**version.parts, **profile.part()}),
+        profile=profile,
         training_rows=dataset.summary.rows,
         validation_rows=dataset.validation_rows,
         metrics=metrics if dataset.validation_rows else {f"training_{name}": value for name, value in metrics.items()},
         outcome=outcome,
         comparison=holdout.compare(dataset.table, dataset.split, version, rival, monitor) if rival else None,
     )
+
+
+def _profile(version: Version, dataset: Dataset) -> Profile:
+    split, rows = dataset.split, dataset.summary.rows
+    diagnosed = sum(dataset.table.run(Diagnose(version, split, 1 if dataset.validation_rows else 0)), Evaluation())
+    if dataset.source is dataset.table:
+        return make_profile(version, dataset.source, split, rows + dataset.validation_rows, diagnosed)
+    return make_profile(version, dataset.source, replace(split, threshold=-math.inf), rows, diagnosed)
 
 
 def _check_before_reading(

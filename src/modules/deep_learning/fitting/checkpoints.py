@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
+from ...report.layers import with_hidden
 from ..engine import Keras, State, Sums
 from ..stopping import Marks, Watch
 from ..training import Run
@@ -66,5 +67,6 @@ def restore(checkpoint: Version, run: Run, watch: Watch) -> None:
 
 def promoted(checkpoint: Version, keras: Keras) -> Version:
     parts = {name: checkpoint.parts[name] for name in VERSION_PARTS}
-    onnx = keras.export(*checkpoint.network(), unpack_arrays(checkpoint.parts["samples"]))
+    network, weights = checkpoint.network()
+    onnx = keras.export(with_hidden(network), weights, unpack_arrays(checkpoint.parts["samples"]))
     return replace(checkpoint, parts=parts if onnx is None else parts | {"onnx": onnx})

@@ -31,8 +31,9 @@ Say = Callable[[str], None]
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """`table` and `split` are where the raw validation rows are: in the source, or in a table of their own."""
+    """`table` and `split` are where the raw validation rows are: in the `source`, or in a table of their own."""
 
+    source: Table
     table: Table
     split: Split
     summary: Summary
@@ -70,11 +71,12 @@ def prepare(engine: Engine, table: Table, validation: Table | None, request: Req
     encode = Encode(encoding, split, summary.weight / summary.rows, ways)
     encoded = reduce(add, table.run(encode))
     if validation:
-        table, split = validation, replace(split, threshold=math.inf, rare=())
-        held_out = _encode_validation(table, replace(encode, split=split), request, say)
+        split = replace(split, threshold=math.inf, rare=())
+        held_out = _encode_validation(validation, replace(encode, split=split), request, say)
         encoded = replace(encoded, validation=held_out.validation)
     return Dataset(
-        table=table,
+        source=table,
+        table=validation or table,
         split=split,
         summary=summary,
         encoding=encoding,

@@ -1,0 +1,40 @@
+"""`explain` and `confusion_matrix`."""
+
+from typing import Any
+
+from ..errors import DATA_EXCEPTION, WRONG_OBJECT_TYPE, UserError
+from ..modules.deep_learning.features.targets import Classes
+from ..modules.deep_learning.version import Version
+from ..modules.report.confusion import Confuse
+from ..modules.report.importance import Importance, Losses, Shuffle
+from ..ports.postgres import catalog
+from ..ports.postgres.reading import TableSource
+from .arguments import required
+from .call import Call
+from .evaluate import labelled_rows, measure
+
+
+def explain(call: Call, *, model: str | None, source: str | None) -> list[dict[str, Any]]:
+    version = catalog.load(call.db, catalog.find(call.db, required("model", model)))
+    return [each._asdict() for each in importances(call, version, labelled_rows(call.db, version, source))]
+
+
+def importances(call: Call, version: Version, rows: TableSource) -> list[Importance]:
+    losses = sum(call.engine.scan(rows, Shuffle(version)), Losses())
+    if losses.rows < 2:
+        raise UserError(
+            f'{rows.relation.shown} has fewer than two rows with a "{version.target.column}" that the model knows',
+            sqlstate=DATA_EXCEPTION,
+            hint="Importance is measured by shuffling rows with known answers. For one row, use explain_row.",
+        )
+    return losses.importances(version)
+
+
+def confusion_matrix(call: Call, *, model: str | None, source: str | None) -> list[dict[str, Any]]:
+    version = catalog.load(call.db, catalog.find(call.db, required("model", model)))
+    if not isinstance(version.target, Classes):
+        raise UserError(
+            f'model "{model}" is for regression', sqlstate=WRONG_OBJECT_TYPE, hint="Use evaluate or report."
+        )
+    pairs = measure(call, Confuse(version), labelled_rows(call.db, version, source)).tally.labelled(version.target)
+    return [{"actual": actual, "predicted": predicted, "count": count} for actual, predicted, count in pairs]

@@ -1,0 +1,88 @@
+"""The report's plots, as SVG in data URLs. They hold no text of the user's, which the page sets beside them."""
+
+import base64
+import io
+import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+
+# On import, matplotlib reads its settings from the home folder, lists the system's fonts, and writes that list there.
+with (
+    tempfile.TemporaryDirectory(prefix="pgfit-") as _folder,
+    patch.dict(os.environ, MPLCONFIGDIR=_folder, MATPLOTLIBRC=os.devnull, MPLBACKEND="", MPL_IGNORE_SYSTEM_FONTS="1"),
+):
+    import matplotlib
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
+COLOURS = ("#2563a8", "#d9731a", "#2f9160", "#c23b4b", "#8160b3", "#8a5a44", "#d066ae", "#5f6b76", "#a3a318", "#1ba6b8")
+_GREY = "#8a939c"
+_STYLE: Any = {
+    "axes.edgecolor": _GREY,
+    "axes.formatter.useoffset": False,
+    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 9,
+    "legend.frameon": False,
+    "svg.hashsalt": "pgfit",
+}
+
+Points = Sequence[tuple[float, float]]
+
+
+def learning_curves(series: Mapping[str, Points], measure: str, kept: int | None) -> str:
+    def draw(axes: Axes) -> None:
+        for name, points in series.items():
+            axes.plot(*zip(*points, strict=True), marker="." if len(points) < 30 else "", label=name)
+        if kept:
+            axes.axvline(kept, color=_GREY, linestyle=":", label="weights kept")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.legend()
+
+    return _plot(draw, "epoch", measure)
+
+
+def roc_curves(curves: Sequence[tuple[Sequence[float], Sequence[float]]]) -> str:
+    """Draws them in the order of `COLOURS`."""
+
+    def draw(axes: Axes) -> None:
+        axes.plot([0, 1], [0, 1], color=_GREY, linestyle=":")
+        for false, true in curves:
+            axes.plot(false, true)
+
+    return _plot(draw, "false positive rate", "true positive rate")
+
+
+def residuals(cells: Sequence[tuple[float, float, int]]) -> str:
+    def draw(axes: Axes) -> None:
+        predicted, errors, counts = np.array(cells).T
+        axes.axhline(0, color=_GREY, linestyle=":")
+        axes.scatter(predicted, errors, s=5 + 30 * np.sqrt((counts - 1) / counts.max()), alpha=0.6, linewidths=0)
+
+    return _plot(draw, "predicted", "actual minus predicted")
+
+
+def trials(points: Points, *, maximize: bool) -> str:
+    def draw(axes: Axes) -> None:
+        numbers, values = np.array(points).T
+        axes.scatter(numbers, values, s=14, label="trial")
+        best = (np.maximum if maximize else np.minimum).accumulate(values)
+        axes.step(numbers, best, where="post", color=COLOURS[1], label="best so far")
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.legend()
+
+    return _plot(draw, "trial", "value")
+
+
+def _plot(draw: Callable[[Axes], None], x: str, y: str) -> str:
+    with matplotlib.rc_context(_STYLE):
+        figure, svg = Figure((4.6, 3), layout="constrained"), io.BytesIO()
+        draw(figure.add_subplot(xlabel=x, ylabel=y))
+        figure.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
