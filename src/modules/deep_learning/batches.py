@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from .augmenting import Augmentation
 from .hashing import shuffled
 from .rows import inference_batch_size
 from .spool import Chunk, Spool
+
+Staged = TypeVar("Staged")
 
 _CHUNK_BYTES = 8 << 20
 _CHUNK_STEPS = 2048
@@ -89,8 +91,8 @@ class SpoolBatches:
         return replace(chunk, weights=chunk.weights * factors)
 
 
-def staged(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """Gathers the next chunk in a thread while the caller trains on this one."""
+def staged(chunks: Iterator[Staged]) -> Iterator[Staged]:
+    """Prepares the next chunk in a thread while the caller trains on this one."""
     with ThreadPoolExecutor(1) as thread:
         chunk = next(chunks, None)
         while chunk is not None:

@@ -2,7 +2,7 @@
 
 import functools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -57,9 +57,10 @@ class Loop:
         # Moving a large state takes time, which a longer stay must repay.
         deadline = began + max(_SECONDS_BETWEEN_RETURNS, 100 * (time.monotonic() - began))
         step, sums = state.step, Sums()
-        for chunk in staged(batches.chunks(state.seed, state.step, stop)):
-            sums += Sums(len(chunk), self._train(chunk, batches))
-            step += -(-len(chunk) // batches.batch_size)
+        chunks = batches.chunks(state.seed, state.step, stop)
+        for rows, calls in staged((len(chunk), self._calls(chunk, batches)) for chunk in chunks):
+            sums += Sums(rows, sum(float(call()) for call in calls))
+            step += -(-rows // batches.batch_size)
             if time.monotonic() > deadline:
                 break
         weights, optimizer = read(self._model.weights), read(self._optimizer.variables)
@@ -88,18 +89,19 @@ class Loop:
         actual = batch.targets[0].astype(np.int64) if isinstance(target, Classes) else target.decode(batch.targets[0])
         return tally(target, actual, target.decode(output.numpy()), batch.weights.astype(np.float64))
 
-    def _train(self, chunk: Chunk, batches: BatchSource) -> float:
-        size, loss = batches.batch_size, 0.0
+    def _calls(self, chunk: Chunk, batches: BatchSource) -> list[Callable[[], Any]]:
+        """Does all the copying that a chunk needs, and returns the calls that train on it and give its loss."""
+        size, calls = batches.batch_size, []
         if self._uses_xla(size) and (steps := len(chunk) // size):
             # XLA compiles once per shape, so every chunk is padded to the same one, and a short batch goes below.
             stacked = keras.tree.map_structure(
                 lambda array: _stack(array[: steps * size], batches.chunk_steps, size), _tensors(chunk)
             )
-            loss += float(self._function("xla", chunk)(stacked, steps))
+            calls.append(_bound(self._function("xla", chunk), stacked, steps))
             chunk = chunk[steps * size :]
         if len(chunk):
-            loss += float(self._function("train", chunk)(_tensors(chunk), size))
-        return loss
+            calls.append(_bound(self._function("train", chunk), _tensors(chunk), size))
+        return calls
 
     def _uses_xla(self, batch_size: int) -> bool:
         if batch_size > _LARGEST_RANDOM_BATCH and random_variables(self._model):
@@ -145,6 +147,12 @@ class Loop:
 
 def _tensors(chunk: Chunk) -> Any:
     return chunk.inputs, chunk.targets, chunk.weights
+
+
+def _bound(function: Any, arrays: Any, count: int) -> Callable[[], Any]:
+    return functools.partial(
+        function, keras.tree.map_structure(lambda array: tf.constant(array, tf.float32), arrays), count
+    )
 
 
 def _stack(array: Array, steps: int, size: int) -> Array:
