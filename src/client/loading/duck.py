@@ -1,0 +1,120 @@
+"""DuckDB as a reader of Parquet files and data frames, and as the writer of what `COPY` takes."""
+
+import functools
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+import numpy as np
+
+from ...errors import DATA_EXCEPTION, UserError, shorten
+from ...ports.postgres import sql
+from .tables import CHUNK_BYTES, Content
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TYPES = {
+    **dict.fromkeys(("tinyint", "utinyint", "smallint"), "smallint"),
+    **dict.fromkeys(("usmallint", "integer"), "integer"),
+    **dict.fromkeys(("uinteger", "bigint"), "bigint"),
+    **dict.fromkeys(("ubigint", "hugeint", "uhugeint", "decimal"), "numeric"),
+    **dict.fromkeys(("timestamp", "timestamp_s", "timestamp_ms", "timestamp_ns"), "timestamp"),
+    **dict.fromkeys(("time", "time_ns"), "time"),
+    **{name: name for name in ("boolean", "date", "interval", "uuid")},
+    "float": "real",
+    "double": "double precision",
+    "timestamp with time zone": "timestamptz",
+    "time with time zone": "timetz",
+}
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A database in memory that spills into `folder`, which is deleted with it."""
+
+    db: duckdb.DuckDBPyConnection
+    folder: Path
+
+    def content(self, relation: duckdb.DuckDBPyRelation, columns: Mapping[str, tuple[str, str]]) -> Content:
+        """Takes for each column its SQL type, and the expression of its text."""
+        path = self.folder / "copy.csv"
+        texts = ", ".join(f"{text} AS text_{place}" for place, (_, text) in enumerate(columns.values()))
+        # Outside quotes, COPY takes a line of a backslash and a dot for the end of the rows.
+        forced = ", FORCE_QUOTE *" * (len(columns) == 1)
+        relation.select(texts).create_view("texts")
+        self.db.execute(f"COPY texts TO {literal(str(path))} (HEADER false{forced})")
+        types = {name: type for name, (type, _) in columns.items()}
+        return Content(columns=types, chunks=_chunks(path), size=path.stat().st_size, unit="B")
+
+
+@contextmanager
+def workspace() -> Iterator[Workspace]:
+    with TemporaryDirectory(prefix="pgfit-") as folder:
+        config: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "memory_limit": "2GB",
+            "temp_directory": str(Path(folder, "spill")),
+        }
+        try:
+            with closing(duckdb.connect(config=config)) as db:
+                db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+                yield Workspace(db, Path(folder))
+        except duckdb.Error as error:
+            reason = shorten(str(error).partition("\n")[0].replace(f"{folder}/", ""), 200)
+            raise UserError(f"could not read the rows: {reason}", sqlstate=DATA_EXCEPTION) from None
+
+
+def read_parquet(space: Workspace, path: Path) -> Content:
+    # DuckDB would take brackets in the name for a pattern, and a folder named like "year=2024" for a column.
+    link = space.folder / "input.parquet"
+    link.symlink_to(path.resolve(strict=True))
+    return _typed(space, space.db.read_parquet(str(link)))
+
+
+def read_frame(space: Workspace, frame: "pd.DataFrame") -> Content:
+    names = [str(name) for name in frame.columns]
+    if len(set(names)) < len(names):
+        raise UserError("the data frame has two columns of one name", hint="Rename one of them.")
+    # DuckDB ignores the case of names, and takes no NumPy array of several axes as a value.
+    plain = frame.set_axis([f"column_{place}" for place in range(len(names))], axis=1)
+    for name in plain.columns[plain.dtypes == "object"]:
+        plain[name] = plain[name].apply(lambda value: value.tolist() if isinstance(value, np.ndarray) else value)
+    space.db.execute(f"SET pandas_analyze_sample = {len(plain) + 1}")
+    return _typed(space, space.db.from_df(plain), names)
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def _typed(space: Workspace, relation: duckdb.DuckDBPyRelation, names: list[str] | None = None) -> Content:
+    columns = (_column(sql.name(name).text, type) for name, type in zip(relation.columns, relation.types, strict=True))
+    return space.content(relation, dict(zip(names or relation.columns, columns, strict=True)))
+
+
+def _column(value: str, type: Any) -> tuple[str, str]:
+    """Returns PostgreSQL's type for DuckDB's, and the expression that writes a value as PostgreSQL reads it."""
+    if type.id in ("list", "array"):
+        inner = type.children[0][1]
+        element, text = _column("item", inner)
+        if inner.id not in ("list", "array") and element in ("text", "bytea", "jsonb"):
+            text = rf"""'"' || replace(replace({text}, '\', '\\'), '"', '\"') || '"'"""
+        items = f"list_transform({value}, lambda item: coalesce({text}, 'NULL'))"
+        return f"{element.removesuffix('[]')}[]", f"'{{' || array_to_string({items}, ',') || '}}'"
+    if type.id in ("struct", "map") or str(type) == "JSON":
+        return "jsonb", f"to_json({value})::varchar"
+    if type.id == "blob":
+        return "bytea", rf"'\x' || hex({value})"
+    return _TYPES.get(type.id, "text"), f"{value}::varchar"
+
+
+def _chunks(path: Path) -> Iterator[tuple[bytes, int]]:
+    with path.open("rb") as file:
+        for chunk in iter(functools.partial(file.read, CHUNK_BYTES), b""):
+            yield chunk, len(chunk)

@@ -1,0 +1,19 @@
+"""What the client shows on standard error while it works."""
+
+import sys
+import warnings
+from typing import Any, NoReturn
+
+# In a notebook without widgets, tqdm warns and then draws the bar as text.
+with warnings.catch_warnings(action="ignore"):
+    from tqdm.auto import tqdm
+
+
+def progress_bar(wish: bool | None, **looks: Any) -> "tqdm[NoReturn]":
+    # A notebook's standard error is no terminal.
+    shown = wish if wish is not None else "ipykernel" in sys.modules or sys.stderr.isatty()
+    return tqdm(disable=not shown, leave=False, **looks)
+
+
+def say(message: str) -> None:
+    tqdm.write(message, file=sys.stderr)
