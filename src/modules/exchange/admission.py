@@ -1,0 +1,126 @@
+"""Makes a version that the server can trust of one that a role has supplied."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ...errors import DATA_EXCEPTION, PROGRAM_LIMIT_EXCEEDED, UserError, listing
+from ..deep_learning import recipe
+from ..deep_learning.architecture import Architecture
+from ..deep_learning.engine import Keras, Weights
+from ..deep_learning.features.columns import MOST_CATEGORIES
+from ..deep_learning.features.encoding import Categories, Encoding, Part
+from ..deep_learning.features.targets import Classes, Target
+from ..deep_learning.fitting import holdout
+from ..deep_learning.rows import Array, Reading, show_shape
+from ..deep_learning.version import Version
+from .bundle import reading
+from .conformity import check
+from .raw_rows import rows_of
+
+MOST_INPUT_VALUES = 1 << 22
+_SAMPLE_ROWS = 3
+_NAME = r'(\w+|"([^"]|"")+")'
+_TYPE = re.compile(rf"({_NAME}\.)?{_NAME}( [a-z]+)*(\([-0-9,]+\))?( [a-z]+)*(\[\])?")
+_SAMPLES: dict[Reading, Any] = {"text": "a few words", "datetime": "2001-02-03", "time": "04:05", "interval": None}
+
+
+def admitted(keras: Keras, given: Version, say: Callable[[str], None]) -> Version:
+    """Every part is parsed, checked and written anew. The ONNX form is made of the checked network."""
+    with reading("the model's encoding"):
+        encoding, target = given.encoding, given.target
+        check((encoding, target), tuple[Encoding, Target], "the encoding")
+        _check_target(target)
+    with reading("the model's network"):
+        network, weights = given.network()
+    with reading("the model's encoding"):
+        _check_inputs(encoding, network)
+        samples = _samples(encoding)
+    with reading("the model's record of its validation rows"):
+        held_out = holdout.HeldOut.of(given)
+        held_out = replace(held_out, rare=tuple(held_out.rare))
+        check(held_out, holdout.HeldOut, holdout.PART)
+    outputs = keras.outputs(network)
+    recipe.check_outputs(outputs)
+    _check_output(outputs[0].shape, target)
+    _check_weights(weights, keras.initialise(network, 0).weights)
+    version = Version.of(network, weights, encoding, target, keras.export(network, weights, samples))
+    version = replace(version, parts={**version.parts, **held_out.part()})
+    if unknown := given.parts.keys() - version.parts.keys() - {"onnx"}:
+        say(f"left out the unknown parts {listing(sorted(unknown))}")
+    return version
+
+
+def _require(holds: object, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def _check_target(target: Target) -> None:
+    _require(len(target.type) < 300 and _TYPE.fullmatch(target.type), "the target's type is no name of a type")
+    if isinstance(target, Classes):
+        places = [target.index(label) for label in target.labels]
+        _require(len(places) > 1 and places == list(range(len(places))), "there must be two or more different labels")
+        _require(target.positive in ((0, 1) if len(places) == 2 else (None,)), "only one of two classes is positive")
+    else:
+        _require(target.scale > 0 and target.reading not in ("text", "array", "image"), "the target is no quantity")
+
+
+def _check_inputs(encoding: Encoding, network: Architecture) -> None:
+    parts = [part for input in encoding.inputs for part in input.parts]
+    if max(sum(part.width for part in parts), *(math.prod(i.shape) for i in encoding.inputs)) > MOST_INPUT_VALUES:
+        raise UserError(
+            f"the model takes more than {MOST_INPUT_VALUES} values per row",
+            sqlstate=PROGRAM_LIMIT_EXCEEDED,
+            hint="Give it a smaller input.",
+        )
+    used = {field for part in parts for field in part.fields}
+    _require(used and sorted(used) == sorted(encoding.fields), "its columns are not those that its inputs read")
+    _require(all(len(p.values) <= MOST_CATEGORIES for p in parts if isinstance(p, Categories)), "too many categories")
+    _require(len(encoding.inputs) == len(network.inputs), "the network has another number of inputs")
+    for input, port in zip(encoding.inputs, network.inputs, strict=True):
+        _require(
+            len(input.shape) == len(port.shape or ())
+            and all(declared in (None, size) for size, declared in zip(input.shape, port.shape or (), strict=True)),
+            f"it gives {show_shape(input.shape)} values to an input of {show_shape(port.shape or ())}",
+        )
+
+
+def _samples(encoding: Encoding) -> tuple[Array, ...]:
+    """Encodes some made-up rows and one of NULLs, which an encoding whose figures do not fit together fails at."""
+    random = np.random.default_rng(0)
+
+    def value(part: Part, reading: Reading) -> Any:
+        return _SAMPLES.get(reading, random.random(getattr(part, "shape", None)))
+
+    parts = (part for input in encoding.inputs for part in input.parts)
+    columns = {f: [*(value(p, f.reading) for _ in range(_SAMPLE_ROWS)), None] for p in parts for f in p.fields}
+    samples = encoding.encode(rows_of(columns))
+    _require(all(np.isfinite(sample).all() for sample in samples), "it gives numbers that are not finite")
+    return samples
+
+
+def _check_output(shape: tuple[int | None, ...], target: Target) -> None:
+    """A MADlib model may have more outputs than labels."""
+    labels = len(target.labels) if isinstance(target, Classes) else 1
+    if not (shape == (1,) and labels <= 2) and not (len(shape) == 1 and 1 < labels <= (shape[0] or 0)):
+        raise UserError(
+            f"the network gives {show_shape(shape)} values per row, which does not suit its target",
+            sqlstate=DATA_EXCEPTION,
+            hint="A model has an output for each class, or one for two classes or a number.",
+        )
+
+
+def _check_weights(given: Weights, expected: Weights) -> None:
+    if [(array.shape, array.dtype) for array in given] != [(array.shape, array.dtype) for array in expected]:
+        raise UserError(
+            "the model's weights do not match its architecture",
+            sqlstate=DATA_EXCEPTION,
+            hint="Save or export the model again.",
+        )
+    if not all(np.isfinite(array).all() for array in given):
+        raise UserError("the model's weights are not finite", sqlstate=DATA_EXCEPTION, hint="Its training diverged.")

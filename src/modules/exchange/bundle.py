@@ -1,0 +1,102 @@
+"""The `.pgfit` file: a zip archive of a version's parts, and of `pgfit.json` with its kind, format and history."""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from ...errors import DATA_EXCEPTION, PROGRAM_LIMIT_EXCEEDED, UserError, shorten
+from ..deep_learning.fitting.session import Epoch
+from ..deep_learning.version import Version
+from .conformity import check
+
+# A bytea in hexadecimal must fit PostgreSQL's gigabyte.
+MOST_BYTES = 500_000_000
+_MANIFEST = "pgfit.json"
+_PARTS = "parts/"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """The columns of `model_versions` that tell how a version was made."""
+
+    source: str
+    metrics: dict[str, float] = field(default_factory=dict)
+    training_rows: int | None = None
+    validation_rows: int | None = None
+    epochs: int | None = None
+    best_epoch: int | None = None
+    stop_reason: str | None = None
+    compile_params: str | None = None
+    fit_params: str | None = None
+    options: dict[str, Any] | None = None
+    seconds: float | None = None
+
+
+@dataclass(frozen=True)
+class Bundle:
+    version: Version
+    facts: Facts
+    log: tuple[Epoch, ...] = ()
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "Bundle":
+        """Checks the history. The parts are as the file has them."""
+        with reading("the bundle"), zipfile.ZipFile(io.BytesIO(data)) as archive:
+            check_size(sum(member.file_size for member in archive.infolist()))
+            names = [name for name in archive.namelist() if name.startswith(_PARTS)]
+            manifest = json.loads(member(archive, _MANIFEST))
+            parts = {name.removeprefix(_PARTS): member(archive, name) for name in names}
+            version = Version(parts, manifest["kind"], manifest["format"])
+            facts, log = Facts(**manifest["facts"]), tuple(Epoch(**epoch) for epoch in manifest["log"])
+            check((version.format, facts, log), tuple[int, Facts, tuple[Epoch, ...]], _MANIFEST)
+        return cls(version, facts, log)
+
+    def pack(self) -> bytes:
+        version, buffer = self.version, io.BytesIO()
+        check_size(sum(map(len, version.parts.values())))
+        history = {"facts": asdict(self.facts), "log": [asdict(epoch) for epoch in self.log]}
+        with zipfile.ZipFile(buffer, "w") as archive:
+            archive.writestr(_MANIFEST, json.dumps({"kind": version.kind, "format": version.format} | history))
+            for name, data in sorted(version.parts.items()):
+                archive.writestr(_PARTS + name, data)
+        return buffer.getvalue()
+
+
+def member(archive: zipfile.ZipFile, name: str) -> bytes:
+    """Unpacks no more than the size that the archive states, which `ZipFile.read` would check only afterwards."""
+    info = archive.getinfo(name)
+    check_size(info.file_size)
+    if info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"{name} is compressed by another method than deflate")
+    with archive.open(info) as file:
+        return file.read(info.file_size)
+
+
+def check_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise UserError(
+            f"the model takes {size} bytes, and a bundle holds up to {MOST_BYTES}",
+            sqlstate=PROGRAM_LIMIT_EXCEEDED,
+            hint="Between databases, pg_dump moves models of any size.",
+        )
+
+
+@contextmanager
+def reading(what: str) -> Iterator[None]:
+    """Turns whatever malformed data makes a parser raise into one error."""
+    try:
+        yield
+    except (UserError, MemoryError):
+        raise
+    except Exception as error:
+        reason = f"{error} is missing" if type(error) is KeyError and " " not in str(error) else str(error)
+        raise UserError(
+            f"{what} is damaged, or of another format",
+            sqlstate=DATA_EXCEPTION,
+            detail=f"Reading it failed: {shorten(reason, 200).rstrip('.')}.",
+            hint="Save or export the model again.",
+        ) from None

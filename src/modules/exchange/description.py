@@ -1,0 +1,104 @@
+"""Gives a Keras model that was trained elsewhere the columns that it reads and the target that it predicts."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ...errors import DATATYPE_MISMATCH, FEATURE_NOT_SUPPORTED, UserError, listing, suggest
+from ..deep_learning import architecture
+from ..deep_learning.engine import Output
+from ..deep_learning.features.encoding import Elements, Encoding, Input, Numbers, Part
+from ..deep_learning.features.images import Pixels
+from ..deep_learning.features.targets import Classes, Quantity, Target
+from ..deep_learning.rows import Field, show_shape
+
+TASKS = ("classification", "regression")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    """What the user says of such a model. Its inputs get `(value - offset) / scale`, and 0 for NULL."""
+
+    features: Sequence[str] | None = None
+    target: str | None = None
+    labels: Sequence[str] | None = None
+    task: str | None = None
+    scale: float | None = None
+    offset: float | None = None
+    image_size: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.task not in (None, *TASKS):
+            raise UserError(f'invalid task "{self.task}"', hint=suggest(str(self.task), TASKS))
+        if self.scale == 0 or not math.isfinite((self.scale or 1) + (self.offset or 0)):
+            raise UserError("the scale and the offset must be finite, and the scale not 0")
+
+    def encoding(self, inputs: Sequence[architecture.Input]) -> Encoding:
+        names, shapes = self.features or (), [self._shape(input) for input in inputs]
+        if len(names) == len(shapes):
+            parts = [self._whole(name, shape) for name, shape in zip(names, shapes, strict=True)]
+        elif len(names) == sum(map(math.prod, shapes)):
+            rest = iter(names)
+            parts = [self._numbers([next(rest) for _ in range(math.prod(shape))]) for shape in shapes]
+        else:
+            raise UserError(
+                f"the model takes {' and '.join(map(show_shape, shapes))} values, but {len(names)} columns are named",
+                sqlstate=DATATYPE_MISMATCH,
+                hint='List in "--features" a column for each value, or one of arrays or images for each input.',
+            )
+        if len(set(names)) < len(names) or not all(names):
+            raise UserError(f"the columns {listing(names)} need different names", hint='Mend "--features".')
+        fields = tuple(field for part in parts for field in part.fields)
+        return Encoding(fields, tuple(names), tuple(Input(s, (part,)) for s, part in zip(shapes, parts, strict=True)))
+
+    def predicted(self, output: Output) -> Target:
+        units, is_probability = output.shape[-1] if output.shape else None, output.activation in ("softmax", "sigmoid")
+        if len(output.shape) != 1 or not units or (units > 1 and self.task == "regression"):
+            raise UserError(
+                f"the model predicts {show_shape(output.shape)} numbers at once",
+                sqlstate=FEATURE_NOT_SUPPORTED,
+                hint="End it with a Dense layer that gives one class or one number.",
+            )
+        if self.task == "regression" or not (self.task or self.labels or is_probability or units > 1):
+            return Quantity(column=self.target or "target", type="double precision")
+        labels = tuple(self.labels or map(str, range(max(units, 2))))
+        if len(set(labels)) != len(labels) or len(labels) != max(units, 2):
+            raise UserError(
+                f"the model tells {max(units, 2)} classes apart, but has {len(set(labels))} different labels",
+                sqlstate=DATATYPE_MISMATCH,
+                hint='List in "--labels" one for each output, in order.',
+            )
+        whole = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in labels)
+        truths = sorted(map(str.lower, labels)) == ["false", "true"]
+        return Classes(
+            column=self.target or "label",
+            type="bigint" if whole else "boolean" if truths else "text",
+            labels=tuple(map(str.lower, labels)) if truths else labels,
+            numeric=whole,
+            positive=1 if len(labels) == 2 else None,
+            logits=not is_probability,
+        )
+
+    def _shape(self, input: architecture.Input) -> tuple[int, ...]:
+        shape = tuple(size or (self.image_size or 0) for size in input.shape or ())
+        if input.shape is None or not all(shape):
+            raise UserError(
+                f'input "{input.name}" of the model has no fixed shape',
+                sqlstate=FEATURE_NOT_SUPPORTED,
+                hint='Give "--image-size", or save the model with an Input of a fixed shape.',
+            )
+        return shape
+
+    def _whole(self, name: str, shape: tuple[int, ...]) -> Part:
+        center, scale = (self.offset or 0.0,), (self.scale or 1.0,)
+        if math.prod(shape) == 1:
+            return self._numbers([name])
+        if len(shape) == 3 and shape[2] in (1, 3):
+            return Pixels(fields=(Field(name, "image"),), shape=shape, center=center, scale=scale, raw=True)
+        return Elements(fields=(Field(name, "array"),), shape=shape, center=center, scale=scale, raw=True)
+
+    def _numbers(self, names: Sequence[str]) -> Numbers:
+        center, scale = (self.offset or 0.0,) * len(names), (self.scale or 1.0,) * len(names)
+        fields = tuple(Field(name, "number") for name in names)
+        return Numbers(fields=fields, center=center, scale=scale, low=center, high=center, raw=True)
