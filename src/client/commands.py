@@ -1,4 +1,4 @@
-"""What each command of the command line does. Each returns the exit status."""
+"""The commands that run, install and examine a server. Each returns the exit status."""
 
 import os
 import shlex
@@ -29,11 +29,13 @@ def demo(arguments: Namespace) -> int:
     server = EmbeddedServer(arguments.dir)
     server.start()
     run_demo(server.cluster)
-    print("The server is still running. Next:\n")
+    print('The server is still running. To try a file of your own, in which the column "label" is to be predicted:\n')
+    print(f"    {_command(arguments, 'load', 'my_file.csv', '--table', 'mine')}")
     print(f"    {_command(arguments, 'psql')}")
-    print("        SELECT * FROM madlib.models;")
-    print("        SELECT * FROM madlib.fit('mass', 'penguins', 'body_mass_g');")
-    print(f"    {_command(arguments, 'server', 'stop')}")
+    print("        SELECT * FROM madlib.fit('my_model', 'mine', 'label');")
+    print("        SELECT madlib.predict('my_model', m), * FROM mine m LIMIT 10;")
+    print(f"    {_command(arguments, 'report', 'my_model', 'my_model.html')}")
+    print(f"\nTo stop it: {_command(arguments, 'server', 'stop')}")
     return 0
 
 

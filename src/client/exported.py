@@ -1,0 +1,79 @@
+"""Scores raw rows with an exported model, away from any database."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from ..errors import UNDEFINED_COLUMN, WRONG_OBJECT_TYPE, UserError, listing
+from ..modules.deep_learning.engine import Keras, Site
+from ..modules.deep_learning.features.targets import Classes
+from ..modules.deep_learning.predictor import Predictor
+from ..modules.deep_learning.rows import Array, Rows
+from ..modules.deep_learning.version import Version
+from ..modules.exchange.description import Description
+from ..modules.exchange.raw_rows import rows_of
+from ..ports.postgres.names import match_name
+from . import model_files
+from .connection import explained
+
+
+@explained()
+def load_model(path: str | os.PathLike[str]) -> "ExportedModel":
+    """Opens a .pgfit, .onnx or .keras file that pgfit has exported."""
+    path = Path(path)
+    is_onnx = path.suffix.lower() == ".onnx"
+    return ExportedModel(model_files.read_onnx(path) if is_onnx else model_files.read(path, Description()).version)
+
+
+class _ThisProcess:
+    @cached_property
+    def keras(self) -> Keras:
+        return model_files.keras_service()
+
+
+class ExportedModel:
+    """Columns are found by name, as in SQL."""
+
+    def __init__(self, version: Version) -> None:
+        self._predictor, self._site = Predictor(version), cast(Site, _ThisProcess())
+
+    @explained()
+    def predict(self, frame: pd.DataFrame) -> "pd.Series[Any]":
+        """Returns each row's number, or its class as text."""
+        target, predictions = self._predictor.target, self._predictions(frame)
+        if isinstance(target, Classes) and len(frame):
+            predictions = np.array(target.labels, object)[target.decide(predictions)]
+        return pd.Series(predictions, frame.index, name="prediction")
+
+    @explained()
+    def predict_proba(self, frame: pd.DataFrame) -> pd.DataFrame:
+        target = self._predictor.target
+        if not isinstance(target, Classes):
+            raise UserError("the model is for regression", sqlstate=WRONG_OBJECT_TYPE, hint="Use predict.")
+        return pd.DataFrame(self._predictions(frame).reshape(-1, len(target.labels)), frame.index, list(target.labels))
+
+    @explained()
+    def encode(self, frame: pd.DataFrame) -> list[Array]:
+        """Returns the network's inputs, for running it yourself."""
+        return list(self._predictor.encoding.encode(self._rows(frame)))
+
+    def _predictions(self, frame: pd.DataFrame) -> Array:
+        return self._predictor.predict(self._rows(frame), self._site) if len(frame) else np.zeros(0)
+
+    def _rows(self, frame: pd.DataFrame) -> Rows:
+        fields, names = self._predictor.encoding.fields, {str(name): name for name in frame.columns}
+        columns = {}
+        for field in fields:
+            if (name := match_name(field.name, names)) is None:
+                raise UserError(
+                    f'the data frame has no column "{field.name}"',
+                    sqlstate=UNDEFINED_COLUMN,
+                    hint=f"The model takes {listing((field.name for field in fields), 30)}.",
+                )
+            column = frame[names[name]]
+            columns[field] = [None if missing else value for value, missing in zip(column, column.isna(), strict=True)]
+        return rows_of(columns)

@@ -1,0 +1,150 @@
+"""Reads and writes the files of a model, whose format follows the suffix. Only Keras's formats load TensorFlow."""
+
+import json
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..errors import FEATURE_NOT_SUPPORTED, UserError, listing
+from ..modules.deep_learning import architecture, recipe
+from ..modules.deep_learning.engine import Keras, Weights
+from ..modules.deep_learning.version import Version, pack_arrays
+from ..modules.exchange.bundle import Bundle, Facts, check_size, member, reading
+from ..modules.exchange.description import Description
+
+# In a .keras file, a bundle without weights. Keras ignores it.
+_KERAS_MEMBER = "model.pgfit"
+_ONNX_KEY = "pgfit.encoding"
+
+
+def read(path: Path, description: Description) -> Bundle:
+    """The description is for a Keras model that pgfit did not write."""
+    suffix = _suffix(path, "import", (".keras", ".h5", ".hdf5", ".pgfit"))
+    check_size(path.stat().st_size)
+    if suffix == ".pgfit":
+        own = Bundle.unpack(path.read_bytes())
+    else:
+        with reading(str(path)):
+            found = _open_keras(path) if suffix == ".keras" else _open_h5(path)
+        if isinstance(found, architecture.Architecture):
+            return _described(path, found, description)
+        weights = _weights(path, architecture.parse(found.version.parts["architecture"].decode()), exported=True)
+        own = _with_parts(found, {**found.version.parts, "weights": pack_arrays(weights)})
+    if description != Description():
+        raise UserError(f"{path} names its own columns and labels", hint="Leave those arguments out.")
+    return own
+
+
+def read_onnx(path: Path) -> Version:
+    import onnx
+
+    data = path.read_bytes()
+    with reading(str(path)):
+        notes = {note.key: note.value for note in onnx.load_from_string(data).metadata_props}
+        return Version({"onnx": data, "encoding": notes[_ONNX_KEY].encode()})
+
+
+def writer(path: Path) -> Callable[[Bundle, Path], object]:
+    return _WRITERS[_suffix(path, "export", _WRITERS)]
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Gives a path to write, which takes the place of the file only once it is whole."""
+    if not path.parent.is_dir():
+        raise UserError(f"there is no folder {path.parent}", hint="Create it first.")
+    with TemporaryDirectory(dir=path.parent, prefix=".pgfit-") as folder:
+        yield (draft := Path(folder, f"draft{path.suffix.lower()}"))
+        draft.replace(path)
+
+
+def keras_service() -> Keras:
+    from ..modules.deep_learning.backend.service import KerasService
+
+    return KerasService()
+
+
+def _suffix(path: Path, verb: str, known: Collection[str]) -> str:
+    if path.suffix.lower() not in known:
+        raise UserError(
+            f"cannot {verb} {path.name}",
+            sqlstate=FEATURE_NOT_SUPPORTED,
+            hint=f"The format follows the suffix, which is one of {listing(known)}.",
+        )
+    return path.suffix.lower()
+
+
+def _open_keras(path: Path) -> Bundle | architecture.Architecture:
+    with zipfile.ZipFile(path) as archive:
+        if _KERAS_MEMBER in archive.namelist():
+            return Bundle.unpack(member(archive, _KERAS_MEMBER))
+        return _parsed(member(archive, "config.json"), json.loads(member(archive, "metadata.json"))["keras_version"])
+
+
+def _open_h5(path: Path) -> architecture.Architecture:
+    import h5py
+
+    with h5py.File(path, "r") as file:
+        if "model_config" not in file.attrs:
+            raise UserError(f"{path} holds no architecture", hint="Write it with model.save, not with save_weights.")
+        return _parsed(file.attrs["model_config"], file.attrs["keras_version"])
+
+
+def _parsed(config: str | bytes, written_by: str | bytes) -> architecture.Architecture:
+    """These files state Keras's version apart from the JSON."""
+    version = written_by.decode() if isinstance(written_by, bytes) else str(written_by)
+    return architecture.parse(json.dumps(json.loads(config) | {"keras_version": version}))
+
+
+def _described(path: Path, network: architecture.Architecture, description: Description) -> Bundle:
+    encoding, outputs = description.encoding(network.inputs), keras_service().outputs(network)
+    recipe.check_outputs(outputs)
+    target = description.predicted(outputs[0])
+    return Bundle(Version.of(network, _weights(path, network), encoding, target, None), Facts(source=path.name))
+
+
+def _weights(path: Path, network: architecture.Architecture, *, exported: bool = False) -> Weights:
+    from ..modules.deep_learning.backend.files import read_weights
+
+    # Keras goes by the name: it knows suffixes in lower case only, and takes some prefixes for addresses.
+    with reading(str(path)), TemporaryDirectory() as folder:
+        (link := Path(folder, f"model{path.suffix.lower()}")).symlink_to(path.resolve())
+        return read_weights(network, link, exported=exported)
+
+
+def _with_parts(bundle: Bundle, parts: dict[str, bytes]) -> Bundle:
+    return replace(bundle, version=replace(bundle.version, parts=parts))
+
+
+def without(bundle: Bundle, *names: str) -> Bundle:
+    return _with_parts(bundle, {name: data for name, data in bundle.version.parts.items() if name not in names})
+
+
+def _write_keras(bundle: Bundle, path: Path) -> None:
+    from ..modules.deep_learning.backend.files import keras_model
+
+    keras_model(*bundle.version.network()).save(path)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr(_KERAS_MEMBER, without(bundle, "weights", "onnx").pack())
+
+
+def _write_onnx(bundle: Bundle, path: Path) -> None:
+    import onnx
+
+    if "onnx" not in bundle.version.parts:
+        raise UserError(
+            "the model has no ONNX form", sqlstate=FEATURE_NOT_SUPPORTED, hint="Export it as .keras or .pgfit."
+        )
+    model = onnx.load_from_string(bundle.version.parts["onnx"])
+    model.metadata_props.add(key=_ONNX_KEY, value=bundle.version.parts["encoding"].decode())
+    path.write_bytes(model.SerializeToString())
+
+
+_WRITERS: dict[str, Callable[[Bundle, Path], object]] = {
+    ".keras": _write_keras,
+    ".onnx": _write_onnx,
+    ".pgfit": lambda bundle, path: path.write_bytes(bundle.pack()),
+}

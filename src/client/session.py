@@ -1,0 +1,118 @@
+"""A connection to a database that has the extension. Its statements show their progress, and Ctrl-C cancels them."""
+
+import json
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import psycopg2.extensions
+
+from ..errors import CONNECTION_FAILURE, UNDEFINED_FILE, UserError
+from ..ports.postgres import sql
+from .connection import chosen_dsn, connect, open_connection, user_errors
+from .progress import progress_bar, say
+from .server import EmbeddedServer
+
+Cursor = psycopg2.extensions.cursor
+
+_POLL_SECONDS = 0.5
+
+
+def address(dsn: str | None, directory: Path | None = None) -> str:
+    """Returns the server that was named, else that of libpq's variables, else the embedded one."""
+    if directory is None and (chosen := chosen_dsn(dsn)) is not None:
+        return chosen
+    server = EmbeddedServer(directory)
+    if not server.cluster.is_running():
+        raise UserError(
+            f"no embedded server is running in {server.directory}",
+            sqlstate=CONNECTION_FAILURE,
+            hint='Run "pgfit server start", or give the connection string of another server.',
+        )
+    return server.cluster.dsn
+
+
+class _Notices:
+    """psycopg2 appends a statement's notices when it has ended."""
+
+    def append(self, notice: str) -> None:
+        say(notice.removeprefix("NOTICE:  ").rstrip())
+
+
+class Session:
+    """`progress` is True or False, or None for a bar only in a terminal or a notebook. False silences notices too."""
+
+    def __init__(self, dsn: str, progress: bool | None = None) -> None:
+        self._dsn, self.progress = dsn, progress
+        self.connection = open_connection(dsn)
+        if progress is not False:
+            self.connection.notices = _Notices()  # type: ignore[assignment]
+        found = self.run(
+            "SELECT nspname FROM pg_catalog.pg_extension JOIN pg_catalog.pg_namespace n ON n.oid = extnamespace "
+            "WHERE extname = 'pgfit'"
+        ).fetchone()
+        if not found:
+            database = self.connection.info.dbname
+            self.close()
+            raise UserError(
+                f'database "{database}" does not have the extension pgfit',
+                sqlstate=UNDEFINED_FILE,
+                hint='Have a superuser run "CREATE EXTENSION pgfit CASCADE" there, after "pgfit install" on its host.',
+            )
+        self.schema = sql.name(found[0]).text
+
+    def call(self, function: str, /, **arguments: object) -> Cursor:
+        """Calls a function of the extension with those arguments that are not None. A mapping goes as JSON."""
+        given = {
+            name: json.dumps(value, default=_plain) if isinstance(value, Mapping) else value
+            for name, value in arguments.items()
+            if value is not None
+        }
+        named = ", ".join(f"{name} := %({name})s" for name in given)
+        return self.run(f"SELECT * FROM {self.schema}.{function}({named})", given, watch=function in ("fit", "tune"))
+
+    def value(self, function: str, /, **arguments: object) -> Any:
+        return self.call(function, **arguments).fetchall()[0][0]
+
+    def run(self, query: str, values: Any = None, *, watch: bool = False) -> Cursor:
+        # While psycopg2 waits for the server, Python cannot see Ctrl-C. So another thread does the waiting.
+        with user_errors(), ThreadPoolExecutor(1) as pool:
+            cursor = self.connection.cursor()
+            running = pool.submit(cursor.execute, query, values)
+            try:
+                if watch:
+                    self._watch(running)
+                running.result()
+            finally:
+                while not running.done():
+                    self.connection.cancel()
+                    wait([running], _POLL_SECONDS)
+        return cursor
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def _watch(self, running: Future[None]) -> None:
+        # A second connection may be refused, and the run goes on without a bar.
+        with suppress(UserError), ExitStack() as stack:
+            bar = stack.enter_context(progress_bar(self.progress, unit=" steps"))
+            watcher = None
+            while not bar.disable and not wait([running], _POLL_SECONDS).done:
+                watcher = watcher or stack.enter_context(connect(self._dsn))
+                watcher.execute(
+                    f"SELECT phase, step, max_steps, epoch, loss, validation_loss FROM {self.schema}.progress "
+                    "WHERE pid = %s",
+                    [self.connection.info.backend_pid],
+                )
+                if row := watcher.fetchone():
+                    phase, bar.n, bar.total = row[0], row[1] or 0, row[2]
+                    figures = zip(("epoch", "loss", "validation_loss"), row[3:], strict=True)
+                    bar.set_description(phase, refresh=False)
+                    bar.set_postfix({name: figure for name, figure in figures if figure is not None})
+
+
+def _plain(value: Any) -> Any:
+    """Lets NumPy's numbers and arrays, and ranges, go as JSON."""
+    return value.tolist() if hasattr(value, "tolist") else list(value)
