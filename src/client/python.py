@@ -169,9 +169,9 @@ class Connection:
         return self._session.call("ask", study=study, n=n).fetchall()
 
     @explained()
-    def tell(self, study: str, trial: int, value: float | None, *, error: str | None = None) -> None:
-        values = [study, int(trial), None if value is None else float(value), error]
-        self._session.run(f"SELECT {self._session.schema}.tell(%s, %s, %s::float8, %s)", values)
+    def tell(self, study: str, trial: int, value: float | None = None, *, error: str | None = None) -> None:
+        value = None if value is None else float(value)
+        self._session.call("tell", study=study, trial=int(trial), value=value, error=error)
 
     @explained()
     def import_model(

@@ -70,15 +70,25 @@ def test_raw_rows_scored_outside_give_the_answers_of_sql(db, fitted, command, tm
         assert np.allclose(found, expected[["<x>", "y", "z"]], atol=1e-5)
 
 
-def test_a_bundle_moves_a_version_whole_but_its_onnx_is_made_anew(db, fitted, bundle):
+@pytest.fixture(scope="module")
+def arrived(db, bundle):
     db.query("SELECT madlib.import_model('arrived', %s)", [changed(bundle, "parts/onnx", lambda _: b"my own")])
+    return "arrived"
 
+
+def test_a_bundle_moves_a_version_whole_but_its_onnx_is_made_anew(db, fitted, bundle, arrived):
     own = ["model", "created_at"]
-    assert db.model_versions("arrived").drop(columns=own).equals(db.model_versions(fitted).drop(columns=own))
-    assert db.training_log("arrived").drop(columns="model").equals(db.training_log(fitted).drop(columns="model"))
-    assert np.allclose(db.predict_proba("arrived", "travelling"), db.predict_proba(fitted, "travelling"), atol=1e-6)
+    assert db.model_versions(arrived).drop(columns=own).equals(db.model_versions(fitted).drop(columns=own))
+    assert db.training_log(arrived).drop(columns="model").equals(db.training_log(fitted).drop(columns="model"))
+    assert np.allclose(db.predict_proba(arrived, "travelling"), db.predict_proba(fitted, "travelling"), atol=1e-6)
     again = db.query("SELECT madlib.export_model('arrived')").iat[0, 0]
     assert zipfile.ZipFile(io.BytesIO(again)).namelist() == zipfile.ZipFile(io.BytesIO(bundle)).namelist()
+
+
+def test_the_report_of_an_imported_version_is_written(arrived, command, tmp_path):
+    output_of(command("report", arrived, tmp_path / "page.html", "--source", "SELECT * FROM travelling LIMIT 30"))
+
+    assert "&lt;x&gt;" in (tmp_path / "page.html").read_text()
 
 
 def replaced(old, new):

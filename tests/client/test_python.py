@@ -79,6 +79,20 @@ def test_an_error_keeps_its_code_and_shows_its_hint(db, frame):
     assert caught.value.sqlstate == "22023"
 
 
+def test_a_study_is_asked_and_told(db):
+    db.create_study("py bowl", {"x": range(-2, 3)}, strategy="grid")
+
+    for trial, config in db.ask("py bowl", 5):
+        if config["x"] == -2:
+            db.tell("py bowl", trial, error="too far")
+        else:
+            db.tell("py bowl", trial, np.float32(config["x"] - 1) ** 2)
+
+    trials = db.trials("py bowl")
+    assert (trials.config[trials.value.idxmin()], trials.value.count()) == ({"x": 1}, 4)
+    assert "py bowl" in list(db.studies().study)
+
+
 def far_from_three(y_true, y_pred):
     return (y_pred - TARGET) ** 2
 

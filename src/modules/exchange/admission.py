@@ -1,8 +1,10 @@
 """Makes a version that the server can trust of one that a role has supplied."""
 
+import json
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,11 +20,14 @@ from ..deep_learning.features.targets import Classes, Target
 from ..deep_learning.fitting import holdout
 from ..deep_learning.rows import Array, Reading, show_shape
 from ..deep_learning.version import Version
+from ..report import profile
+from ..report.layers import with_hidden
 from .bundle import reading
-from .conformity import check
+from .conformity import built
 from .raw_rows import rows_of
 
 MOST_INPUT_VALUES = 1 << 22
+_OPTIONAL_PARTS = {holdout.PART: holdout.HeldOut, profile.PART: profile.Profile}
 _SAMPLE_ROWS = 3
 _NAME = r'(\w+|"([^"]|"")+")'
 _TYPE = re.compile(rf"({_NAME}\.)?{_NAME}( [a-z]+)*(\([-0-9,]+\))?( [a-z]+)*(\[\])?")
@@ -32,27 +37,25 @@ _SAMPLES: dict[Reading, Any] = {"text": "a few words", "datetime": "2001-02-03",
 def admitted(keras: Keras, given: Version, say: Callable[[str], None]) -> Version:
     """Every part is parsed, checked and written anew. The ONNX form is made of the checked network."""
     with reading("the model's encoding"):
-        encoding, target = given.encoding, given.target
-        check((encoding, target), tuple[Encoding, Target], "the encoding")
+        encoding, target = built(Encoding, given.encoding, "features"), built(Target, given.target, "target")
         _check_target(target)
     with reading("the model's network"):
         network, weights = given.network()
     with reading("the model's encoding"):
         _check_inputs(encoding, network)
         samples = _samples(encoding)
-    with reading("the model's record of its validation rows"):
-        held_out = holdout.HeldOut.of(given)
-        held_out = replace(held_out, rare=tuple(held_out.rare))
-        check(held_out, holdout.HeldOut, holdout.PART)
     outputs = keras.outputs(network)
     recipe.check_outputs(outputs)
     _check_output(outputs[0].shape, target)
     _check_weights(weights, keras.initialise(network, 0).weights)
-    version = Version.of(network, weights, encoding, target, keras.export(network, weights, samples))
-    version = replace(version, parts={**version.parts, **held_out.part()})
-    if unknown := given.parts.keys() - version.parts.keys() - {"onnx"}:
-        say(f"left out the unknown parts {listing(sorted(unknown))}")
-    return version
+    version = Version.of(network, weights, encoding, target, keras.export(with_hidden(network), weights, samples))
+    parts = dict(version.parts)
+    for name, kind in _OPTIONAL_PARTS.items():
+        with suppress(UserError), reading(name):
+            parts |= built(kind, json.loads(given.parts[name]), name).part()
+    if unread := given.parts.keys() - parts.keys() - {"onnx"}:
+        say(f"left out the parts {listing(sorted(unread))}, which are unknown or damaged; scoring does not need them")
+    return replace(version, parts=parts)
 
 
 def _require(holds: object, fault: str) -> None:

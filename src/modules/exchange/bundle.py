@@ -11,7 +11,7 @@ from typing import Any
 from ...errors import DATA_EXCEPTION, PROGRAM_LIMIT_EXCEEDED, UserError, shorten
 from ..deep_learning.fitting.session import Epoch
 from ..deep_learning.version import Version
-from .conformity import check
+from .conformity import built
 
 # A bytea in hexadecimal must fit PostgreSQL's gigabyte.
 MOST_BYTES = 500_000_000
@@ -50,9 +50,8 @@ class Bundle:
             names = [name for name in archive.namelist() if name.startswith(_PARTS)]
             manifest = json.loads(member(archive, _MANIFEST))
             parts = {name.removeprefix(_PARTS): member(archive, name) for name in names}
-            version = Version(parts, manifest["kind"], manifest["format"])
-            facts, log = Facts(**manifest["facts"]), tuple(Epoch(**epoch) for epoch in manifest["log"])
-            check((version.format, facts, log), tuple[int, Facts, tuple[Epoch, ...]], _MANIFEST)
+            version = Version(parts, manifest["kind"], built(int, manifest["format"], "format"))
+            facts, log = built(Facts, manifest["facts"], "facts"), built(tuple[Epoch, ...], manifest["log"], "log")
         return cls(version, facts, log)
 
     def pack(self) -> bytes:
