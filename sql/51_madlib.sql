@@ -105,6 +105,79 @@ COMMENT ON FUNCTION @extschema@.madlib_keras_fit(varchar, varchar, varchar, inte
     boolean, varchar, integer, boolean, varchar, varchar, varchar) IS
     'Trains an architecture on a packed table, and writes a model table and its summary.';
 
+CREATE FUNCTION @extschema@.load_model_selection_table(
+    model_arch_table varchar, model_selection_table varchar, model_id_list integer[], compile_params_list varchar[],
+    fit_params_list varchar[], object_table varchar DEFAULT NULL)
+RETURNS void LANGUAGE sql AS $$
+    SELECT @extschema@._do('load_model_selection_table', pg_catalog.json_build_object(
+        'model_arch_table', model_arch_table, 'model_selection_table', model_selection_table,
+        'model_id_list', model_id_list, 'compile_params_list', compile_params_list,
+        'fit_params_list', fit_params_list, 'object_table', object_table))
+$$;
+COMMENT ON FUNCTION @extschema@.load_model_selection_table(varchar, varchar, integer[], varchar[], varchar[], varchar)
+    IS
+    'Writes a selection table of every combination of some architectures, compile_params and fit_params.';
+
+CREATE FUNCTION @extschema@.generate_model_configs(
+    model_arch_table varchar, model_selection_table varchar, model_id_list integer[], compile_params_grid varchar,
+    fit_params_grid varchar, search_type varchar DEFAULT 'grid', num_configs integer DEFAULT NULL,
+    random_state integer DEFAULT NULL, object_table varchar DEFAULT NULL)
+RETURNS void LANGUAGE sql AS $$
+    SELECT @extschema@._do('generate_model_configs', pg_catalog.json_build_object(
+        'model_arch_table', model_arch_table, 'model_selection_table', model_selection_table,
+        'model_id_list', model_id_list, 'compile_params_grid', compile_params_grid,
+        'fit_params_grid', fit_params_grid, 'search_type', search_type, 'num_configs', num_configs,
+        'random_state', random_state, 'object_table', object_table))
+$$;
+COMMENT ON FUNCTION @extschema@.generate_model_configs(varchar, varchar, integer[], varchar, varchar, varchar, integer,
+    integer, varchar) IS
+    'Adds the points of a grid, or random draws from it, to a selection table.';
+
+CREATE FUNCTION @extschema@.madlib_keras_fit_multiple_model(
+    source_table varchar, model_output_table varchar, model_selection_table varchar, num_iterations integer,
+    use_gpus boolean DEFAULT false, validation_table varchar DEFAULT NULL,
+    metrics_compute_frequency integer DEFAULT NULL, warm_start boolean DEFAULT NULL, name varchar DEFAULT NULL,
+    description varchar DEFAULT NULL, use_caching boolean DEFAULT false)
+RETURNS void LANGUAGE sql AS $$
+    SELECT @extschema@._do('madlib_keras_fit_multiple_model', pg_catalog.json_build_object(
+        'source_table', source_table, 'model_output_table', model_output_table,
+        'model_selection_table', model_selection_table, 'num_iterations', num_iterations, 'use_gpus', use_gpus,
+        'validation_table', validation_table, 'metrics_compute_frequency', metrics_compute_frequency,
+        'warm_start', warm_start, 'name', name, 'description', description))
+$$;
+COMMENT ON FUNCTION @extschema@.madlib_keras_fit_multiple_model(varchar, varchar, varchar, integer, boolean, varchar,
+    integer, boolean, varchar, varchar, boolean) IS
+    'Trains every configuration of a selection table on a packed table, and writes the models and their histories.';
+
+CREATE FUNCTION @extschema@.hyperband_schedule(
+    schedule_table varchar, r integer, eta integer DEFAULT 3, skip_last integer DEFAULT 0)
+RETURNS void LANGUAGE sql AS $$
+    SELECT @extschema@._do('hyperband_schedule', pg_catalog.json_build_object(
+        'schedule_table', schedule_table, 'r', r, 'eta', eta, 'skip_last', skip_last))
+$$;
+COMMENT ON FUNCTION @extschema@.hyperband_schedule(varchar, integer, integer, integer) IS
+    'Writes the configurations and iterations of each of Hyperband''s rounds.';
+
+CREATE FUNCTION @extschema@.madlib_keras_automl(
+    source_table varchar, model_output_table varchar, model_arch_table varchar, model_selection_table varchar,
+    model_id_list integer[], compile_params_grid varchar, fit_params_grid varchar,
+    automl_method varchar DEFAULT 'hyperband', automl_params varchar DEFAULT NULL, random_state integer DEFAULT NULL,
+    object_table varchar DEFAULT NULL, use_gpus boolean DEFAULT false, validation_table varchar DEFAULT NULL,
+    metrics_compute_frequency integer DEFAULT NULL, name varchar DEFAULT NULL, description varchar DEFAULT NULL,
+    use_caching boolean DEFAULT false)
+RETURNS void LANGUAGE sql AS $$
+    SELECT @extschema@._do('madlib_keras_automl', pg_catalog.json_build_object(
+        'source_table', source_table, 'model_output_table', model_output_table, 'model_arch_table', model_arch_table,
+        'model_selection_table', model_selection_table, 'model_id_list', model_id_list,
+        'compile_params_grid', compile_params_grid, 'fit_params_grid', fit_params_grid,
+        'automl_method', automl_method, 'automl_params', automl_params, 'random_state', random_state,
+        'object_table', object_table, 'use_gpus', use_gpus, 'validation_table', validation_table,
+        'metrics_compute_frequency', metrics_compute_frequency, 'name', name, 'description', description))
+$$;
+COMMENT ON FUNCTION @extschema@.madlib_keras_automl(varchar, varchar, varchar, varchar, integer[], varchar, varchar,
+    varchar, varchar, integer, varchar, boolean, varchar, integer, varchar, varchar, boolean) IS
+    'Searches grids by Hyperband or TPE, and writes every model tried and a selection table of the best.';
+
 CREATE FUNCTION @extschema@.madlib_keras_evaluate(
     model_table varchar, test_table varchar, output_table varchar, use_gpus boolean DEFAULT false,
     mst_key integer DEFAULT NULL)
@@ -217,7 +290,8 @@ BEGIN
     FOREACH name IN ARRAY ARRAY[
         'training_preprocessor_dl', 'validation_preprocessor_dl', 'load_keras_model', 'delete_keras_model',
         'load_custom_function', 'delete_custom_function', 'load_top_k_accuracy_function', 'madlib_keras_fit',
-        'madlib_keras_evaluate', 'madlib_keras_predict', 'madlib_keras_predict_byom']
+        'madlib_keras_evaluate', 'madlib_keras_predict', 'madlib_keras_predict_byom', 'load_model_selection_table',
+        'generate_model_configs', 'madlib_keras_fit_multiple_model', 'hyperband_schedule', 'madlib_keras_automl']
     LOOP
         EXECUTE format($create$
             CREATE FUNCTION @extschema@.%1$I(message varchar DEFAULT NULL) RETURNS varchar LANGUAGE sql AS $body$
@@ -233,10 +307,11 @@ $$;
 -- What a warm start needs beyond the model table. `digest` is of the weights, the architecture and the optimizer.
 CREATE TABLE pgfit_models.optimizer_states (
     model_table text,
+    mst_key int,
     segment int,
     digest text NOT NULL,
     state bytea NOT NULL,
-    PRIMARY KEY (model_table, segment)
+    PRIMARY KEY (model_table, mst_key, segment)
 );
 CREATE FUNCTION pgfit_models.is_gone(name text) RETURNS boolean LANGUAGE sql STABLE AS $$
     -- @if greenplum6

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from support.madlib import SGD, call, load, unpacked, weights_of
-from support.sql import columns, dense, refused, sequential
+from support.softmax import NETWORK, START, check_hopping, descend, shards_of
+from support.sql import columns, refused
 
 pytestmark = pytest.mark.greenplum
 
@@ -10,8 +11,6 @@ POINTS = """
     CREATE TABLE points AS SELECT id, ARRAY[sin(id), cos(3 * id), id / 500.0]::real[] AS x, (sin(id) > 0)::int AS y
     FROM generate_series(1, 500) id DISTRIBUTED BY (id)
 """
-NETWORK = sequential([3], dense(2, "softmax"))
-START = [np.array([[0.1, -0.2], [0.3, 0.0], [-0.1, 0.2]]), np.array([0.05, -0.05])]
 
 
 @pytest.fixture(scope="module")
@@ -91,31 +90,17 @@ def test_gpus_are_never_replaced_by_the_cpu(analyst, wish):
         call(analyst, *calls[wish])
 
 
-def descend(weights, velocity, buffers):
-    """One segment's iteration in NumPy: softmax regression by SGD with momentum, in batches of 16."""
-    for x, y in buffers:
-        for start in range(0, len(x), 16):
-            inputs, wanted = x[start : start + 16], y[start : start + 16]
-            odds = np.exp(inputs @ weights[0] + weights[1])
-            error = (odds / odds.sum(axis=1, keepdims=True) - wanted) / len(inputs)
-            velocity = [0.9 * v - 0.1 * g for v, g in zip(velocity, (inputs.T @ error, error.sum(axis=0)), strict=True)]
-            weights = [w + v for w, v in zip(weights, velocity, strict=True)]
-    return np.concatenate([w.ravel() for w in weights]), velocity
-
-
 @pytest.mark.parametrize("removed", ["gp_segment_id = 0 AND buffer_id > 0", "gp_segment_id = 0"])
 def test_merged_weights_equal_an_independent_calculation(analyst, removed):
     pack(analyst, buffer_size=50)
     analyst.run(f"DELETE FROM packed WHERE {removed}")
-    shards = {}
-    for content, x, y in analyst.rows("SELECT gp_segment_id, x, y FROM packed ORDER BY buffer_id"):
-        buffer = np.frombuffer(x, np.float32).reshape(-1, 3), np.frombuffer(y, np.int16).reshape(-1, 2)
-        shards.setdefault(content, []).append(buffer)
+    shards = shards_of(analyst, "packed", "gp_segment_id")
     weights, velocities = START, {content: [0, 0] for content in shards}
     for _ in range(3):
         trained = {}
         for content, buffers in shards.items():
-            trained[content], velocities[content] = descend(weights, velocities[content], buffers)
+            own, velocities[content] = descend(weights, velocities[content], buffers)
+            trained[content] = np.concatenate(own, axis=None)
         rows = [sum(len(x) for x, _ in buffers) for buffers in shards.values()]
         expected = np.average(list(trained.values()), axis=0, weights=rows)
         weights = [expected[:6].reshape(3, 2), expected[6:]]
@@ -128,6 +113,49 @@ def test_merged_weights_equal_an_independent_calculation(analyst, removed):
 
     assert weights_of(analyst, "model") == pytest.approx(expected, abs=1e-5)
     assert weights_of(analyst, "resumed") == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("removed", ["gp_segment_id = 0 AND buffer_id > 0", "gp_segment_id = 0"])
+def test_a_hopped_model_equals_one_trained_on_the_segments_in_that_order(analyst, removed):
+    pack(analyst, buffer_size=50)
+    analyst.run(f"DELETE FROM packed WHERE {removed}")
+
+    check_hopping(analyst, "packed", "gp_segment_id")
+
+
+@pytest.mark.parametrize(("method", "params", "count"), [("hyperband", "R=3", 5), ("hyperopt", "num_configs=3", 3)])
+def test_automls_best_model_can_be_evaluated_scored_and_imported(analyst, method, params, count):
+    pack(analyst)
+    grid = (
+        "{'loss': ['bce'], 'metrics': ['categorical_accuracy'], 'optimizer_params_list': [{'lr': [0.1, 0.3, 'log']}]}"
+    )
+    arguments = "packed", "tried", "architectures", "best", [load(analyst, NETWORK)], grid, "{'epochs': [2]}"
+
+    call(analyst, "madlib_keras_automl", *arguments, method, params, 1)
+    key = analyst.value("SELECT mst_key FROM best")
+    call(analyst, "madlib_keras_evaluate", "tried", "packed", "measured", False, key)
+    call(analyst, "madlib_keras_predict", "tried", "points", "id", "x", "chosen", "response", False, key)
+    analyst.run("SELECT madlib.import_madlib_model('best', 'tried', %s)", key)
+
+    loss, accuracy = analyst.rows("SELECT loss, metric FROM measured")[0]
+    assert analyst.rows("SELECT count(*), min(training_loss_final) FROM tried_info") == [(count, pytest.approx(loss))]
+    assert accuracy > 0.9
+    for answers in ("class_value FROM chosen JOIN points USING (id)", "madlib.predict('best', p) FROM points p"):
+        right = analyst.value(f"SELECT avg((answer::int = y)::int)::float8 FROM (SELECT y, {answers}) a(y, answer)")
+        assert right == pytest.approx(accuracy)
+
+
+def test_selection_tables_are_numbered_in_order(analyst):
+    arguments = "architectures", "listed", [load(analyst, NETWORK)], "{'loss': ['mse'], 'optimizer': ['SGD']}"
+
+    call(analyst, "generate_model_configs", *arguments, "{'epochs': [1, 2, 3]}")
+    call(analyst, "generate_model_configs", *arguments, "{'epochs': [3, 4, 5]}")
+    call(analyst, "hyperband_schedule", "schedule", 3)
+
+    assert analyst.rows("SELECT mst_key, fit_params FROM listed ORDER BY 1") == [
+        (n, f"epochs={n}") for n in range(1, 6)
+    ]
+    assert analyst.rows("SELECT * FROM schedule ORDER BY s, i") == [(0, 0, 2, 3), (1, 0, 3, 1), (1, 1, 1, 3)]
 
 
 def test_fit_evaluate_and_predict_agree(analyst):

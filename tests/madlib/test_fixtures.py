@@ -174,6 +174,92 @@ def test_training_from_random_weights_learns(user, data, model_id, optimizer, re
     assert sum(notice.startswith("iteration") for notice in user.notices) == iterations[-1]
 
 
+def constraints(user, table):
+    return user.rows(
+        "SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = %s::regclass AND contype <> 'n'", table
+    )
+
+
+def optimizer_grid(optimizers):
+    return repr(
+        {"loss": ["categorical_crossentropy"], "optimizer_params_list": optimizers, "metrics": ["categorical_accuracy"]}
+    )
+
+
+@pytest.mark.parametrize("arguments", [(81, 3, 0), (27, 3, 1), (6, 3, 0), (10, 2, 0)])
+def test_hyperband_has_madlibs_schedules(user, arguments):
+    table = "hyperband_{}_{}_{}".format(*arguments)
+
+    call(user, "hyperband_schedule", table, *arguments)
+
+    check_rows(user, table, "s, i")
+    assert constraints(user, table) == [("UNIQUE (s, i)",)]
+
+
+def test_a_grid_has_madlibs_rows_in_madlibs_order(user):
+    grid = optimizer_grid([{"optimizer": ["adam", "SGD"], "lr": [0.01, 0.1]}, {"optimizer": ["RMSprop"]}])
+
+    call(
+        user,
+        "generate_model_configs",
+        "model_arch",
+        "iris_grid",
+        [1, 4],
+        grid,
+        "{'batch_size': [8, 16], 'epochs': [1]}",
+    )
+
+    check_rows(user, "iris_grid")
+    check_rows(user, "iris_grid_summary")
+
+
+def check_summary(user, table):
+    """MADlib's `num_classes` is wrong."""
+    ours, theirs = (user.one(f"SELECT * FROM {schema}{table}") for schema in ("", "madlib21."))
+    times = {name: ours[name] for name in ("start_training_time", "end_training_time")}
+    assert ours == theirs | times | {"num_classes": [3]}
+
+
+def test_fit_multiple_writes_madlibs_tables(user):
+    compiles = [CATEGORICAL.format(optimizer) for optimizer in ("Adam(lr=0.01)", "SGD(lr=0.05)")]
+    rest = 3, False, "gp_iris_test_packed", 2, False, "iris", "four configurations"
+
+    call(user, "load_model_selection_table", "model_arch", "iris_mst", [4, 1, 4], compiles, ["batch_size=8, epochs=3"])
+    call(user, "madlib_keras_fit_multiple_model", "gp_iris_train_packed", "iris_multi", "iris_mst", *rest)
+
+    check_rows(user, "iris_mst")
+    check_rows(user, "iris_mst_summary")
+    check_layout(user, "iris_multi", "iris_multi_info", "iris_multi_summary")
+    check_summary(user, "iris_multi_summary")
+    for table in ("iris_mst", "iris_multi_info"):
+        assert constraints(user, table) == constraints(user, f"madlib21.{table}") != []
+    facts = """SELECT mst_key, model_id, compile_params, fit_params, model_type, metrics_type, loss_type,
+        model_arch::text, length(model_weights), cardinality(metrics_elapsed_time), cardinality(validation_metrics)
+        FROM {0}iris_multi JOIN {0}iris_multi_info USING (mst_key) ORDER BY 1"""
+    assert user.rows(facts.format("")) == user.rows(facts.format("madlib21."))
+    assert user.value("SELECT max(training_metrics_final) FROM iris_multi_info") > 0.8
+
+
+def test_automl_writes_madlibs_tables(user):
+    grids = (
+        optimizer_grid([{"optimizer": ["Adam"], "lr": [0.001, 0.1, "log"]}]),
+        "{'batch_size': [8, 16], 'epochs': [1]}",
+    )
+    tables = "gp_iris_train_packed", "iris_automl", "model_arch", "iris_automl_mst"
+    rest = "hyperband", "R=3, eta=3, skip_last=0", 5, None, False, "gp_iris_test_packed", 1
+
+    call(user, "madlib_keras_automl", *tables, [1], *grids, *rest)
+
+    check_layout(user, "iris_automl", "iris_automl_info", "iris_automl_summary", "iris_automl_mst")
+    check_rows(user, "iris_automl_mst_summary")
+    check_summary(user, "iris_automl_summary")
+    progress = user.rows("SELECT s, i, metrics_iters FROM iris_automl_info ORDER BY s, i")
+    assert progress == [(0, 0, [2, 3, 4])] * 2 + [(1, 0, [1])] * 2 + [(1, 1, [1, 2, 3, 4])]
+    assert user.value("SELECT i FROM iris_automl_info WHERE s = 1 ORDER BY validation_loss[1] LIMIT 1") == 1
+    best = "SELECT mst_key, model_id, compile_params, fit_params FROM iris_automl_info ORDER BY validation_loss_final"
+    assert user.rows("TABLE iris_automl_mst") == user.rows(best)[:1]
+
+
 def test_the_architecture_table_has_madlibs_columns(user):
     user.run("SELECT madlib.load_keras_model('copied', model_arch, model_weights) FROM model_arch ORDER BY model_id")
 

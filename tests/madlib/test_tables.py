@@ -144,13 +144,26 @@ def test_madlibs_own_top_k_rows_work_whatever_python_pickled_them(user, admin, o
     assert train(user, "loss=mse, optimizer=SGD, metrics=[top_3_accuracy]", objects)["training_metrics"] == [1]
 
 
+def test_a_selection_finds_custom_functions_through_its_summary(user, objects):
+    compiles = [f"loss={loss}, optimizer=SGD(lr=0)" for loss in ("mse", "thrice")]
+
+    with refused("22023", 'unknown loss "thrice"'):
+        call(user, "load_model_selection_table", "starts", "listed", [1], compiles, [""])
+    call(user, "load_model_selection_table", "starts", "listed", [1], compiles, [""], objects)
+    call(user, "madlib_keras_fit_multiple_model", "flowers_packed", "m", "listed", 1, False)
+    call(user, "madlib_keras_evaluate", "m", "flowers_packed", "measured", False, 2)
+
+    (plain,), (thrice,) = user.rows("SELECT training_loss_final FROM m_info ORDER BY mst_key")
+    assert thrice == pytest.approx(3 * plain) == user.value("SELECT loss FROM measured")
+
+
 def test_help_names_every_argument_of_its_function(user):
     functions = user.rows(
         """SELECT proname, max(proargnames) FILTER (WHERE pronargs > 1) FROM pg_proc
            WHERE pronamespace = 'madlib'::regnamespace GROUP BY 1 HAVING bool_or(proargnames = '{message}')"""
     )
 
-    assert len(functions) == 11
+    assert len(functions) == 16
     for name, arguments in functions:
         overview, empty, usage, question, other = user.rows(
             f"SELECT madlib.{name}(), madlib.{name}(''), madlib.{name}('usage'), madlib.{name}('?'), madlib.{name}('x')"

@@ -9,6 +9,7 @@ import pytest
 from support.madlib import SGD, call, load
 from support.ray_cluster import RayCluster, free_port
 from support.segments import largest_difference, make_points, score_table, settings, small_fit, traffic, weights
+from support.softmax import check_hopping, pack_waves
 from support.sql import Background, dense, descendants, refused, sequential, wait_until, workers
 
 RAY = {"engine": "ray", "segments": 2}
@@ -116,6 +117,16 @@ def test_madlibs_functions_follow_the_sessions_wish(user, cluster):
     assert user.value("SELECT training_metrics_final FROM trained_on_ray_summary") > 0.9
     right = "SELECT avg((class_value::bool = above)::int) FROM predicted_on_ray JOIN arrays USING (id)"
     assert user.value(right) > 0.9
+
+
+def test_models_hop_between_actors(user, cluster):
+    user.run("BEGIN; SET LOCAL pgfit.segments = 2; SET LOCAL pgfit.engine = ray")
+    try:
+        check_hopping(user, pack_waves(user), "buffer_id % 2")
+    finally:
+        user.run("ROLLBACK")
+
+    assert workers(user) == []
 
 
 def test_an_error_in_an_actor_is_told_as_a_local_one_is(user, cluster):

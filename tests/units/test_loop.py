@@ -1,7 +1,9 @@
 """The compiled loop, in this process, against Keras's own `fit`."""
 
+import gc
 import json
 import threading
+import weakref
 from dataclasses import replace
 
 import keras
@@ -9,10 +11,12 @@ import numpy as np
 import pytest
 
 from pgfit.modules.deep_learning import architecture
+from pgfit.modules.deep_learning.backend import service as service_module
 from pgfit.modules.deep_learning.backend.build import build
+from pgfit.modules.deep_learning.backend.loop import Loop
 from pgfit.modules.deep_learning.backend.service import KerasService
 from pgfit.modules.deep_learning.batches import SpoolBatches, staged
-from pgfit.modules.deep_learning.engine import Spec
+from pgfit.modules.deep_learning.engine import Spec, Sums
 from pgfit.modules.deep_learning.parameters import CompileParams, Function, Optimizer, compiling, parse_compile_params
 from pgfit.modules.deep_learning.spool import Chunk, ScratchFile, SpoolWriter
 from support.sql import dense, sequential
@@ -60,6 +64,29 @@ def test_it_gives_the_weights_of_keras_fit_from_the_same_start_and_order(service
     for ours, theirs, first in zip(trained.weights, model.get_weights(), start.weights, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-5)
         assert abs(ours - first).max() > 1e-3
+
+
+def test_a_search_builds_each_loop_once_and_keeps_a_bounded_number(batches, monkeypatch):
+    built, alive = [], weakref.WeakSet()
+
+    def watched(spec):
+        built.append(spec)
+        alive.add(loop := Loop(spec))
+        return loop
+
+    def visit(optimizers):
+        for optimizer in optimizers:
+            compile = parse_compile_params(f"loss=mse, optimizer={optimizer}")
+            service.metrics(Spec(architecture=small, compile=compile), Sums())
+
+    monkeypatch.setattr(service_module, "Loop", watched)
+    service, small = KerasService(), network()
+
+    visit([f"SGD(lr={rate}, momentum=0.{digit})" for rate in (0.1, 0.2, 0.3) for digit in range(8)])
+    assert len(built) == 8
+    visit(f"SGD(momentum=0.0{number})" for number in range(10, 50))
+    gc.collect()
+    assert 8 < len(alive) <= 32
 
 
 @pytest.mark.parametrize("xla", [False, True])

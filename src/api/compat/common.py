@@ -1,15 +1,24 @@
 """Steps that several of MADlib's functions share."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from ...errors import UserError
+from ...errors import DATATYPE_MISMATCH, UserError
 from ...modules.deep_learning import architecture
 from ...modules.deep_learning.engine import Engine, Spec
 from ...modules.deep_learning.madlib import buffers, shapes
-from ...modules.deep_learning.parameters import CompileParams, parse_compile_params
-from ...modules.deep_learning.parameters.literals import invalid
+from ...modules.deep_learning.madlib.iterations import Measurement, Tables
+from ...modules.deep_learning.parameters import CompileParams, FitParams, parse_compile_params, parse_fit_params
+from ...modules.deep_learning.parameters.literals import invalid, whole
+from ...ports.postgres.database import Database
+from ...ports.postgres.madlib import objects
 from ...ports.postgres.madlib.packed import PackedTable
+from ...ports.postgres.madlib.tables import Cell
+from ...ports.postgres.sql import Sql
+from ..arguments import required
 from ..call import Call
+
+MADLIB_VERSION = "2.1.0"
 
 
 def engine_for(call: Call, use_gpus: bool | None) -> Engine:
@@ -33,6 +42,39 @@ def complete_compile_params(text: str | None) -> CompileParams:
     return replace(compile, optimizer=replace(compile.optimizer, keras_2=True))
 
 
+def fit_params(db: Database, text: str | None) -> FitParams:
+    fit = parse_fit_params(text)
+    if fit.tensorboard:
+        objects.require_superuser(db, "write TensorBoard files")
+    return fit
+
+
+def iteration_counts(num_iterations: int | None, frequency: int | None) -> tuple[int, int]:
+    """Returns the number of iterations, and the number between two measurements."""
+    count = whole('argument "num_iterations"', required("num_iterations", num_iterations))
+    return count, whole('argument "metrics_compute_frequency"', count if frequency is None else frequency, high=count)
+
+
+def validation(db: Database, name: str | None, training: PackedTable) -> PackedTable | None:
+    if not (name or "").strip():
+        return None
+    packed = PackedTable(db, "validation_table", name)
+    if (packed.input_shapes, packed.target_shapes) != (training.input_shapes, training.target_shapes):
+        raise UserError(
+            "the validation table's shapes differ from the training table's",
+            sqlstate=DATATYPE_MISMATCH,
+            hint="Pack it with validation_preprocessor_dl, from arrays of the same shapes.",
+        )
+    return packed
+
+
+def now(db: Database) -> str:
+    text: str = db.run(
+        Sql("SELECT pg_catalog.to_char(pg_catalog.clock_timestamp(), 'YYYY-MM-DD HH24:MI:SS.US') AS now")
+    )[0]["now"]
+    return text
+
+
 def spec_for(engine: Engine, text: str, compile: CompileParams, packed: PackedTable) -> Spec:
     """Checks that the architecture suits the packed table, before any buffer is read."""
     network = shapes.fitted_to(architecture.parse(text), packed.variables.independent, packed.input_shapes)
@@ -47,6 +89,10 @@ def spooled(engine: Engine, spec: Spec, packed: PackedTable) -> list[buffers.Buf
     return buffers.spooled(engine, packed.source, *names, inputs=len(spec.architecture.inputs))
 
 
+def spooled_tables(engine: Engine, spec: Spec, training: PackedTable, validation: PackedTable | None) -> Tables:
+    return spooled(engine, spec, training), spooled(engine, spec, validation) if validation else None
+
+
 def metric_names(compile: CompileParams) -> list[str] | None:
     return [metric.written for metric in compile.metrics + compile.weighted_metrics] or None
 
@@ -58,3 +104,24 @@ def loss_name(compile: CompileParams) -> str:
 def first_metric(measures: dict[str, float]) -> float | None:
     """MADlib's tables have room for one: the first metric, of the first output."""
     return next((value for name, value in measures.items() if name != "loss"), None)
+
+
+def result_cells(compile: CompileParams, history: Sequence[Measurement]) -> dict[str, Cell]:
+    """Returns the cells from `metrics_type` to `validation_loss`."""
+    return {
+        "metrics_type": ("text[]", metric_names(compile)),
+        "loss_type": ("text", loss_name(compile)),
+        **_history_cells("training", [measurement.training for measurement in history]),
+        **_history_cells("validation", [m.validation for m in history if m.validation]),
+    }
+
+
+def _history_cells(side: str, history: Sequence[dict[str, float]]) -> dict[str, Cell]:
+    losses = [measures["loss"] for measures in history]
+    metrics = [metric for metric in map(first_metric, history) if metric is not None]
+    return {
+        f"{side}_metrics_final": ("float8", metrics[-1] if metrics else None),
+        f"{side}_loss_final": ("float8", losses[-1] if losses else None),
+        f"{side}_metrics": ("float8[]", metrics or None),
+        f"{side}_loss": ("float8[]", losses or None),
+    }

@@ -8,6 +8,16 @@ _PREDICTIONS = """Writes output_table with the id, class_name, class_value, prob
 'response', rank. A row with a NULL or NaN input gets NULL predictions."""
 _PRED_TYPE = "pred_type: 'prob' (default) for all classes, 'response' for the best, n for the best n, or a threshold"
 _OBJECT_TABLE = "object_table: the bare name of a table in this schema"
+_ARCHITECTURES = "model_arch_table: the table of architectures"
+_GRIDS = """model_id_list: the architectures to try
+compile_params_grid: a dictionary of lists, such as
+  {'loss': ['mse'], 'optimizer_params_list': [{'optimizer': ['Adam', 'SGD'], 'lr': [0.01, 0.1]}]}
+  For random draws, [low, high, 'linear'], 'log' or 'log_near_one' may stand for a list
+fit_params_grid: likewise, such as {'batch_size': [32, 64], 'epochs': [1]}"""
+_SELECTION = """Writes model_selection_table, with mst_key, model_id, compile_params and fit_params, and
+model_selection_table_summary, with the names of the architecture table and the object table."""
+_MODELS = """Writes model_output_table, with the weights of each mst_key; model_output_table_info, with its
+parameters and history; and model_output_table_summary, with the arguments."""
 
 # For each function: what it does, its arguments, and what it writes.
 _HELP = {
@@ -76,6 +86,58 @@ warm_start: go on from the existing model table (default false)
 name, description: free text (optional)
 object_table: where custom losses and metrics are (optional)""",
         "Writes model, with model_weights and model_arch, and model_summary, with the arguments and the history.",
+    ),
+    "load_model_selection_table": (
+        "Lists every combination of some architectures and parameters, for madlib_keras_fit_multiple_model.",
+        f"""{_ARCHITECTURES}
+model_selection_table: the table to create
+model_id_list: the architectures to try
+compile_params_list, fit_params_list: arrays of strings, as madlib_keras_fit takes them
+object_table: where custom losses and metrics are (optional)""",
+        _SELECTION,
+    ),
+    "generate_model_configs": (
+        "Lists the points of a grid, or random draws, for madlib_keras_fit_multiple_model.",
+        f"""{_ARCHITECTURES}
+model_selection_table: the table to create, or to add to
+{_GRIDS}
+search_type: 'grid' (default) or 'random'
+num_configs, random_state: for a random search, the number of draws and a seed (optional)
+object_table: where custom losses and metrics are (optional)""",
+        _SELECTION,
+    ),
+    "madlib_keras_fit_multiple_model": (
+        "Trains every configuration of a selection table. Each model visits the segments in turn.",
+        """source_table: the output of training_preprocessor_dl
+model_output_table: the table to create
+model_selection_table: the output of load_model_selection_table or generate_model_configs
+num_iterations, use_gpus, validation_table, metrics_compute_frequency: as for madlib_keras_fit
+warm_start: go on with the keys that the existing model_output_table has (default false)
+name, description: free text (optional)
+use_caching: has no effect, since the buffers are always read once""",
+        _MODELS,
+    ),
+    "hyperband_schedule": (
+        "Shows how many configurations Hyperband trains, and for how long.",
+        """schedule_table: the table to create
+r: the iterations of a bracket's last round
+eta: one in so many configurations goes on to the next round (default 3)
+skip_last: the rounds to leave out at the end of each bracket (default 0)""",
+        "Writes schedule_table with s (the bracket), i (the round), n_i (configurations) and r_i (iterations).",
+    ),
+    "madlib_keras_automl": (
+        "Searches for the architecture and parameters with the lowest loss.",
+        f"""source_table: the output of training_preprocessor_dl
+model_output_table: the table to create, for every model tried
+{_ARCHITECTURES}
+model_selection_table: the table to create, for the best configuration
+{_GRIDS}
+automl_method: 'hyperband' (default) or 'hyperopt'
+automl_params: by default 'R=6, eta=3, skip_last=0', or 'num_configs=20, num_iterations=5, algorithm=tpe' (or rand)
+random_state: a seed for the draws and the starting weights (optional)
+object_table, use_gpus, validation_table, metrics_compute_frequency, name, description: as for madlib_keras_fit
+use_caching: has no effect, since the buffers are always read once""",
+        _MODELS,
     ),
     "madlib_keras_evaluate": (
         "Measures a trained model on a packed table.",

@@ -1,6 +1,6 @@
 """Decides what goes to TensorBoard after an epoch. Each segment has a folder: `log_dir` with its number appended."""
 
-from .engine import Engine
+from .engine import Engine, Weights
 from .parameters import TensorBoard
 from .training import Run
 
@@ -10,13 +10,18 @@ class EventLog:
         self._engine, self._wish = engine, wish
 
     def write(self, run: Run, epoch: int, training: dict[str, float], validation: dict[str, float]) -> None:
+        for segment, sums in enumerate(run.sums):
+            own = training | ({"loss": sums.mean_loss} if sums.rows else {})
+            self.write_folder(segment, epoch, own, validation, run.weights)
+
+    def write_folder(
+        self, number: int, epoch: int, training: dict[str, float], validation: dict[str, float], weights: Weights
+    ) -> None:
         if self._wish is None:
             return
-        every = self._wish.histogram_freq
-        weights = run.weights if every and epoch % every == 0 else ()
-        for segment, sums in enumerate(run.sums):
-            folder = f"{self._wish.log_dir}{segment}"
-            own = training | ({"loss": sums.mean_loss} if sums.rows else {})
-            self._engine.keras.write_events(f"{folder}/train", epoch, own, weights)
-            if validation:
-                self._engine.keras.write_events(f"{folder}/validation", epoch, validation, ())
+        folder, every = f"{self._wish.log_dir}{number}", self._wish.histogram_freq
+        self._engine.keras.write_events(
+            f"{folder}/train", epoch, training, weights if every and epoch % every == 0 else ()
+        )
+        if validation:
+            self._engine.keras.write_events(f"{folder}/validation", epoch, validation, ())

@@ -10,10 +10,12 @@ from ..engine import Engine, Spec, State, Weights
 from ..events import EventLog
 from ..parameters import CompileParams, FitParams
 from ..stopping import Watch, monitored
-from ..training import Run, pays_to_compile
+from ..training import Run, measure, pays_to_compile
 from .buffers import Buffers
 
 _KERAS_BATCH_SIZE = 32
+# Each segment's training buffers, and its validation buffers if there are any.
+Tables = tuple[Sequence[Buffers], Sequence[Buffers] | None]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,15 +42,66 @@ class Trained:
     history: list[Measurement]
 
 
-def check_plan(plan: Plan, compile: CompileParams, targets: Sequence[Sequence[int]], *, validated: bool) -> None:
-    if rule := plan.fit.early_stopping:
+def check_fit(fit: FitParams, compile: CompileParams, targets: Sequence[Sequence[int]], *, validated: bool) -> None:
+    if rule := fit.early_stopping:
         monitored(rule.monitor, compile)
-        if rule.monitor.lower().startswith("val_") and not (validated or plan.fit.validation_split):
+        if rule.monitor.lower().startswith("val_") and not (validated or fit.validation_split):
             raise UserError(
                 f'EarlyStopping cannot monitor "{rule.monitor}" without validation rows',
                 hint="Give a validation table or a validation_split, or use monitor='loss'.",
             )
-    _class_weights(plan.fit, targets)
+    _class_weights(fit, targets)
+
+
+class Course:
+    """One model's iterations, however it trains: its `batches`, when it is measured, and when it stops."""
+
+    def __init__(self, engine: Engine, spec: Spec, tables: Tables, plan: Plan, started: float) -> None:
+        """A measurement's seconds are counted from `started`, on the monotonic clock."""
+        fit, (training, validation) = plan.fit, tables
+        if fit.validation_split:
+            training, held_out = zip(*(buffers.split(fit.validation_split) for buffers in training), strict=True)
+            validation = validation or held_out
+        self.batches = [_batches(buffers, fit) for buffers in training]
+        steps = max(source.steps for source in self.batches)
+        if not steps:
+            raise UserError("validation_split leaves no rows to train on", hint="Lower it, or pack larger buffers.")
+        self.spec = replace(spec, xla=pays_to_compile(spec.architecture, steps * plan.iterations))
+        self._engine, self._plan, self._started = engine, plan, started
+        self._training, self._validation = training, validation
+        self._rule, self._watch = fit.early_stopping, fit.early_stopping and Watch(fit.early_stopping, spec.compile)
+        self._iteration = 0
+        self._history: list[Measurement] = []
+
+    @property
+    def ended(self) -> bool:
+        return self._iteration == self._plan.iterations or bool(self._watch and self._watch.exhausted)
+
+    def conclude(self, weights: Weights) -> Measurement | None:
+        """Ends an iteration that left those weights, and measures them if that is due."""
+        self._iteration += 1
+        if self._iteration % self._plan.frequency and not self.ended and not self._watch:
+            return None
+        training = self._measure(weights, self._training)
+        validation = self._measure(weights, self._validation) if self._validation else None
+        seconds = time.monotonic() - self._started
+        latest = Measurement(iteration=self._iteration, seconds=seconds, training=training, validation=validation)
+        self._history.append(latest)
+        if self._rule and self._watch:
+            on_validation = self._rule.monitor.lower().startswith("val_")
+            self._watch.observe(self._iteration, (on_validation and validation) or training, weights)
+        return latest
+
+    def outcome(self) -> tuple[Weights | None, list[Measurement]]:
+        """Returns an earlier iteration's weights, if EarlyStopping restores them, and the history to keep."""
+        best, last, frequency = None, self._iteration, self._plan.frequency
+        if self._rule and self._rule.restore_best_weights and self._watch and 0 < self._watch.marks.best_epoch < last:
+            best, last = self._watch.best_weights, self._watch.marks.best_epoch
+        history = [m for m in self._history if m.iteration <= last]
+        return best, [m for m in history if m.iteration == last or m.iteration % frequency == 0]
+
+    def _measure(self, weights: Weights, table: Sequence[Buffers]) -> dict[str, float]:
+        return measure(self._engine, self.spec, weights, [buffers.in_order() for buffers in table])
 
 
 def train(
@@ -56,50 +109,34 @@ def train(
     spec: Spec,
     start: State,
     optimizers: Sequence[Weights] | None,
-    tables: tuple[Sequence[Buffers], Sequence[Buffers] | None],
+    tables: Tables,
     plan: Plan,
     say: Callable[[str], None],
 ) -> Trained:
-    """`tables` are the training and the validation buffers; `optimizers` has each segment's earlier state."""
-    fit, (training, validation) = plan.fit, tables
-    if fit.validation_split:
-        training, held_out = zip(*(buffers.split(fit.validation_split) for buffers in training), strict=True)
-        validation = validation or held_out
-    batches = [_batches(buffers, fit) for buffers in training]
-    steps = max(source.steps for source in batches)
-    if not steps:
-        raise UserError("validation_split leaves no rows to train on", hint="Lower it, or pack larger buffers.")
-    run = Run(engine, replace(spec, xla=pays_to_compile(spec.architecture, steps * plan.iterations)), start, batches)
+    """`optimizers` has each segment's earlier state."""
+    course = Course(engine, spec, tables, plan, time.monotonic())
+    run, events = Run(engine, course.spec, start, course.batches), EventLog(engine, plan.fit.tensorboard)
     if optimizers:
         run.states = [replace(state, optimizer=own or None) for state, own in zip(run.states, optimizers, strict=True)]
-    watch = fit.early_stopping and Watch(fit.early_stopping, spec.compile)
-    events, started = EventLog(engine, fit.tensorboard), time.monotonic()
-
-    def measure() -> Measurement:
-        on_training = run.measure([buffers.in_order() for buffers in training])
-        on_validation = run.measure([buffers.in_order() for buffers in validation]) if validation else None
-        seconds = time.monotonic() - started
-        return Measurement(iteration=run.epochs, seconds=seconds, training=on_training, validation=on_validation)
-
-    history: list[Measurement] = []
-    while run.epochs < plan.iterations and not (watch and watch.exhausted):
+    while not course.ended:
         began = time.monotonic()
         run.epoch()
-        due = run.epochs % plan.frequency == 0 or run.epochs == plan.iterations
-        latest = measure() if due or watch else None
-        if latest:
-            history.append(latest)
-        if latest and watch and fit.early_stopping:
-            on_validation = fit.early_stopping.monitor.lower().startswith("val_")
-            watch.observe(run.epochs, (on_validation and latest.validation) or latest.training, run.weights)
+        latest = course.conclude(run.weights)
         events.write(run, run.epochs, latest.training if latest else {}, (latest and latest.validation) or {})
-        say(f"iteration {run.epochs} took {time.monotonic() - began:.2f} s{_shown(latest)}")
+        say(report(run.epochs, time.monotonic() - began, latest))
+    best, history = course.outcome()
+    if best is not None:
+        return Trained(best, [], history)
+    return Trained(run.weights, [state.optimizer or [] for state in run.states], history)
 
-    weights, last = run.weights, run.epochs
-    if watch and fit.early_stopping and fit.early_stopping.restore_best_weights and watch.best_weights is not None:
-        weights, last = watch.best_weights, watch.marks.best_epoch
-    kept = [m for m in history if m.iteration == last or (m.iteration < last and m.iteration % plan.frequency == 0)]
-    return Trained(weights, [state.optimizer or [] for state in run.states] if last == run.epochs else [], kept)
+
+def report(iteration: int, seconds: float, measurement: Measurement | None) -> str:
+    sides = {"training": measurement.training, "validation": measurement.validation} if measurement else {}
+    return f"iteration {iteration} took {seconds:.2f} s" + "".join(
+        f"; {side} " + ", ".join(f"{name} {value:.6g}" for name, value in values.items())
+        for side, values in sides.items()
+        if values
+    )
 
 
 def _batches(buffers: Buffers, fit: FitParams) -> SpoolBatches:
@@ -129,12 +166,3 @@ def _class_weights(fit: FitParams, targets: Sequence[Sequence[int]]) -> tuple[fl
             hint="For example: class_weight={0: 1, 1: 5}.",
         )
     return tuple(keys.get(str(slot), 1.0) for slot in range(max(map(int, keys)) + 2))
-
-
-def _shown(measurement: Measurement | None) -> str:
-    sides = {"training": measurement.training, "validation": measurement.validation} if measurement else {}
-    return "".join(
-        f"; {side} " + ", ".join(f"{name} {value:.6g}" for name, value in values.items())
-        for side, values in sides.items()
-        if values
-    )

@@ -1,10 +1,11 @@
 """Reads `key=value, key=value` text, written in the style of Python, as plain data."""
 
 import ast
+import contextlib
 import math
 import re
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,23 +32,35 @@ class _Unreadable(Exception):
     pass
 
 
-def parse_items(argument: str, text: str, keys: Collection[str]) -> dict[str, Any]:
-    """Returns the items by lower-case key. An item whose value is None is left out."""
-    if len(text) > MAX_LENGTH:
-        raise UserError(f"{argument} is longer than {MAX_LENGTH} characters", sqlstate=PROGRAM_LIMIT_EXCEEDED)
-    try:
-        call = _value(_tree(f"items({_LINE_BREAK.sub(' ', text)})"), 0)
+def parse_items(argument: str, text: str, keys: Collection[str] | None) -> dict[str, Any]:
+    """Returns the items by lower-case key, which must be among any `keys`. An item whose value is None is left out."""
+    hint = "Write key=value, key=value. A value is a number, a name, a list, or a call like Adam(lr=0.01)."
+    with _reading(argument, text, hint) as line:
+        call = _value(_tree(f"items({line})"), 0)
         if not isinstance(call, Call) or call.name != "items" or call.values:
             raise _Unreadable("Every item needs a key and an equals sign.")
-    except _Unreadable as error:
-        raise UserError(
-            f'could not parse {argument} "{shorten(text)}"',
-            detail=str(error),
-            hint="Write key=value, key=value. A value is a number, a name, a list, or a call like Adam(lr=0.01).",
-        ) from None
     items = {key.lower(): value for key, value in call.keywords.items()}
-    check_keys(argument, items, keys)
+    if keys is not None:
+        check_keys(argument, items, keys)
     return {key: value for key, value in items.items() if value is not None}
+
+
+def parse_value(argument: str, text: str, hint: str) -> Any:
+    with _reading(argument, text, hint) as line:
+        return _value(_tree(line), 0)
+
+
+def spelled(value: Any) -> str:
+    """Returns text, with no spaces of its own, that is read as that value."""
+    match value:
+        case Call(name, values, keywords):
+            named = (f"{key}={spelled(own)}" for key, own in keywords.items())
+            return f"{name}({','.join([*map(spelled, values), *named])})"
+        case list():
+            return f"[{','.join(map(spelled, value))}]"
+        case dict():
+            return "{" + ",".join(f"{key!r}:{spelled(own)}" for key, own in value.items()) + "}"
+    return repr(value)
 
 
 def check_keys(owner: str, given: Collection[str], known: Collection[str]) -> None:
@@ -79,6 +92,16 @@ def flag(what: str, value: Any) -> bool:
     if not isinstance(value, int) or value not in (0, 1):
         raise invalid(what, value, "true or false")
     return bool(value)
+
+
+@contextlib.contextmanager
+def _reading(argument: str, text: str, hint: str) -> Iterator[str]:
+    if len(text) > MAX_LENGTH:
+        raise UserError(f"{argument} is longer than {MAX_LENGTH} characters", sqlstate=PROGRAM_LIMIT_EXCEEDED)
+    try:
+        yield _LINE_BREAK.sub(" ", text)
+    except _Unreadable as error:
+        raise UserError(f'could not parse {argument} "{shorten(text)}"', detail=str(error), hint=hint) from None
 
 
 def _tree(text: str) -> ast.expr:

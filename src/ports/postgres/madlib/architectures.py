@@ -1,6 +1,7 @@
 """The table of architectures that `load_keras_model` keeps."""
 
 import uuid
+from collections.abc import Iterable
 
 from ....errors import UNDEFINED_OBJECT, UserError
 from ..database import Database
@@ -49,6 +50,13 @@ def read(db: Database, text: str | None, model_id: int | None) -> tuple[str, byt
     if model_id is None or not (row := tables.read(db, table, types, ("model_id", model_id))):
         raise _unknown(table, model_id)
     return row["model_arch"] or "null", row["model_weights"] or None
+
+
+def check_ids(db: Database, text: str | None, ids: Iterable[int]) -> None:
+    table = tables.existing(db, "model_arch_table", text)
+    for model_id in ids:
+        if not tables.read(db, table, {"model_id": "int4"}, ("model_id", model_id)):
+            raise _unknown(table, model_id)
 
 
 def _unknown(table: Relation, model_id: int | None) -> UserError:

@@ -1,13 +1,15 @@
 """A trained model's tables."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ....errors import DATA_EXCEPTION, UNDEFINED_OBJECT, UserError
 from ....modules.deep_learning.engine import Spec, Weights
 from ....modules.deep_learning.version import pack_arrays, unpack_arrays
 from ..database import Database
+from ..relations import Relation
 from ..sql import Sql, compose
 from . import tables
 from .summaries import Variables
@@ -84,36 +86,90 @@ class ModelTables:
         tables.create(self._db, self._summary, summary)
 
 
+class ModelRow(NamedTuple):
+    key: int
+    weights: bytes
+    architecture: str
+    info: Mapping[str, Cell]
+
+
+class MultiModelTables:
+    """Where several models, their information and their summary will go. For a `warm` start all three must exist."""
+
+    def __init__(self, db: Database, text: str | None, *, warm: bool) -> None:
+        argument, suffixes = "model_output_table", ("_info", "_summary")
+        self._db, self._text, self.warm = db, tables.given(argument, text, "output"), warm
+        self._old: Relation | None = None
+        if warm:
+            found = [tables.owned(db, argument, text, suffix) for suffix in ("", *suffixes)]
+            self._old, self.tables = found[0], [table.sql for table in found]
+            tables.check_columns(self._old, ("mst_key", "model_weights", "model_arch", "__dist_key__"))
+        else:
+            self.tables = [name.sql for name in tables.claimed(db, argument, text, *suffixes)]
+        self.model, self._info, self._summary = self.tables
+
+    def weights(self, key: int) -> bytes | None:
+        """Returns those that a warm start finds for that key."""
+        row = self._old and tables.read(self._db, self._old, {"model_weights": "bytea"}, ("mst_key", key))
+        return row["model_weights"] if row else None
+
+    def name_cells(self) -> dict[str, Cell]:
+        return {"model": ("text", self._text), "model_info": ("text", tables.as_typed(self._text, "_info"))}
+
+    def write(self, rows: Iterable[ModelRow], summary: Mapping[str, Cell]) -> None:
+        """Holds one model's weights at a time."""
+        db, info = self._db, list[Mapping[str, Cell]]()
+        if self.warm:
+            db.run(compose("DELETE FROM {model}", model=self.model))
+            tables.drop(db, self._info)
+            tables.drop(db, self._summary)
+        for row in rows:
+            cells: dict[str, Cell] = {
+                "mst_key": ("int4", row.key),
+                "model_weights": ("bytea", row.weights),
+                "model_arch": ("json", row.architecture),
+                "__dist_key__": ("int4", len(info)),
+            }
+            (tables.insert if self.warm or info else tables.create)(db, self.model, cells)
+            info.append(row.info)
+        tables.create_keyed(db, self._info, info, Sql("PRIMARY KEY (mst_key)"))
+        tables.create(db, self._summary, summary)
+
+
 class OptimizerStates:
     """Keeps each segment's optimizer state for a warm start, in the catalog: a model table has no column for it.
 
-    A state is found only by the exact weights that it was left with, and goes when its model table does.
+    A state is found only by the exact weights that it was left with, and goes when its model table does. A model that
+    hops has one state, under its `mst_key`.
     """
 
-    def __init__(self, db: Database, table: Sql, spec: Spec) -> None:
-        self._db, self._table, optimizer = db, table.text, spec.compile.optimizer
+    def __init__(self, db: Database, table: Sql, spec: Spec, mst_key: int = 0) -> None:
+        self._db, self._table, self._key, optimizer = db, table.text, mst_key, spec.compile.optimizer
         assert optimizer
         layout = {key: value for key, value in optimizer.arguments.items() if key not in ("learning_rate", "decay")}
         self._kind = repr((spec.architecture.text, optimizer.name, sorted(layout.items()))).encode()
 
-    def load(self, weights: bytes, segments: int) -> list[Weights] | None:
-        query = (
-            "SELECT state FROM pgfit_models.optimizer_states WHERE model_table = $1 AND digest = $2 ORDER BY segment"
+    @staticmethod
+    def forget(db: Database, table: Sql) -> None:
+        """Must come before a table's new states are saved."""
+        db.as_owner(
+            "DELETE FROM pgfit_models.optimizer_states WHERE model_table = $1 OR pgfit_models.is_gone(model_table)",
+            table.text,
         )
-        rows = self._db.as_owner(query, self._table, self._digest(weights))
+
+    def load(self, weights: bytes, segments: int) -> list[Weights] | None:
+        query = """SELECT state FROM pgfit_models.optimizer_states
+            WHERE model_table = $1 AND mst_key = $2 AND digest = $3 ORDER BY segment"""
+        rows = self._db.as_owner(query, self._table, self._key, self._digest(weights))
         return [unpack_arrays(row["state"]) for row in rows] if len(rows) == segments else None
 
     def save(self, weights: bytes, states: Sequence[Weights]) -> None:
         db, digest = self._db, self._digest(weights)
-        db.as_owner(
-            "DELETE FROM pgfit_models.optimizer_states WHERE model_table = $1 OR pgfit_models.is_gone(model_table)",
-            self._table,
-        )
         # A segment without rows has an empty state.
         for segment, state in enumerate(states if any(map(len, states)) else ()):
             if sum(array.nbytes for array in state) < _LARGEST_STATE_BYTES:
-                query = "INSERT INTO pgfit_models.optimizer_states VALUES ($1, $2, $3, $4)"
-                db.as_owner(query, self._table, segment, digest, pack_arrays(state))
+                query = "INSERT INTO pgfit_models.optimizer_states VALUES ($1, $2, $3, $4, $5)"
+                db.as_owner(query, self._table, self._key, segment, digest, pack_arrays(state))
 
     def _digest(self, weights: bytes) -> str:
         return hashlib.sha256(self._kind + weights).hexdigest()

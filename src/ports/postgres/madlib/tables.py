@@ -40,7 +40,7 @@ def existing(
     """Finds an input table or, given a suffix, its companion."""
     text = given(argument, text)
     name = suffixed(TableName.parse(text), suffix)
-    shown = text[:-1] + suffix + '"' if text.endswith('"') else text + suffix
+    shown = as_typed(text, suffix)
     if (table := find_table(db, name.sql.text, shown)) is None:
         raise UserError(
             f"input table '{shorten(shown)}' does not exist",
@@ -97,6 +97,11 @@ def suffixed(name: TableName, suffix: str) -> TableName:
     return TableName(name.schema, name.name + suffix)
 
 
+def as_typed(text: str, suffix: str) -> str:
+    """Returns a companion's name as the caller would write it."""
+    return text[:-1] + suffix + '"' if text.endswith('"') else text + suffix
+
+
 def column_name(variable: str, suffix: str) -> str:
     """Cuts a long name as PostgreSQL would."""
     return (variable + suffix).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
@@ -105,7 +110,19 @@ def column_name(variable: str, suffix: str) -> str:
 def read(
     db: Database, table: Relation, types: Mapping[str, LiteralString], key: tuple[str, Value] | None = None
 ) -> Row | None:
-    """Returns those columns of the first row, or of the row with that key, cast to those types of pg_catalog."""
+    """Returns the first row that `read_rows` finds."""
+    return next(iter(read_rows(db, table, types, key, most=1)), None)
+
+
+def read_rows(
+    db: Database,
+    table: Relation,
+    types: Mapping[str, LiteralString],
+    key: tuple[str, Value] | None = None,
+    *,
+    most: int,
+) -> list[Row]:
+    """Returns those columns of any rows, or of the rows with that key, cast to those types of pg_catalog."""
     columns = sql.join(
         compose(
             "{column}::pg_catalog.{type} AS {name}", column=_column(table, name), type=Sql(type), name=sql.name(name)
@@ -115,22 +132,28 @@ def read(
     query = compose("SELECT {columns} FROM {table} AS source", columns=columns, table=table.sql)
     if key:
         query = compose("{query} WHERE {key} OPERATOR(pg_catalog.=) $1", query=query, key=_column(table, key[0]))
-    rows = db.run(compose("{query} LIMIT 1", query=query), *(key[1:] if key else ()))
-    return rows[0] if rows else None
+    return db.run(compose("{query} LIMIT {most}", query=query, most=most), *(key[1:] if key else ()))
 
 
 def create(db: Database, name: Sql, cells: Mapping[str, Cell]) -> None:
     """Creates a table of one row."""
-    values = [
-        [None if item is None else str(item) for item in v] if isinstance(v, list | tuple) else v
-        for _, v in cells.values()
-    ]
-    casts = [
-        compose("${place}::{type}", place=place, type=type if isinstance(type, Sql) else Sql(f"pg_catalog.{type}"))
-        for place, (type, _) in enumerate(cells.values(), 1)
-    ]
+    casts, values = _bound(cells)
     template = "CREATE TABLE {name} ({columns}) AS SELECT {casts}{spread}"
-    db.run(compose(template, name=name, columns=sql.names(cells), casts=sql.join(casts), spread=db.spread), *values)
+    db.run(compose(template, name=name, columns=sql.names(cells), casts=casts, spread=db.spread), *values)
+
+
+def create_keyed(db: Database, name: Sql, rows: Sequence[Mapping[str, Cell]], key: Sql) -> None:
+    """Creates a table of those rows. Its `key` is a constraint, by which Greenplum also distributes it."""
+    columns = [compose("{name} {type}", name=sql.name(own), type=_type(type)) for own, (type, _) in rows[0].items()]
+    db.run(compose("CREATE TABLE {name} ({columns})", name=name, columns=sql.join([*columns, key])))
+    for cells in rows:
+        insert(db, name, cells)
+
+
+def insert(db: Database, name: Sql, cells: Mapping[str, Cell]) -> None:
+    casts, values = _bound(cells)
+    template = "INSERT INTO {name} ({columns}) VALUES ({casts})"
+    db.run(compose(template, name=name, columns=sql.names(cells), casts=casts), *values)
 
 
 def drop(db: Database, name: Sql) -> None:
@@ -150,6 +173,20 @@ def take_turn(db: Database, name: TableName) -> None:
 def check_columns(table: Relation, names: Sequence[str]) -> None:
     for name in names:
         _column(table, name)
+
+
+def _bound(cells: Mapping[str, Cell]) -> tuple[Sql, list[Value]]:
+    """Returns a list of parameters, each cast to its cell's type, and their values."""
+    values: list[Value] = [
+        [None if item is None else str(item) for item in v] if isinstance(v, list | tuple) else v
+        for _, v in cells.values()
+    ]
+    casts = (compose("${at}::{type}", at=at, type=_type(type)) for at, (type, _) in enumerate(cells.values(), 1))
+    return sql.join(casts), values
+
+
+def _type(type: LiteralString | Sql) -> Sql:
+    return type if isinstance(type, Sql) else Sql(f"pg_catalog.{type}")
 
 
 def _column(table: Relation, name: str) -> Sql:
