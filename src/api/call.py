@@ -69,6 +69,10 @@ class Call:
         return self._warm.settings
 
     @property
+    def pool(self) -> Pool:
+        return self._warm.pool
+
+    @property
     def engine(self) -> Engine:
         return self._engine or self.place({"device": "cpu"})
 

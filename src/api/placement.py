@@ -48,6 +48,8 @@ class Wish:
     engine: str | None = None
     segments: int | None = None
     device: str = "auto"
+    # The number of this engine, and how many work side by side on this machine's devices.
+    seat: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, db: Database, options: Mapping[str, Any]) -> "Wish":
@@ -93,6 +95,7 @@ def local_engine(wish: Wish, db: Database, settings: Settings, pool: Pool) -> Lo
         device=wish.device,
         most_segments=settings.max_segments,
         say=db.say,
+        seat=wish.seat,
     )
 
 

@@ -58,6 +58,11 @@ class SpoolEngine(ABC):
     def _round(self, method: str, requests: Requests) -> list[Any]:
         """Calls a method of the `Keras` protocol with each of the arguments, the first for the first segment."""
 
+    @property
+    def most_segments(self) -> int:
+        """The segments that were asked for, or else as many as there is room for."""
+        return self._segments_for(self._most_segments * _ROWS_PER_SEGMENT)
+
     def close(self) -> None:
         for file in self._files:
             file.close()

@@ -21,7 +21,7 @@ from .media import paced
 from .request import Cadence, Checkpoint, Limits, Observer, Request
 from .session import Outcome, Session
 
-__all__ = ["Cadence", "Checkpoint", "Fitted", "Limits", "Observer", "Request", "finish", "fit"]
+__all__ = ["Cadence", "Checkpoint", "Fitted", "Limits", "Observer", "Request", "finish", "fit", "read"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +36,20 @@ class Fitted:
 
 
 def fit(engine: Engine, source: Source, validation: Source | None, request: Request, observer: Observer) -> Fitted:
-    started, prints = time.monotonic(), dict(fingerprints.of_arguments(request, validated=validation is not None))
+    started = time.monotonic()
+    dataset, request, prints = read(engine, source, validation, request, observer)
+    outcome = Session(engine, dataset, request, prints, observer, started).train()
+    last, kept = outcome.log[-1], outcome.kept
+    observer.say(f"stopped by {outcome.stop_reason} in epoch {last.epoch}, and kept the weights of epoch {kept.epoch}")
+    observer.report("finishing")
+    return finish(engine, dataset, request, outcome)
+
+
+def read(
+    engine: Engine, source: Source, validation: Source | None, request: Request, observer: Observer
+) -> tuple[Dataset, Request, fingerprints.Fingerprint]:
+    """Returns the rows ready to train on, the request as it suits them, and the fingerprints of both."""
+    prints = dict(fingerprints.of_arguments(request, validated=validation is not None))
     _check_before_reading(engine, request, prints, validated=validation is not None)
     observer.report("reading")
     table, held_out = engine.open(source, request.key), engine.open(validation) if validation else None
@@ -48,15 +61,7 @@ def fit(engine: Engine, source: Source, validation: Source | None, request: Requ
     observer.say(
         f"training on {dataset.summary.rows} rows{segments}, with {dataset.validation_rows} more for validation"
     )
-
-    outcome = Session(
-        engine, dataset, paced(request, dataset.encoding, dataset.encoded), prints, observer, started
-    ).train()
-    last, kept = outcome.log[-1], outcome.kept
-    observer.say(f"stopped by {outcome.stop_reason} in epoch {last.epoch}, and kept the weights of epoch {kept.epoch}")
-
-    observer.report("finishing")
-    return finish(engine, dataset, request, outcome)
+    return dataset, paced(request, dataset.encoding, dataset.encoded), prints
 
 
 def finish(engine: Engine, dataset: Dataset, request: Request, outcome: Outcome) -> Fitted:

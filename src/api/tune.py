@@ -1,0 +1,69 @@
+"""`tune`."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, cast
+
+from ..modules.deep_learning import searching
+from ..modules.deep_learning.parameters.literals import whole
+from ..modules.deep_learning.searching import Lane, Plan
+from ..ports.local.engine import LocalEngine
+from ..ports.local.processes import Pool
+from ..ports.local.spooling import SpoolEngine
+from ..ports.postgres import ownership, studies
+from ..ports.postgres.runs import running
+from . import arguments, fit, fit_options, fit_request
+from .arguments import required
+from .call import Call
+from .placement import Wish, engine_for
+
+# These belong to one long run, or to a network that exists already.
+_ONLY_OF_FIT = (
+    "checkpoint_seconds checkpoint_steps freeze keep_checkpoints object_table pretrained resume tensorboard warm_start"
+)
+READERS = {key: reader for key, reader in fit_options.READERS.items() if key not in _ONLY_OF_FIT.split()}
+
+
+def tune(call: Call, *, space: Any, strategy: str | None, trials: int | None, **rest: Any) -> dict[str, Any]:
+    db, started = call.db, time.monotonic()
+    given = fit_request.Arguments(architecture=None, compile_params=None, fit_params=None, **rest)
+    ownership.check_can_store(db, name := required("model", given.model))
+    options = arguments.options(given.options, READERS)
+    request, source, validation = fit_request.read(db, given, options)
+    plan = Plan(
+        request,
+        space,
+        arguments.choice('argument "strategy"', "tpe" if strategy is None else strategy, searching.STRATEGIES),
+        None if trials is None else whole('argument "trials"', trials, high=searching.MAX_TRIALS),
+    )
+    with running(db, name, "tune", alone=False) as progress, _lanes(call, options, plan.trials) as lanes:
+        tuned = searching.tune(lanes, source, validation, plan, fit.Reporter(db, progress))
+        row = fit.store(db, given, tuned.fitted, options, started)
+    definition = {key: getattr(tuned, key) for key in ("space", "metric", "direction")}
+    definition |= {"strategy": plan.strategy, "options": given.options or {}}
+    studies.record_tuning(db, name, row["version"], definition, tuned.records)
+    return row
+
+
+@contextlib.contextmanager
+def _lanes(call: Call, options: Mapping[str, Any], most: int) -> Iterator[list[Lane]]:
+    """Gives each segment an engine of its own. On Greenplum's segments the rows are apart, so they share each trial."""
+    whole_engine, wish, settings = call.place(options), Wish.of(call.db, options), call.settings
+    if not isinstance(whole_engine, SpoolEngine):
+        yield [Lane(whole_engine, lambda: None)]
+        return
+    count = min(whole_engine.most_segments, most, settings.threads if isinstance(whole_engine, LocalEngine) else most)
+    settings = replace(settings, threads=max(settings.threads // count, 1))
+    with contextlib.ExitStack() as stack:
+        lanes = []
+        for seat in range(count):
+            pool = Pool() if seat else call.pool
+            if seat:
+                stack.callback(pool.stop)
+            engine = engine_for(replace(wish, segments=1, seat=(seat, count)), call.db, settings, pool)
+            stack.callback(engine.close)
+            cast(SpoolEngine, engine).start_workers()
+            lanes.append(Lane(engine, pool.stop))
+        yield lanes
