@@ -48,3 +48,4 @@ def test_demo_runs_twice_from_a_wheel(pgfit_from_wheel, tmp_path):
     assert float(re.search(r"^ accuracy +\| +(\S+)", shown, re.MULTILINE)[1]) > 0.9
     assert '"Gentoo": ' in shown
     assert "pgfit psql --dir" in shown
+    assert "pgfit load my_file.csv" in shown
