@@ -11,28 +11,35 @@ from .parameters import FitParams
 
 _SMALL_TABLE = 4000
 _IMAGE_STEPS = 6000
+_TEXT_PENALTY = 8
 
 
 @dataclass(frozen=True, kw_only=True)
 class Branch:
-    """Makes `width` features of one input: an image, or a text whose n-grams are numbered below `vocabulary`."""
+    """Makes `width` features of one input: an image, or a text whose n-grams are numbered below `vocabulary`.
+
+    `penalty` weighs the squares of a text's embedding in the loss.
+    """
 
     name: str
     shape: tuple[int, ...]
     width: int
     vocabulary: int | None = None
+    penalty: float = 0.0
 
 
-def branches(encoding: Encoding, target: Target) -> tuple[Encoding, tuple[Branch, ...]]:
+def branches(encoding: Encoding, target: Target, rows: int) -> tuple[Encoding, tuple[Branch, ...]]:
     """Returns the encoding of the ordinary columns, and a branch for each input that follows theirs."""
     many_classes = isinstance(target, Classes) and len(target.labels) > 8
+    # A text can memorise the rows in a few epochs, long before the network has learned what the other columns hold.
+    penalty = 0.0 if all(isinstance(input.parts[0], Ngrams) for input in encoding.inputs) else _TEXT_PENALTY / rows
     found = []
     for place, input in enumerate(encoding.inputs, 1):
         if isinstance(part := input.parts[0], Pixels):
             found.append(Branch(name=f"image_{place}", shape=input.shape, width=128))
         elif isinstance(part, Ngrams):
-            width = 32 if many_classes else 16
-            found.append(Branch(name=f"text_{place}", shape=input.shape, width=width, vocabulary=part.size))
+            name, width = f"text_{place}", 32 if many_classes else 16
+            found.append(Branch(name=name, shape=input.shape, width=width, vocabulary=part.size, penalty=penalty))
     return replace(encoding, inputs=encoding.inputs[: len(encoding.inputs) - len(found)]), tuple(found)
 
 

@@ -20,10 +20,10 @@ def build(branch: Branch) -> tuple[Any, Any]:
 
 def _text(branch: Branch, input: Any) -> Any:
     """A linear map of the text's TF-IDF vector, at a cost that depends on the n-grams present and not on the rest."""
-    name = branch.name
-    embedded = layers.Embedding(branch.vocabulary, branch.width, name=f"{name}_embedding")(input[:, 0])
+    name, penalty = branch.name, keras.regularizers.L2(branch.penalty) if branch.penalty else None
+    table = layers.Embedding(branch.vocabulary, branch.width, embeddings_regularizer=penalty, name=f"{name}_embedding")
     weights = layers.Dropout(0.5, name=f"{name}_dropout")(input[:, 1])
-    return layers.Dot(1, name=f"{name}_features")([weights, embedded])
+    return layers.Dot(1, name=f"{name}_features")([weights, table(input[:, 0])])
 
 
 def _image(branch: Branch, input: Any) -> Any:

@@ -56,8 +56,11 @@ class Column:
             return shape if shape and min(shape[:2]) >= _SMALLEST_IMAGE_SIDE else None
         return None
 
-    def holds_sentences(self) -> bool:
-        """Takes many different values of several words each. Where most of them recur, it takes longer ones."""
+    def holds_sentences(self, *, alone: bool = False) -> bool:
+        """Takes many different values of several words each. Where most of them recur, it takes longer ones.
+
+        If the column is `alone`, with no other to learn from, even names will do.
+        """
         if not self.feature.guessed or not isinstance(self.summary, CategorySummary):
             return False
         counts = {value: count for value, count in self.summary.counts.items() if isinstance(value, str) and value}
@@ -65,7 +68,7 @@ class Column:
         if len(counts) <= min(_FEW_CATEGORIES, max(filled / 2, 1)):
             return False
         recurring = sum(count for count in counts.values() if count >= 10) > 0.8 * filled
-        return sum(map(word_count, counts)) >= (6 if recurring else 3) * len(counts)
+        return sum(map(word_count, counts)) >= (6 if recurring else 1.25 if alone else 3) * len(counts)
 
     def fault(self) -> str | None:
         """Says why nothing can be learned from the column, if that is so."""

@@ -30,8 +30,12 @@ _UNSPACED = (
 
 
 def word_count(text: str) -> float:
-    """Counts what blanks set apart, if it has a letter. In a script without blanks, two characters make a word."""
-    spaced = sum(any(map(str.isalpha, piece)) for piece in text.split())
+    """Counts what blanks set apart, if it has a letter. In a script without blanks, two characters make a word.
+
+    After the first, a word with a capital counts half, which tells most names and titles from sentences.
+    """
+    words = [piece for piece in text.split() if any(map(str.isalpha, piece))]
+    spaced = len(words) - sum(word != word.lower() for word in words[1:]) / 2
     return spaced if text.isascii() else max(spaced, sum(_kind(ord(letter)) == _SYLLABLE for letter in text) / 2)
 
 

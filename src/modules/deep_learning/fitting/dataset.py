@@ -189,7 +189,7 @@ def blueprint(
     encoding: Encoding, target: Target, rows: int, widths: tuple[int, ...] | None, compile: CompileParams
 ) -> Blueprint:
     """Plans pgfit's own network, with a branch for each text and image."""
-    ordinary, branches = media.branches(encoding, target)
+    ordinary, branches = media.branches(encoding, target, rows)
     widths = media.widths(ordinary, branches) if branches and widths is None else widths
     return replace(recipe.blueprint(ordinary, target, rows, widths, compile), branches=branches)
 

@@ -24,7 +24,8 @@ _WARMUP_STEPS = 20
 
 def recognised(table: Table, split: Split, columns: list[Column], request: Request) -> list[Column]:
     """Takes a second look at the columns that hold sentences, so that plain categories never pay for one."""
-    texts = tuple(replace(column.feature, treatment="text") for column in columns if column.holds_sentences())
+    useful = {column.name for column in columns if not column.fault()}
+    texts = tuple(replace(c.feature, treatment="text") for c in columns if c.holds_sentences(alone=useful <= {c.name}))
     found = {}
     if texts:
         summary = reduce(add, filter(None, table.run(Summarise(texts, split, 0))))
