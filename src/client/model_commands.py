@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from pathlib import Path
 
 from ..errors import UserError
 from .model_files import replacing
@@ -13,13 +14,8 @@ os.environ.update(TF_CPP_MIN_LOG_LEVEL="3", TF_ENABLE_ONEDNN_OPTS="0", KERAS_BAC
 
 
 def import_model(arguments: Namespace) -> int:
-    name, labels = arguments.model or arguments.file.stem, arguments.labels
-    if arguments.labels_file:
-        try:
-            lines = arguments.labels_file.read_text(encoding="utf-8-sig").splitlines()
-        except UnicodeError:
-            raise UserError(f"{arguments.labels_file} is not text in UTF-8", hint="Save it as that.") from None
-        labels = [line.strip() for line in lines if line.strip()]
+    name = arguments.model or arguments.file.stem
+    labels = _read_labels(arguments.labels_file) if arguments.labels_file else arguments.labels
     named = {key: getattr(arguments, key) for key in ("features", "target", "task", "scale", "offset", "image_size")}
     with _connect(arguments) as db:
         version = db.import_model(name, arguments.file, labels=labels, deploy=not arguments.no_deploy, **named)
@@ -41,6 +37,14 @@ def report(arguments: Namespace) -> int:
         draft.write_text(db.report(arguments.model, arguments.source), encoding="utf-8")
     print(f"Wrote {arguments.file}")
     return 0
+
+
+def _read_labels(path: Path) -> list[str]:
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+    except UnicodeError:
+        raise UserError(f"{path} is not text in UTF-8", hint="Save it in that encoding.") from None
+    return [line.strip() for line in lines if line.strip()]
 
 
 def _connect(arguments: Namespace) -> Connection:

@@ -204,3 +204,11 @@ def test_a_folder_of_images_is_loaded_whole_or_not_at_all(analyst, load, tmp_pat
 
     rows = [(path, bytes(image), label) for path, image, label in analyst.rows("TABLE loaded")]
     assert rows == [(path, (tmp_path / path).read_bytes(), path[:4]) for path in ("cats/a.PNG", "dogs/b.jpg")]
+
+
+def test_a_file_of_a_thousand_columns(analyst, load):
+    rows = [[row + column for column in range(1000)] for row in range(3)]
+
+    output_of(load("".join(",".join(map(str, row)) + "\n" for row in rows), "--no-header"))
+
+    assert analyst.rows("SELECT column_1, column_1000 FROM loaded") == [(0, 999), (1, 1000), (2, 1001)]

@@ -4,24 +4,18 @@ DuckDB's own detection is not used: it drops rows above a wider one, splits deci
 day and month, all without a word.
 """
 
-import csv
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import DATA_EXCEPTION, UNDEFINED_COLUMN, UserError, shorten, suggest
 from . import records
-from .duck import Workspace, literal
+from .cells import Cells, Fit
+from .duck import Workspace
 from .naming import plain_name, unique_names
 from .spellings import NUMBER, SPELLINGS, Spelling
 from .tables import Content
 
-_NULLS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "NaN", "<NA>", r"\N")
-# These, in any case, are missing values among numbers and dates, and ordinary values in a column of text.
-_BLANKS = ("", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "-", "--", "\u2013", "\u2014", "?", ".")
-_ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "<na>", r"\n")
-_MEASURE = r"-?[0-9][0-9.,]* ?([^0-9.,]{1,8})"
-_SAMPLE_ROWS = 200
 _FLAGS = {".": "--decimal", ",": "--decimal", "dmy": "--dates", "mdy": "--dates"}
 
 
@@ -34,122 +28,43 @@ class Conventions:
     texts: Sequence[str] = ()
 
 
-@dataclass(frozen=True)
-class _Fit:
-    """How many of a column's values are in a spelling, and the first that is not."""
-
-    spelling: Spelling
-    count: int
-    strays: int
-    stray: tuple[int, str] | None
-
-    @property
-    def nearly_all(self) -> bool:
-        return self.count >= 9 * self.strays or (self.strays == 1 and self.count >= 3)
-
-
 def read_csv(
     space: Workspace, path: Path, layout: records.Layout, conventions: Conventions, say: Callable[[str], None]
 ) -> Content:
     with records.opened(path, layout, say) as sheet:
-        cells = _Cells(space, sheet, conventions.nulls)
-    places = [place for place, name in enumerate(sheet.names) if name.strip() or cells.any_in(place)]
+        cells = Cells(space, sheet, conventions.nulls)
+    empty = cells.empty([place for place, name in enumerate(sheet.names) if not name.strip()])
+    places = [place for place in range(len(sheet.names)) if place not in empty]
     names = dict(zip(places, unique_names([sheet.names[place] for place in places]), strict=True))
     verbatim = {_place(name, names) for name in conventions.texts}
-    fits = cells.fits([place for place in places if place not in verbatim], conventions.choices)
+    fits = _fits(cells, [place for place in places if place not in verbatim], conventions.choices)
     chosen = _choose(cells, fits, names, sheet.delimiter)
     if layout.header is None:
-        _check_header(space, sheet, chosen)
-    columns = {}
-    for place, name in names.items():
-        if place in chosen:
-            columns[name] = (chosen[place].type, cells.converted(place, chosen[place]))
-        elif place in verbatim:
-            columns[name] = ("text", f"c{place}")
-        else:
-            columns[name] = ("text", cells.text(place, name, say))
-    return space.content(space.db.table("cells"), columns)
+        _check_header(cells, sheet, chosen)
+    texts = [place for place in fits if place not in chosen]
+    codes = [] if "NA" in conventions.nulls else cells.codes(texts)
+    for place in codes:
+        say(f'kept "NA" in column "{names[place]}", among other codes of two letters; "--null NA" makes it NULL')
+    for place, example in cells.measures(texts):
+        say(f'column "{names[place]}" is text, since its numbers have a unit, as in "{shorten(example)}"')
+    columns = {
+        name: (chosen[place].type if place in chosen else "text", f"texts[{place + 1}]")
+        for place, name in names.items()
+    }
+    return space.content(cells.converted(chosen, texts, codes), columns)
 
 
-class _Cells:
-    """The table `cells`, of each row's `line` and its texts `c0`, `c1` and so on."""
-
-    def __init__(self, space: Workspace, sheet: records.Sheet, nulls: Sequence[str]) -> None:
-        self._db, self._nulls, path = space.db, nulls, space.folder / "cells.csv"
-        with path.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([line, *cells] for line, cells in sheet.rows)
-        if not path.stat().st_size:
-            raise UserError("the file has no rows below its header", sqlstate=DATA_EXCEPTION)
-        columns = {"line": "bigint"} | {f"c{place}": "varchar" for place in range(len(sheet.names))}
-        self._db.execute(
-            f"CREATE TABLE cells AS FROM read_csv({literal(str(path))}, auto_detect = false, header = false, "
-            rf"""columns = {columns}, quote = '"', escape = '"', new_line = '\r\n', """
-            f"max_line_size = {records.MOST_CELL_CHARACTERS})"
-        )
-        path.unlink()
-
-    def any_in(self, place: int) -> bool:
-        return bool(self._db.sql(f"SELECT 1 FROM cells WHERE {_trimmed(f'c{place}')} <> '' LIMIT 1").fetchall())
-
-    def fits(self, places: Sequence[int], choices: Collection[str]) -> dict[int, list[_Fit]]:
-        """Lists for each column the spellings of nearly all its values, up to the first type that takes them all."""
-        fits: dict[int, list[_Fit]] = {place: [] for place in places}
-        self._db.execute(f"CREATE TABLE sample AS FROM cells LIMIT {_SAMPLE_ROWS}")
-        for spelling in SPELLINGS:
-            if spelling.choice not in choices and _FLAGS.get(spelling.choice or "") in map(_FLAGS.get, choices):
-                continue
-            untyped = [p for p in places if all(fit.stray or fit.spelling.type == spelling.type for fit in fits[p])]
-            sampled = self._measure("sample", untyped, spelling)
-            likely = [place for place in untyped if place not in sampled or sampled[place].count]
-            for place, fit in self._measure("cells", likely, spelling).items():
-                fits[place] += [fit] if fit.nearly_all else []
-        return fits
-
-    def difference(self, place: int, first: Spelling, second: Spelling) -> tuple[int, str] | None:
-        """Returns the first value that two spellings read differently."""
-        query = f"SELECT line, v FROM {self._values('cells', [place])} WHERE {first.text} <> {second.text}"
-        return next(iter(self._db.sql(f"{query} ORDER BY line LIMIT 1").fetchall()), None)
-
-    def converted(self, place: int, spelling: Spelling) -> str:
-        return f"list_transform([{self._value(f'c{place}')}], lambda v: {spelling.text})[1]"
-
-    def text(self, place: int, name: str, say: Callable[[str], None]) -> str:
-        value, nulls = _trimmed(f"c{place}"), ["", *_NULLS, *self._nulls]
-        codes = f"""SELECT bool_and(regexp_full_match(v, '[A-Z]{{2,5}}')) AND 'NA' IN list(v)
-                AND count(*) FILTER (length(v) = 2) > greatest(count(*) / 2, 1)
-            FROM (SELECT DISTINCT {value} AS v FROM cells) WHERE v <> ''"""
-        if "NA" not in self._nulls and self._db.sql(codes).fetchall() == [(True,)]:
-            say(f'kept "NA" in column "{name}", among other codes of two letters; "--null NA" makes it NULL')
-            nulls.remove("NA")
-        measures = f"""SELECT any_value(v) FROM (SELECT {self._value(f"c{place}")} AS v FROM sample) WHERE v IS NOT NULL
-            HAVING bool_and(regexp_full_match(v, '{_MEASURE}'))
-                AND count(DISTINCT regexp_extract(v, '{_MEASURE}', 1)) = 1"""
-        for (example,) in self._db.sql(measures).fetchall():
-            say(f'column "{name}" is text, since its numbers have a unit, as in "{shorten(example)}"')
-        return f"CASE WHEN {value} NOT IN ({', '.join(map(literal, nulls))}) THEN {value} END"
-
-    def _measure(self, table: str, places: Sequence[int], spelling: Spelling) -> dict[int, _Fit]:
-        """Leaves out a column that has no values."""
-        if not places:
-            return {}
-        rows = self._db.sql(
-            f"""SELECT name, count_if(fits), count_if(NOT fits), min((line, v)) FILTER (NOT fits)
-            FROM (SELECT *, {spelling.text} IS NOT NULL AS fits FROM {self._values(table, places)}) GROUP BY name"""
-        ).fetchall()
-        return {int(name[1:]): _Fit(spelling, *figures) for name, *figures in rows}
-
-    def _values(self, table: str, places: Sequence[int]) -> str:
-        columns = ", ".join(f"c{place}" for place in places)
-        cells = f"UNPIVOT (SELECT line, {columns} FROM {table}) ON {columns} INTO NAME name VALUE cell"
-        return f"(FROM (SELECT line, name, {self._value('cell')} AS v FROM ({cells})) WHERE v IS NOT NULL)"
-
-    def _value(self, cell: str) -> str:
-        missing = ", ".join(map(literal, (*_BLANKS, *_ERRORS, *map(str.lower, self._nulls))))
-        return f"CASE WHEN lower({_trimmed(cell)}) NOT IN ({missing}) THEN {_trimmed(cell)} END"
-
-
-def _trimmed(cell: str) -> str:
-    return f"trim({cell}, ' \t\n\u00a0')"
+def _fits(cells: Cells, places: Sequence[int], choices: Collection[str]) -> dict[int, list[Fit]]:
+    """Lists for each column the spellings of nearly all its values, up to the first type that takes them all."""
+    fits: dict[int, list[Fit]] = {place: [] for place in places}
+    for spelling in SPELLINGS:
+        if spelling.choice not in choices and _FLAGS.get(spelling.choice or "") in map(_FLAGS.get, choices):
+            continue
+        untyped = [p for p in places if all(fit.stray or fit.spelling.type == spelling.type for fit in fits[p])]
+        for place, fit in cells.fits(untyped, spelling).items():
+            if fit.fitting >= 9 * fit.strays or (fit.strays == 1 and fit.fitting >= 3):
+                fits[place].append(fit)
+    return fits
 
 
 def _place(wanted: str, names: dict[int, str]) -> int:
@@ -161,13 +76,15 @@ def _place(wanted: str, names: dict[int, str]) -> int:
     )
 
 
-def _choose(cells: _Cells, fits: dict[int, list[_Fit]], names: dict[int, str], delimiter: str) -> dict[int, Spelling]:
+def _choose(cells: Cells, fits: dict[int, list[Fit]], names: dict[int, str], delimiter: str) -> dict[int, Spelling]:
     """Where a column can be read in two ways, the file's other columns decide."""
     whole = {place: [fit.spelling for fit in found if not fit.stray] for place, found in fits.items()}
     settled = {spellings[0].choice for spellings in whole.values() if len(spellings) == 1}
-    chosen = {}
+    chosen, differences = {}, {}
+    for rivals in {tuple(spellings) for spellings in whole.values() if len(spellings) > 1}:
+        differences |= cells.differences([place for place in whole if tuple(whole[place]) == rivals], *rivals)
     for place, spellings in whole.items():
-        if len(spellings) > 1 and (difference := cells.difference(place, *spellings)):
+        if difference := differences.get(place):
             agreeing = [spelling for spelling in spellings if spelling.choice in settled]
             # Where commas part the cells, a point in a number is the decimal mark.
             if not agreeing and delimiter == "," and spellings[0].type == NUMBER and "," not in difference[1]:
@@ -178,7 +95,7 @@ def _choose(cells: _Cells, fits: dict[int, list[_Fit]], names: dict[int, str], d
         if spellings:
             chosen[place] = spellings[0]
         elif fits[place]:
-            _check_strays(names[place], max(fits[place], key=lambda fit: fit.count))
+            _check_strays(names[place], max(fits[place], key=lambda fit: fit.fitting))
     return chosen
 
 
@@ -191,7 +108,7 @@ def _ambiguous(name: str, example: tuple[int, str], spellings: Sequence[Spelling
     )
 
 
-def _check_strays(name: str, fit: _Fit) -> None:
+def _check_strays(name: str, fit: Fit) -> None:
     """Digits that are no number, such as the postal code 01067, make the whole column one of codes."""
     assert fit.stray
     line, value = fit.stray[0], shorten(fit.stray[1])
@@ -205,13 +122,8 @@ def _check_strays(name: str, fit: _Fit) -> None:
         )
 
 
-def _check_header(space: Workspace, sheet: records.Sheet, chosen: dict[int, Spelling]) -> None:
-    def is_value(place: int) -> bool:
-        query = f"SELECT {chosen[place].text} IS NOT NULL FROM (SELECT {literal(sheet.names[place].strip())} AS v)"
-        return space.db.sql(query).fetchall() == [(True,)]
-
-    named = [place for place in chosen if sheet.names[place].strip().lower() not in _BLANKS]
-    if named and all(map(is_value, named)):
+def _check_header(cells: Cells, sheet: records.Sheet, chosen: dict[int, Spelling]) -> None:
+    if cells.are_values(sheet.names, chosen):
         raise UserError(
             f'line {sheet.first_line} looks like a row of values: "{shorten(" | ".join(sheet.names), 60)}"',
             sqlstate=DATA_EXCEPTION,

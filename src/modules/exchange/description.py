@@ -62,7 +62,7 @@ class Description:
             )
         if self.task == "regression" or not (self.task or self.labels or is_probability or units > 1):
             return Quantity(column=self.target or "target", type="double precision")
-        labels = tuple(self.labels or map(str, range(max(units, 2))))
+        labels = tuple(map(str, range(max(units, 2))) if self.labels is None else self.labels)
         if len(set(labels)) != len(labels) or len(labels) != max(units, 2):
             raise UserError(
                 f"the model tells {max(units, 2)} classes apart, but has {len(set(labels))} different labels",
