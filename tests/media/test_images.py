@@ -2,6 +2,8 @@
 
 import base64
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -86,6 +88,17 @@ def test_a_bad_file_is_refused_by_its_row(analyst, photos, content, sqlstate, fa
         evaluate(analyst, "photos", "(SELECT photo, upright FROM spoilt)")
     with refused(sqlstate, fault):
         analyst.run("SELECT madlib.predict('photos', %s)", json.dumps({"photo": base64.b64encode(content).decode()}))
+
+
+def test_large_files_after_a_run_of_nulls_are_not_read_all_at_once(server, photos):
+    padded = "CASE WHEN i > 100 THEN photo || convert_to(repeat('x', 2000000 + i), 'UTF8') END"
+    source = f"(SELECT {padded} AS photo, upright FROM generate_series(1, 250) i, bars WHERE id = 1)"
+
+    with server.connect("analyst") as client:
+        evaluate(client, "photos", source)
+        peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{client.pid}/status").read_text())
+
+    assert int(peak[1]) < 200_000
 
 
 def test_an_augmented_run_on_arrays_resumes_to_the_same_weights(analyst, bars):

@@ -110,7 +110,7 @@ class GreenplumEngine:
     def _deal(self, source: TableSource) -> None:
         """Shares out rows that come from one place anyway, as those of a replicated table or from under a LIMIT."""
         contents, dealt = self.segments.contents, 0
-        for rows in source.db.read(source.query):
+        for rows in source.packed():
             for turn in range(min(len(contents), len(rows))):
                 content = contents[(dealt + turn) % len(contents)]
                 self.segments.ask({content: [Task("take", (rows[turn :: len(contents)],))]})

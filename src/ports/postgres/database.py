@@ -14,6 +14,7 @@ Value = str | int | float | bool | bytes | Sequence[str | None] | None
 _TYPES = {bool: "bool", int: "int8", float: "float8", bytes: "bytea", list: "text[]", tuple: "text[]"}
 _CHUNK_BYTES = 4 << 20
 _CHUNK_ROWS = 16384
+_UNEVEN_ROWS = 8
 _INVALID_TRANSACTION_TERMINATION = "2D000"
 
 
@@ -56,18 +57,21 @@ class Database:
         columns: list[tuple[str, int, int]] = self._link.request("describe", self._text(query))
         return columns
 
-    def read(self, query: Sql) -> Iterator[list[bytes]]:
-        """Yields a query's one bytea column, `packed`, a few megabytes at a time."""
+    def read(self, query: Sql, *, uneven: bool = False) -> Iterator[list[bytes]]:
+        """Yields a query's one bytea column, `packed`, a few megabytes at a time.
+
+        The size of `uneven` rows says nothing about the next ones': a run of NULLs may be followed by photographs.
+        """
         # A scan of a large table would otherwise join in wherever another has got to, and so change the rows' order.
         setting = Sql("SELECT pg_catalog.current_setting($1) AS old, pg_catalog.set_config($1, $2, true)")
         synchronized = self.run(setting, "synchronize_seqscans", "off")[0]["old"]
         self._link.request("open", self._text(query))
-        count = 1
-        self._link.begin("fetch", count)
+        count, stride = 1, _UNEVEN_ROWS if uneven else _CHUNK_ROWS
+        self._link.begin("fetch", count, stride)
         while rows := self._link.finish():
             count = min(max(_CHUNK_BYTES * len(rows) // sum(map(len, rows), 1), 1), count * 32, _CHUNK_ROWS)
             # The backend reads the next chunk while the caller works on this one.
-            self._link.begin("fetch", count)
+            self._link.begin("fetch", count, stride)
             yield rows
         self._link.request("close")
         self.run(setting, "synchronize_seqscans", synchronized)

@@ -100,6 +100,10 @@ class Packing:
             pieces.append(Sql(r"E'\\x00'::pg_catalog.bytea"))
         self.expression = _concatenated(pieces)
 
+    @property
+    def has_images(self) -> bool:
+        return bool(self._images)
+
     def unpack(self, packed: Sequence[bytes]) -> Rows:
         columns: dict[Field, Any] = {}
         rest = packed

@@ -53,5 +53,8 @@ class TableSource:
         template = "SELECT {packed} AS packed FROM {source} AS source"
         return compose(template, packed=self.packer.expression, source=self.relation.sql)
 
+    def packed(self) -> Iterator[list[bytes]]:
+        return self.db.read(self.query, uneven=isinstance(self.packer, Packing) and self.packer.has_images)
+
     def chunks(self) -> Iterator[Rows]:
-        return map(self.packer.unpack, self.db.read(self.query))
+        return map(self.packer.unpack, self.packed())

@@ -327,8 +327,17 @@ class Relay:
     def _open(self, query: str) -> None:
         self._cursors.append(self._plpy.cursor(query))
 
-    def _fetch(self, count: int) -> list[bytes]:
-        return [row["packed"] for row in self._cursors[-1].fetch(count)]
+    def _fetch(self, count: int, stride: int) -> list[bytes]:
+        """Takes `stride` rows at a time, and stops short of `count` if they turn out to be large."""
+        rows: list[bytes] = []
+        size = 0
+        while len(rows) < count and size < _FEED_BYTES:
+            fetched = [row["packed"] for row in self._cursors[-1].fetch(min(stride, count - len(rows)))]
+            if not fetched:
+                break
+            rows += fetched
+            size += sum(map(len, fetched))
+        return rows
 
     def _close(self) -> None:
         self._cursors.pop().close()
