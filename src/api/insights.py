@@ -30,7 +30,7 @@ def score_row(
     """Returns the text of the SQL value. For an embedding, `label` is the layer."""
     if result == "embedding":
         embedder = _kept(call, model, (digest, result, label), lambda version: Embedder(version, label))
-        values = embedder.embed(read_row(call.db, embedder.encoding, input, is_row=is_row), call)[0]
+        values = embedder.embed(read_row(call.db, embedder.encoding, input, is_row=is_row), call)
         return "{" + ",".join(map("{:.9g}".format, values.tolist())) + "}"
     predictor, background = _kept(call, model, (digest, result), lambda version: _explainer(call, version))
     target, output = predictor.target, None

@@ -20,6 +20,7 @@ from pgfit.modules.deep_learning.architecture import allowed, parse
 from pgfit.modules.deep_learning.backend import flat_weights, legacy
 from pgfit.modules.deep_learning.backend.build import build, output_activations
 from pgfit.modules.deep_learning.backend.export import to_onnx
+from pgfit.modules.report.layers import with_hidden
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -284,3 +285,19 @@ def test_model_with_no_onnx_form_gives_none_in_silence(capfd, tmp_path, monkeypa
     assert [to_onnx(model, [np.ones((8, 4))]) for model in models] == [None, None]
     assert capfd.readouterr() == ("", "")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_hidden_output_leaves_the_weights_in_their_order():
+    a, b = keras.Input((4,)), keras.Input((4,))
+    shared, *own = (keras.layers.Dense(4) for _ in range(5))
+    deep = own[1](shared(own[0](a)))
+    output = keras.layers.Add()([own[2](deep), shared(own[3](b))])
+    architecture = parse(keras.Model([a, b], output).to_json())
+    plain, extended = build(architecture), build(with_hidden(architecture))
+
+    randomise(plain)
+    extended.set_weights(plain.get_weights())
+
+    hidden = keras.Model(plain.inputs, plain.get_layer(own[1].name).output)
+    hidden.keras_2, inputs = False, rows(architecture)
+    assert_close(predict(extended, inputs), predict(plain, inputs) + predict(hidden, inputs))

@@ -2,13 +2,22 @@
 
 import io
 import math
+import pickle
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
+from pgfit.modules.deep_learning.features.split import Split
+from pgfit.modules.deep_learning.predictor import Evaluation
+from pgfit.modules.deep_learning.rows import Coded, Rows
+from pgfit.modules.deep_learning.version import Version
+from pgfit.modules.report.findings import Diagnose
+from pgfit.modules.report.importance import Losses, Shuffle
+from pgfit.modules.report.profile import make_profile
 from support.sql import fit, refused, workers
 
 ROW = '{"size": 3.5, "place": "town", "noise": 0.9, "colour": "red"}'
@@ -113,6 +122,28 @@ def test_a_grantee_needs_no_tensorflow_no_rows_and_no_writes(server, analyst, de
         for call in calls:
             with refused("42501", "permission denied"):
                 stranger.run(f"SELECT * FROM {call}", ROW)
+
+
+def test_shards_add_up_to_the_whole(analyst, dear):
+    parts = "SELECT name, data FROM madlib._usable_parts JOIN madlib._usable_versions USING (model_id, version)"
+    version = Version({name: bytes(data) for name, data in analyst.rows(parts + " WHERE model = 'dear'")})
+    fields = [*version.encoding.fields, version.target.field]
+    columns = zip(*analyst.rows("SELECT size, place, noise, colour, dear::text FROM houses"), strict=True)
+    rows = Rows(1500, {f: (Coded.of if f[1] == "text" else np.array)(c) for f, c in zip(fields, columns, strict=True)})
+
+    def measured(*shards):
+        table = SimpleNamespace(run=lambda job: [pickle.loads(pickle.dumps(job(own, None))) for own in shards])
+        diagnosed = sum(table.run(pickle.loads(pickle.dumps(Diagnose(version)))), Evaluation())
+        profile = make_profile(version, table, Split(target=version.target, threshold=0), 1500, diagnosed)
+        return profile, sum(table.run(Shuffle(version)), Losses()).importances(version)
+
+    fifth = np.arange(1500) % 5 == 0
+    (whole, expected), (added, found) = measured([rows]), measured([rows.where(fifth)], [], [rows.where(~fifth)])
+
+    assert added.guess + added.background.average == pytest.approx(whole.guess + whole.background.average)
+    assert added.background.columns["size"] == whole.background.columns["size"]
+    assert added.findings.matrix == whole.findings.matrix
+    assert [each.importance for each in found] == pytest.approx([each.importance for each in expected], 0.1, 0.02)
 
 
 def test_null_gives_nothing_but_a_row_of_nulls_is_a_row(analyst, price):

@@ -155,6 +155,12 @@ def test_leaks_of_a_number_are_found_whatever_its_tails():
     assert leaking(VALUE, np.exp(6 * log), noise=noise, log=log, strong=log + noise / 3, twice=abs(log)) == ["log"]
 
 
+def test_copies_of_rows_hide_no_leak_and_make_none():
+    noise, y = np.random.default_rng(0).normal(size=(2, 300)).repeat(10, axis=1)
+
+    assert leaking(VALUE, y, noise=noise, rounded=y.round(1)) == ["rounded"]
+
+
 def test_few_rows_raise_no_false_alarm():
     random = np.random.default_rng(0)
     columns = {f"x{i}": random.normal(size=40) for i in range(300)}
@@ -166,12 +172,14 @@ def test_few_rows_raise_no_false_alarm():
 def test_the_baseline_is_what_guessing_would_score():
     random, ones = np.random.default_rng(0), np.ones(100)
     values, classes = random.normal(size=100), (random.random(100) < 0.3).astype(int)
+    seven, shares = Classes(column="y", type="text", labels=tuple("abcdefg")), random.dirichlet([1] * 7).tolist()
+    cases = (VALUE, values, [0.4]), (CLASSES, classes, [0.8, 0.2]), (seven, random.integers(-1, 6, 100), shares)
 
-    for target, actual, guess in ((VALUE, values, [0.4]), (CLASSES, classes, [0.8, 0.2])):
+    for target, actual, guess in cases:
         counted = tally(target, actual, np.tile(guess, (100, 1)).squeeze(), ones)
-        baseline = guessed(counted, guess)
-        assert len(baseline) >= 2
-        assert baseline == pytest.approx({name: counted.metrics()[name] for name in baseline})
+        left_out = ("loss", "mae") if target is VALUE else ()
+        expected = {name: value for name, value in counted.metrics().items() if name not in left_out}
+        assert guessed(counted, guess) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("signal", "shift", "better"), [(0, 0, False), (0.3, 0, True), (1, 3, True)])

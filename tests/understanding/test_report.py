@@ -4,6 +4,8 @@ import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import pytest
+
 from support.sql import evaluate, fit, refused, workers
 
 HOSTILE = ("<script>alert(1)</script>", "$x^$", '"><img src=x onerror=alert(1)>', "{{ 7 * 7 }}", "猫 &amp;")
@@ -74,6 +76,39 @@ def test_without_a_source_a_grantee_gets_the_findings_of_the_fit(server, analyst
     assert [row[0] for row in page.tables["importance"][:2]] == ["size", "place"]
     assert [row[0] for row in page.tables["versions"][1:]] == ["2, deployed", "1"]
     assert {"learning", "residuals"} <= page.tables.keys()
+
+
+def test_a_version_without_a_profile_is_explained_against_nulls(admin, analyst, fit_houses):
+    fit_houses("bare", "price", seed=7)
+    admin.run(
+        "DELETE FROM pgfit_models.parts WHERE name = 'profile' "
+        "AND model_id = (SELECT id FROM pgfit_models.models WHERE name = 'bare')"
+    )
+
+    found, expected = analyst.rows(
+        "SELECT (SELECT sum(contribution) FROM madlib.explain_row('bare', h)), "
+        "madlib.predict_value('bare', h) - madlib.predict_value('bare', '{}') FROM houses h WHERE id = 1"
+    )[0]
+
+    assert found == pytest.approx(expected)
+    assert "a row of NULLs" in analyst.notices[-1]
+    assert "Give the report a source" in Page(analyst, "bare").text
+    deviation = analyst.value("SELECT stddev_pop(price) FROM houses")
+    assert Page(analyst, "bare", "houses").tables["metrics"][1][::2] == ["rmse", f"{deviation:.4g}"]
+
+
+def test_the_trials_of_a_tuned_version_come_best_first(analyst, houses):
+    analyst.run(
+        "SELECT madlib.tune('searched', 'houses', 'dear', %s, 'grid', features => '{size, place}', options => %s)",
+        '{"widths": [[4]], "learning_rate": [0.001, 0.03]}',
+        '{"segments": 1, "epochs": 2}',
+    )
+
+    shown = Page(analyst, "searched").tables["trials"][1:]
+
+    trials = analyst.rows("SELECT trial::text, value FROM madlib.trials WHERE model = 'searched' ORDER BY value")
+    assert len(trials) >= 2
+    assert [row[:2] for row in shown] == [[trial, f"{value:.4g}"] for trial, value in trials]
 
 
 def test_names_stay_text_and_hundreds_of_classes_and_columns_stay_small(analyst):

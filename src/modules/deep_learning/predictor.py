@@ -31,16 +31,18 @@ class OnnxScorer:
         self.outputs = len(self._session.get_outputs())
 
     def score(self, inputs: Sequence[Array], site: Site) -> list[Array]:
+        """Gives only the first output. A second is the hidden layer, which is far wider."""
         size = min(inference_batch_size(sum(x[0].size for x in inputs)), 1024)
         batches = [
-            self._session.run(None, {name: inputs[place][i : i + size] for name, place in self._names.items()})
+            self._session.run(["output_0"], {name: inputs[place][i : i + size] for name, place in self._names.items()})
             for i in range(0, len(inputs[0]), size)
         ]
         return batches[0] if len(batches) == 1 else [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
-    def score_row(self, inputs: Sequence[Array], site: Site) -> Array:
-        output: Array = self._session.run(["output_0"], {name: inputs[place] for name, place in self._names.items()})[0]
-        return output
+    def score_row(self, inputs: Sequence[Array], site: Site, output: int = 0) -> Array:
+        feed = {name: inputs[place] for name, place in self._names.items()}
+        values: Array = self._session.run([f"output_{output}"], feed)[0]
+        return values
 
 
 class KerasScorer:
@@ -53,8 +55,8 @@ class KerasScorer:
         assert outputs
         return outputs
 
-    def score_row(self, inputs: Sequence[Array], site: Site) -> Array:
-        return self.score(inputs, site)[0]
+    def score_row(self, inputs: Sequence[Array], site: Site, output: int = 0) -> Array:
+        return self.score(inputs, site)[output]
 
 
 class Predictor:

@@ -16,12 +16,14 @@ def guessed(tally: Tally, guess: Sequence[float] | None) -> dict[str, float]:
         return finite({"rmse": float(np.sqrt(squared))} | ({"r2": float(1 - squared / variance)} if variance else {}))
     actual = tally.counts[0] / tally.counts[0].sum()
     shares = np.append(guess or actual[:-1], 0)
-    return {
-        "accuracy": float(actual[shares.argmax()]),
-        "balanced_accuracy": float((actual[shares.argmax()] > 0) / np.count_nonzero(actual)),
-        "roc_auc": 0.5,
-        "log_loss": float(-np.log(np.maximum(shares, 1e-15)) @ actual),
-    }
+    predicted = np.arange(len(shares)) == shares.argmax()
+    log_loss = -np.log(np.maximum(shares, 1e-15)) @ actual
+    top_5 = actual[np.argsort(-shares, kind="stable")[:5]].sum()
+    guesses = ClassTally(np.array([actual, predicted, actual * predicted]), log_loss, top_5, (), tally.positive)
+    if "roc_auc" not in tally.metrics():
+        return guesses.metrics()
+    curved = actual[:-1][actual[:-1] > 0] if tally.positive is None else actual[tally.positive]
+    return guesses.metrics() | {"roc_auc": 0.5, "pr_auc": float(curved.mean())}
 
 
 def beats(tally: Tally, baseline: dict[str, float], rows: int) -> bool:

@@ -25,7 +25,7 @@ _GREY = "#8a939c"
 _STYLE: Any = {
     "axes.edgecolor": _GREY,
     "axes.formatter.useoffset": False,
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "font.size": 9,
@@ -63,7 +63,11 @@ def residuals(cells: Sequence[tuple[float, float, int]]) -> str:
     def draw(axes: Axes) -> None:
         predicted, errors, counts = np.array(cells).T
         axes.axhline(0, color=_GREY, linestyle=":")
-        axes.scatter(predicted, errors, s=5 + 30 * np.sqrt((counts - 1) / counts.max()), alpha=0.6, linewidths=0)
+        # Dots of one size share their outline, which keeps the page small.
+        sizes = 2.5 + np.round(4 * ((counts - 1) / counts.max()) ** 0.5)
+        for size in np.unique(sizes):
+            own = sizes == size
+            axes.plot(predicted[own], errors[own], "o", color=COLOURS[0], markersize=size, markeredgewidth=0, alpha=0.6)
 
     return _plot(draw, "predicted", "actual minus predicted")
 

@@ -1,6 +1,6 @@
 """How much each column matters: what happens to the predictions when its values are shuffled among the rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from ..deep_learning.engine import Site
 from ..deep_learning.features.encoding import Encoding
 from ..deep_learning.features.targets import Classes
-from ..deep_learning.metrics import tally
+from ..deep_learning.metrics import ClassTally, tally
 from ..deep_learning.predictor import Predictor
 from ..deep_learning.rows import Array, Rows
 from ..deep_learning.version import Version
@@ -27,10 +27,13 @@ class Importance(NamedTuple):
 
 @dataclass(frozen=True)
 class Losses:
-    """Losses times the `rows` that a shard's sample stands for: as they are, and for each repeat and column."""
+    """Losses times the `rows` that a shard's sample stands for: as they are, and for each repeat and column.
+
+    They are long doubles, which hold the square of any float8.
+    """
 
     rows: int = 0
-    plain: float = 0.0
+    plain: Array | float = 0.0
     shuffled: Array | float = 0.0
 
     def __add__(self, other: "Losses") -> "Losses":
@@ -40,7 +43,7 @@ class Losses:
         """Returns by how much the log loss or the RMSE rises, most first."""
         power = 1 if isinstance(version.target, Classes) else 0.5
         rises = np.power(self.shuffled / self.rows, power) - np.power(self.plain / self.rows, power)
-        return _ranked(version.encoding, rises.mean(axis=0).tolist(), rises.std(axis=0, ddof=1).tolist())
+        return _ranked(version.encoding, rises.mean(axis=0), rises.std(axis=0, ddof=1))
 
 
 @dataclass(frozen=True)
@@ -59,8 +62,10 @@ class Shuffle:
         sample, random = reservoir.sample(), np.random.default_rng(1)
         actual, weights = target.read(sample), np.ones(sample.count)
 
-        def loss(predictions: Array) -> float:
-            return reservoir.seen * tally(target, actual, predictions, weights).metrics()["loss"]
+        def loss(predictions: Array) -> Array:
+            counted = tally(target, actual, predictions, weights)
+            total = counted.log_loss if isinstance(counted, ClassTally) else counted.squared
+            return np.asarray(total, np.longdouble) * (reservoir.seen / sample.count)
 
         shuffled = [list(map(loss, _shuffled(predictor, sample, random, site))) for _ in range(_REPEATS)]
         return Losses(reservoir.seen, loss(predictor.predict(sample, site)), np.array(shuffled))
@@ -89,6 +94,6 @@ def _shuffled(predictor: Predictor, rows: Rows, random: np.random.Generator, sit
         yield predictor.predict(Rows(rows.count, rows.columns | {field: column}), site)
 
 
-def _ranked(encoding: Encoding, means: Sequence[float], deviations: Sequence[float]) -> list[Importance]:
+def _ranked(encoding: Encoding, means: Iterable[float], deviations: Iterable[float]) -> list[Importance]:
     names = (field.name for field in encoding.fields)
-    return sorted(map(Importance, names, means, deviations), key=lambda each: -each.importance)
+    return sorted(map(Importance, names, map(float, means), map(float, deviations)), key=lambda each: -each.importance)

@@ -34,8 +34,8 @@ class Embedder:
         self._scorer = onnx if onnx and chosen in exported else KerasScorer(extended, weights)
         self._output = extended.network.outputs.index(chosen)
 
-    def embed(self, rows: Rows, site: Site) -> Array:
-        return self._scorer.score(self.encoding.encode(rows), site)[self._output].reshape(rows.count, -1)
+    def embed(self, row: Rows, site: Site) -> Array:
+        return self._scorer.score_row(self.encoding.encode(row), site, self._output).ravel()
 
 
 def _with_output(architecture: Architecture, output: Ref) -> Architecture:

@@ -45,7 +45,8 @@ class Errors:
         errors = np.full(len(fields), by_chance)
         for i, field in enumerate(fields):
             if (keys := _keys(field, rows.columns[field])) is not None:
-                gaps = actual - actual[_nearest(keys)]
+                # A few rows with the very same number are more likely copies of one row than a pattern.
+                gaps = actual - actual[_nearest(keys, 1 if field.reading == "text" else max(rows.count / 100, 1))]
                 errors[i] = np.count_nonzero(gaps) if isinstance(target, Classes) else gaps @ gaps
         return cls(errors, by_chance)
 
@@ -56,7 +57,9 @@ class Errors:
         """A model's only column is meant to tell its target."""
         if len(fields) < 2 or self.by_chance < _FEWEST_ERRORS:
             return []
-        return [fields[i].name for i in np.flatnonzero(self.by_column <= _SHARE_LEFT * self.by_chance)]
+        return [
+            field.name for field, own in zip(fields, self.by_column, strict=True) if own <= _SHARE_LEFT * self.by_chance
+        ]
 
 
 def _keys(field: Field, column: Array | Coded) -> Array | None:
@@ -66,9 +69,14 @@ def _keys(field: Field, column: Array | Coded) -> Array | None:
     return np.nan_to_num(column.clip(-1e300, 1e300), nan=1e301) if column.ndim == 1 else None
 
 
-def _nearest(keys: Array) -> Array:
+def _nearest(keys: Array, telling: float) -> Array:
+    """Pairs each row with one of its own value if more than `telling` rows have that, or else of the nearest value."""
     order = np.argsort(keys, kind="stable")
-    gaps = np.diff(keys[order], prepend=-np.inf, append=np.inf)
+    values, starts, counts = np.unique(keys[order], return_index=True, return_counts=True)
+    gaps = np.diff(values, prepend=-np.inf, append=np.inf)
+    outside = np.repeat(np.where(gaps[:-1] <= gaps[1:], starts - 1, starts + counts), counts)
+    starts, counts = np.repeat(starts, counts), np.repeat(counts, counts)
+    inside = starts + (np.arange(len(keys)) - starts + 1) % counts
     nearest = np.empty_like(order)
-    nearest[order] = order[np.arange(len(keys)) + np.where(gaps[:-1] <= gaps[1:], -1, 1)]
+    nearest[order] = order[np.where(counts > telling, inside, outside)]
     return nearest

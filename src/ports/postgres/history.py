@@ -18,7 +18,11 @@ def history(db: Database, stored: StoredVersion) -> History:
         name,
     )
     key = name, stored.version
-    studies: list[Any] = []
+    studies = _records(
+        db,
+        "SELECT strategy, direction, metric, best_trial FROM {schema}.studies WHERE model = $1 AND version = $2",
+        *key,
+    )
     return History(
         own=next(row for row in versions if row["version"] == stored.version),
         versions=versions,
@@ -29,7 +33,12 @@ def history(db: Database, stored: StoredVersion) -> History:
             *key,
         ),
         study=studies[0] if studies else None,
-        trials=[],
+        trials=_records(
+            db,
+            "SELECT trial, state, config::text, value, error FROM {schema}.trials "
+            "WHERE model = $1 AND version = $2 ORDER BY trial",
+            *key,
+        ),
     )
 
 
