@@ -118,6 +118,7 @@ def test_a_random_search_repeats_nothing_and_can_use_up_its_grid():
         (lambda: grid({"lr": [1]}, fit="{'epochs': 1}"), '"epochs"'),
         (lambda: grid({"lr": [1]}, fit="{'epochs=1,verbose': [1]}"), "a key of"),
         (lambda: grid({"lr": []}), '"lr"'),
+        (lambda: grid(*[{"lr": [1]}] * 5000), "more than 500 lists"),
         (lambda: grid({}), "empty dictionary"),
         (lambda: grid("Adam"), "an entry of"),
         (lambda: grid({"optimizer": [1, 2, "log"]}), "optimizer"),

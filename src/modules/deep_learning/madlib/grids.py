@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import UserError, shorten
+from ....errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten
 from ...tuning import Config, Space, dimensions
 from ...tuning.dimensions import Choices, Dimension, is_number
 from ..parameters.compiling import OPTIMIZERS
@@ -19,6 +19,7 @@ _DISTRIBUTIONS = ("linear", "log", "log_near_one")
 _EXAMPLE = "{'loss': ['mse'], 'optimizer_params_list': [{'optimizer': ['Adam'], 'lr': [0.001, 0.1, 'log']}]}"
 # After so many draws that give nothing new, what is left of a grid is sooner found by counting through it.
 _VAIN_DRAWS = 200
+_MAX_LISTS = 500
 
 
 class Grid:
@@ -29,10 +30,14 @@ class Grid:
 
     def __init__(self, model_ids: Sequence[int], compile_grid: str, fit_grid: str) -> None:
         compile, fit = _lists("compile_params_grid", compile_grid), _lists("fit_params_grid", fit_grid)
+        written, optimizers = list(compile), _optimizers(compile)
+        if sum(map(len, (compile, fit, *optimizers))) > _MAX_LISTS:
+            raise UserError(
+                f"the grids have more than {_MAX_LISTS} lists", sqlstate=PROGRAM_LIMIT_EXCEEDED, hint="Merge some."
+            )
         self._near_one: set[str] = set()
         # Named by strings, ids and branches have no order for TPE to rely on.
         last = self._part("fit", fit) | {"model_id": Choices(list(map(str, model_ids)))}
-        written, optimizers = list(compile), _optimizers(compile)
         place = next(place for place, key in enumerate(written) if key in (_OPTIMIZERS, "optimizer"))
         before, after = ({key: compile[key] for key in keys} for keys in (written[:place], written[place + 1 :]))
         first, later = self._part("compile", before), self._part("compile", after) | last
