@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from ...errors import (
@@ -53,15 +54,17 @@ class Study:
 
     def tell(self, trial: int, result: float | str) -> None:
         told = Record(config={}).finished(result)
+        # Greenplum refuses clock_timestamp() in a replicated table, since each copy would get another time.
         if self.db.as_owner(
             "UPDATE pgfit_models.trials SET state = $3, value = $4::float8, error = $5, "
-            "seconds = date_part('epoch', clock_timestamp() - started_at) "
+            "seconds = date_part('epoch', $6::timestamptz - started_at) "
             "WHERE study_id = $1 AND trial = $2 AND state = 'running' RETURNING trial",
             self.id,
             trial,
             told.state,
             told.value,
             told.error,
+            datetime.now(UTC).isoformat(),
         ):
             return
         if self.db.as_owner("SELECT 1 FROM pgfit_models.trials WHERE study_id = $1 AND trial = $2", self.id, trial):
