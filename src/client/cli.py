@@ -1,5 +1,6 @@
 """The `pgfit` command: the one line that it prints on failure, and its exit status."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ _STATUSES = {CONNECTION_FAILURE: NOT_RUNNING, UNDEFINED_FILE: 4}
 
 
 def main(words: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = grammar.parser()
     arguments, rest = parser.parse_known_args(words)
     if rest and arguments.run != "commands.psql":

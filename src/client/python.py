@@ -305,6 +305,8 @@ class Connection:
         if isinstance(source, str):
             yield f"({source.rstrip().rstrip(';')}\n)" if _QUERY.match(source) else source
             return
+        if not isinstance(source, pd.DataFrame):
+            raise TypeError(f"a source is a table's name, a query or a DataFrame, not {type(source).__name__}")
         with self._temporary("data_frame") as table:
             self.load(source.assign(**{_POSITION: range(len(source))}) if numbered else source, table)
             yield table

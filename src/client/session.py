@@ -18,6 +18,7 @@ from .server import EmbeddedServer
 Cursor = psycopg2.extensions.cursor
 
 _POLL_SECONDS = 0.5
+_COUNTED = {"fit": "steps", "tune": "trials"}
 
 
 def address(dsn: str | None, directory: Path | None = None) -> str:
@@ -71,19 +72,20 @@ class Session:
             if value is not None
         }
         named = ", ".join(f"{name} := %({name})s" for name in given)
-        return self.run(f"SELECT * FROM {self.schema}.{function}({named})", given, watch=function in ("fit", "tune"))
+        return self.run(f"SELECT * FROM {self.schema}.{function}({named})", given, counted=_COUNTED.get(function))
 
     def value(self, function: str, /, **arguments: object) -> Any:
         return self.call(function, **arguments).fetchall()[0][0]
 
-    def run(self, query: str, values: Any = None, *, watch: bool = False) -> Cursor:
+    def run(self, query: str, values: Any = None, *, counted: str | None = None) -> Cursor:
+        """Given what is `counted` in the view of progress, shows a bar."""
         # While psycopg2 waits for the server, Python cannot see Ctrl-C. So another thread does the waiting.
         with user_errors(), ThreadPoolExecutor(1) as pool:
             cursor = self.connection.cursor()
             running = pool.submit(cursor.execute, query, values)
             try:
-                if watch:
-                    self._watch(running)
+                if counted:
+                    self._watch(running, counted)
                 running.result()
             finally:
                 while not running.done():
@@ -94,10 +96,10 @@ class Session:
     def close(self) -> None:
         self.connection.close()
 
-    def _watch(self, running: Future[None]) -> None:
+    def _watch(self, running: Future[None], counted: str) -> None:
         # A second connection may be refused, and the run goes on without a bar.
         with suppress(UserError), ExitStack() as stack:
-            bar = stack.enter_context(progress_bar(self.progress, unit=" steps"))
+            bar = stack.enter_context(progress_bar(self.progress, unit=f" {counted}"))
             watcher = None
             while not bar.disable and not wait([running], _POLL_SECONDS).done:
                 watcher = watcher or stack.enter_context(connect(self._dsn))

@@ -79,6 +79,15 @@ def test_an_error_keeps_its_code_and_shows_its_hint(db, frame):
     assert caught.value.sqlstate == "22023"
 
 
+def test_tuning_stores_the_best_trial(db, frame):
+    best = db.tune(
+        "py tuned", frame, "big", space={"learning_rate": [1e-6, 0.03]}, strategy="grid", epochs=15, segments=1
+    )
+
+    assert best.metrics["accuracy"] > 0.9
+    assert len(db.trials("py tuned@1")) == 2
+
+
 def test_a_study_is_asked_and_told(db):
     db.create_study("py bowl", {"x": range(-2, 3)}, strategy="grid")
 

@@ -66,5 +66,6 @@ def _time(value: dt.time | str) -> float:
 _NUMBERS: dict[str, Callable[[Any], float]] = {
     "datetime": _moment,
     "time": _time,
+    "money": lambda value: float(str(value).replace("$", "").replace(",", "")),
     "interval": lambda value: value / dt.timedelta(seconds=1),
 }
