@@ -2,14 +2,14 @@
 
 import sys
 import warnings
-from typing import Any, NoReturn
+from typing import Any
 
 # In a notebook without widgets, tqdm warns and then draws the bar as text.
 with warnings.catch_warnings(action="ignore"):
     from tqdm.auto import tqdm
 
 
-def progress_bar(wish: bool | None, **looks: Any) -> "tqdm[NoReturn]":
+def progress_bar(wish: bool | None, **looks: Any) -> "tqdm[Any]":
     # A notebook's standard error is no terminal.
     shown = wish if wish is not None else "ipykernel" in sys.modules or sys.stderr.isatty()
     return tqdm(disable=not shown, leave=False, **looks)

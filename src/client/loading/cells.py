@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import duckdb
 
 from ...errors import DATA_EXCEPTION, UserError
+from ..progress import progress_bar
 from .duck import Workspace, literal
 from .records import MOST_CELL_CHARACTERS, Sheet
 from .spellings import Spelling
@@ -37,7 +38,7 @@ class Cells:
         self._missing = _listed((*_BLANKS, *_ERRORS, *map(str.lower, nulls)))
         path, encode = space.folder / "cells.json", json.JSONEncoder(ensure_ascii=False).encode
         with path.open("w", encoding="utf-8") as file:
-            for line, cells in sheet.rows:
+            for line, cells in progress_bar(None, iterable=sheet.rows, desc="reading", unit=" rows", unit_scale=True):
                 file.write(f'{{"line": {line}, "cells": {encode(list(map(str.strip, cells)))}}}\n')
         if not path.stat().st_size:
             raise UserError("the file has no rows below its header", sqlstate=DATA_EXCEPTION)

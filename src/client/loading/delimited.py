@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import DATA_EXCEPTION, UNDEFINED_COLUMN, UserError, shorten, suggest
+from ..progress import progress_bar
 from . import records
 from .cells import Cells, Fit
 from .duck import Workspace
@@ -57,7 +58,7 @@ def read_csv(
 def _fits(cells: Cells, places: Sequence[int], choices: Collection[str]) -> dict[int, list[Fit]]:
     """Lists for each column the spellings of nearly all its values, up to the first type that takes them all."""
     fits: dict[int, list[Fit]] = {place: [] for place in places}
-    for spelling in SPELLINGS:
+    for spelling in progress_bar(None, iterable=SPELLINGS, desc="finding types", unit=" types"):
         if spelling.choice not in choices and _FLAGS.get(spelling.choice or "") in map(_FLAGS.get, choices):
             continue
         untyped = [p for p in places if all(fit.stray or fit.spelling.type == spelling.type for fit in fits[p])]

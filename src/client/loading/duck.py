@@ -68,6 +68,9 @@ def workspace() -> Iterator[Workspace]:
         except duckdb.Error as error:
             reason = shorten(str(error).partition("\n")[0].replace(f"{folder}/", ""), 200)
             raise UserError(f"could not read the rows: {reason}", sqlstate=DATA_EXCEPTION) from None
+        except RuntimeError as error:
+            # This is how DuckDB passes on Ctrl-C.
+            raise (KeyboardInterrupt() if str(error) == "Query interrupted" else error) from None
 
 
 def read_parquet(space: Workspace, path: Path) -> Content:
