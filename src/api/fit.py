@@ -39,15 +39,15 @@ def _run(call: Call, given: Arguments, *, commits: bool) -> dict[str, Any]:
     with running(db, name, "train" if commits else "fit", alone=cadence is not None) as progress:
         request, source, validation = fit_request.read(db, given, options)
         request = replace(
-            request, cadence=cadence, resumed=_last_checkpoint(db, name) if options.get("resume") else None
+            request, cadence=cadence, resumed=last_checkpoint(db, name) if options.get("resume") else None
         )
         keep = options.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
-        observer = _Observer(db, name, progress, _facts(given), keep, commits=commits, resumed=bool(request.resumed))
+        observer = Saver(db, name, progress, _facts(given), keep, commits=commits, resumed=bool(request.resumed))
         fitted = fitting.fit(call.place(options), source, validation, request, observer)
         return store(db, given, fitted, options, started)
 
 
-def _last_checkpoint(db: Database, name: str) -> Version | None:
+def last_checkpoint(db: Database, name: str) -> Version | None:
     if rows := checkpoints.listed(db, name):
         return checkpoints.load(db, rows[-1])
     db.say("there is no checkpoint to resume from, so the run starts at its first step")
@@ -106,7 +106,7 @@ class Reporter:
         pass
 
 
-class _Observer(Reporter):
+class Saver(Reporter):
     def __init__(
         self,
         db: Database,

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 KIND = "keras"
+# A network made by `pretrain`, and a model that is such a network with its context.
+PRETRAINED, PRIOR_FITTED = "pretrained", "prior_fitted"
 
 # These names, and the names of their fields, are part of the stored format.
 _STORED = {
@@ -40,7 +42,7 @@ class Version:
     format: int = FORMAT
 
     def __post_init__(self) -> None:
-        if self.format > FORMAT or self.kind != KIND:
+        if self.format > FORMAT or self.kind not in (KIND, PRETRAINED, PRIOR_FITTED):
             raise UserError(
                 "the model was stored by a later release of pgfit",
                 sqlstate=FEATURE_NOT_SUPPORTED,

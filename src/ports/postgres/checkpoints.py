@@ -6,7 +6,7 @@ from typing import Any
 
 from ...errors import UNDEFINED_OBJECT, UserError
 from ...modules.deep_learning.fitting import Checkpoint
-from ...modules.deep_learning.version import FORMAT, KIND, Version
+from ...modules.deep_learning.version import FORMAT, Version
 from .database import Database, Row
 from .ownership import OwnedModel, cascade, check_owner, insert
 
@@ -18,7 +18,7 @@ def save(model: OwnedModel, checkpoint: Checkpoint, facts: Mapping[str, Any], ke
         db.as_owner("DELETE FROM pgfit_models.checkpoints WHERE model_id = $1", model.id)
         cascade(db)
     row = {name: value for name, value in vars(checkpoint).items() if name != "parts"}
-    row |= {"model_id": model.id, "kind": KIND, "format": FORMAT, "bytes": sum(map(len, checkpoint.parts.values()))}
+    row |= {"model_id": model.id, "format": FORMAT, "bytes": sum(map(len, checkpoint.parts.values()))}
     insert(model.db, "checkpoints", [row | {"facts": facts}])
     for name, data in checkpoint.parts.items():
         db.as_owner(

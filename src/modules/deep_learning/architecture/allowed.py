@@ -41,6 +41,7 @@ LAYERS = (
     | RESHAPING
     | IMAGE
     | NORMALIZING
+    | {"InContextTransformer"}
     | _words("""
         AdditiveAttention Attention Bidirectional CategoryEncoding Dense Discretization EinsumDense Embedding
         GroupQueryAttention MultiHeadAttention Normalization RNN Rescaling SpectralNormalization StackedRNNCells

@@ -12,6 +12,7 @@ import keras
 import numpy as np
 
 from ....errors import UserError
+from ...prior_fitted.layers import InContextTransformer
 from ..architecture import Architecture
 from ..architecture.checks import MAX_VALUES, MAX_WEIGHTS, show, too_large
 from ..architecture.graph import Call, Constant, Network, Port, Ref, Shape, Spec, find, specs
@@ -25,6 +26,7 @@ _MODULES = {
     "regularizer": keras.regularizers,
     "constraint": keras.constraints,
 }
+_OWN_LAYERS = {"InContextTransformer": InContextTransformer}
 _ACTIVATIONS = {"keras_2_hard_sigmoid": legacy.keras_2_hard_sigmoid, "ops.gelu": keras.ops.gelu}
 _KEEPS_ACTIVATION = re.compile(
     r"\w*Dropout(\dD)?|ActivityRegularization|Cast|ExpandDims|Flatten|Identity|Permute|Reshape|Squeeze|Transpose"
@@ -146,7 +148,7 @@ class _Builder:
             return legacy.MaskedMerge(spec.kind, name=name, **options)
         if self.keras_2_masks and spec.kind == "MultiHeadAttention":
             return legacy.MaskedMultiHeadAttention(name=name, **options)
-        layer = getattr(_MODULES[spec.family], spec.kind)(name=name, **options)
+        layer = (_OWN_LAYERS.get(spec.kind) or getattr(_MODULES[spec.family], spec.kind))(name=name, **options)
         if self.keras_2_masks and isinstance(layer, keras.layers.RNN | keras.layers.Bidirectional):
             # Keras 3.16 ends a mask at a recurrent layer, so the next one in a stack would read the padding.
             layer.supports_masking = True

@@ -12,7 +12,7 @@ from ..features.split import SplitBy
 from ..features.summary import Feature
 from ..parameters import CompileParams, FitParams
 from ..rows import Field
-from ..version import Version
+from ..version import KIND, Version
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +49,7 @@ class Checkpoint:
     metrics: dict[str, float]
     score: float | None
     parts: Mapping[str, bytes] = field(repr=False)
+    kind: str = KIND
 
 
 @dataclass(frozen=True, kw_only=True)
