@@ -81,7 +81,8 @@ def _choose(cells: Cells, fits: dict[int, list[Fit]], names: dict[int, str], del
     """Where a column can be read in two ways, the file's other columns decide."""
     whole = {place: [fit.spelling for fit in found if not fit.stray] for place, found in fits.items()}
     settled = {spellings[0].choice for spellings in whole.values() if len(spellings) == 1}
-    chosen, differences = {}, {}
+    chosen = {}
+    differences: dict[int, tuple[int, str] | None] = {}
     for rivals in {tuple(spellings) for spellings in whole.values() if len(spellings) > 1}:
         differences |= cells.differences([place for place in whole if tuple(whole[place]) == rivals], *rivals)
     for place, spellings in whole.items():
