@@ -19,16 +19,20 @@ BEGIN
     pattern := CASE NEW.name
         WHEN 'idle_seconds' THEN '^[1-9][0-9]{0,5}$'
         WHEN 'max_segments' THEN '^[1-9][0-9]{0,3}$'
+        WHEN 'max_workers' THEN '^[1-9][0-9]{0,3}$'
         WHEN 'ray_address' THEN '^(ray://)?([A-Za-z0-9._-]+|[[][0-9A-Fa-f:]+[]]):[0-9]{1,5}$'
         WHEN 'ray_threads' THEN '^[1-9][0-9]{0,3}$'
         WHEN 'ray_wait_seconds' THEN '^[1-9][0-9]{0,5}$'
         WHEN 'threads' THEN '^[1-9][0-9]{0,3}$'
         WHEN 'spool_directory' THEN '^/'
+        WHEN 'spool_mb' THEN '^[1-9][0-9]{0,8}$'
+        WHEN 'wait_seconds' THEN '^[0-9]{1,6}$'
+        WHEN 'worker_memory_mb' THEN '^[1-9][0-9]{2,7}$'
     END;
     IF pattern IS NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = format('unknown setting "%s"', NEW.name),
-            HINT = 'The settings are idle_seconds, max_segments, ray_address, ray_threads, ray_wait_seconds, '
-                   'spool_directory and threads.';
+            HINT = 'The settings are idle_seconds, max_segments, max_workers, ray_address, ray_threads, '
+                   'ray_wait_seconds, spool_directory, spool_mb, threads, wait_seconds and worker_memory_mb.';
     ELSIF NEW.value !~ pattern THEN
         RAISE invalid_parameter_value USING MESSAGE = format('invalid value for setting "%s": "%s"', NEW.name, NEW.value),
             HINT = format('It must match %s.', pattern);

@@ -47,14 +47,22 @@ class Warm:
             self._pool = Pool()
         return self._pool
 
+    @property
+    def patience(self) -> float:
+        """The seconds for which the coordinator may sleep before it has to `rest` again."""
+        return self._pool.permits.look_seconds if self._pool else self.settings.idle_seconds
+
     def stop_workers(self) -> None:
         if self._pool:
             self._pool.stop()
 
-    def stop_idle_workers(self) -> None:
-        """A connection that goes on scoring keeps its coordinator, but need not keep TensorFlow."""
-        if time.monotonic() - self.workers_used > self.settings.idle_seconds:
-            self.stop_workers()
+    def rest(self) -> None:
+        """Stops workers that are idle or wanted elsewhere. A connection that goes on scoring keeps its coordinator."""
+        if (pool := self._pool) is None:
+            return
+        if time.monotonic() - self.workers_used > self.settings.idle_seconds or pool.permits.are_due(self.workers_used):
+            pool.stop()
+        pool.permits.keep(len(pool))
 
 
 class Call:

@@ -41,6 +41,7 @@ _MODULES = {
     "optimize": "optimize",
     **dict.fromkeys(("best_candidate", "best_candidates"), "candidates"),
     "tune": "tune",
+    "pretrain": "pretrain",
     **dict.fromkeys(("confusion_matrix", "explain", "explain_row"), "explain"),
     "embed": "embed",
     "report": "report",
@@ -59,14 +60,18 @@ class Coordinator:
         self._segment: Segment | None = None
 
     def run(self) -> None:
+        warm, called = self._warm, time.monotonic()
         with contextlib.suppress(EOFError):
-            while self._channel.ready(self._warm.settings.idle_seconds) or self._busy():
-                _, *call = self._channel.receive()
-                Link(self._channel, self._dispatch, self._root).serve(*call)
+            while time.monotonic() - called < warm.settings.idle_seconds or self._busy():
+                if self._channel.ready(warm.patience):
+                    _, *call = self._channel.receive()
+                    Link(self._channel, self._dispatch, self._root).serve(*call)
+                    called = time.monotonic()
                 if self._busy():
-                    self._warm.workers_used = time.monotonic()
-                self._warm.stop_idle_workers()
-        self._warm.stop_workers()
+                    warm.workers_used = time.monotonic()
+                else:
+                    warm.rest()
+        warm.stop_workers()
 
     def _busy(self) -> bool:
         """Tells whether this is a Greenplum segment between two rounds of a call."""

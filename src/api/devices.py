@@ -10,6 +10,7 @@ from ..ports.postgres.madlib import tables
 from ..ports.postgres.sql import compose
 from . import arguments
 from .call import Call
+from .placement import limits_of
 
 Item = TypeVar("Item")
 
@@ -23,6 +24,10 @@ def devices(call: Call) -> list[dict[str, Any]]:
 def gpu_configuration(call: Call, *, output_table: str | None, source: str | None) -> None:
     describe = _SOURCES[arguments.choice('argument "source"', source or "tensorflow", _SOURCES)]
     (table,) = tables.claimed(call.db, "output_table", output_table)
+    if describe is tensorflow_gpus:
+        # Its worker takes the place of the connection's own.
+        call.pool.stop()
+        call.pool.permits.hold(1, limits_of(call.db, call.settings))
     found = _on_hosts(call, describe)
     statement = compose(
         "CREATE TABLE {table} AS SELECT pg_catalog.unnest($1) AS hostname, pg_catalog.unnest($2) AS gpu_descr{spread}",

@@ -10,8 +10,10 @@ from ..modules.deep_learning.engine import Engine
 from ..modules.deep_learning.parameters.literals import invalid, whole
 from ..ports.greenplum.engine import GreenplumEngine
 from ..ports.local.engine import LocalEngine
+from ..ports.local.limits import Limits
 from ..ports.local.processes import Pool
 from ..ports.postgres.database import Database
+from ..ports.postgres.runs import shared_folder
 from ..ports.postgres.settings import Settings, wishes
 from ..ports.ray.cluster import Cluster
 from ..ports.ray.engine import RayEngine
@@ -48,7 +50,7 @@ class Wish:
     engine: str | None = None
     segments: int | None = None
     device: str = "auto"
-    # The number of this engine, and how many work side by side on this machine's devices.
+    # The number of this engine, and how many work side by side on this machine's cores and devices.
     seat: tuple[int, int] | None = None
 
     @classmethod
@@ -65,6 +67,18 @@ class Wish:
     def plain(self) -> bool:
         """Tells whether one process on this machine's CPU is all that was asked for."""
         return self.engine != "ray" and self.segments in (None, 1) and self.device in ("auto", "cpu")
+
+
+def limits_of(db: Database, settings: Settings) -> Limits:
+    return Limits(
+        ledger=shared_folder(db) / "pgfit.limits",
+        max_workers=settings.max_workers,
+        cores=settings.threads,
+        worker_memory_mb=settings.worker_memory_mb,
+        spool_mb=settings.spool_mb,
+        spool_directory=settings.spool_directory,
+        wait_seconds=settings.wait_seconds,
+    )
 
 
 def engine_for(wish: Wish, db: Database, settings: Settings, pool: Pool) -> CallEngine:
@@ -89,8 +103,8 @@ def engine_for(wish: Wish, db: Database, settings: Settings, pool: Pool) -> Call
 def local_engine(wish: Wish, db: Database, settings: Settings, pool: Pool) -> LocalEngine:
     return LocalEngine(
         pool,
-        settings.threads,
-        settings.spool_directory,
+        max(settings.threads // wish.seat[1], 1) if wish.seat else settings.threads,
+        limits_of(db, settings),
         wish.segments,
         device=wish.device,
         most_segments=settings.max_segments,
@@ -119,7 +133,7 @@ def _ray_engine(wish: Wish, db: Database, settings: Settings, pool: Pool) -> Ray
     return RayEngine(
         pool,
         Cluster(address=settings.ray_address, threads=settings.ray_threads, wait_seconds=settings.ray_wait_seconds),
-        settings.spool_directory,
+        limits_of(db, settings),
         wish.segments,
         device=wish.device,
         most_segments=settings.max_segments,

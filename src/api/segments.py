@@ -10,6 +10,7 @@ from ..ports.greenplum.segment import Segment
 from ..ports.local.engine import LocalEngine
 from ..ports.local.processes import Pool
 from .call import Call
+from .placement import limits_of
 
 
 def serve(call: Call, segment: Segment, pool: Pool, function: bytes, arguments: Sequence[Any]) -> bytes:
@@ -24,7 +25,7 @@ def _hire(call: Call, pool: Pool, seat: Seat) -> LocalEngine:
     return LocalEngine(
         pool,
         threads,
-        call.settings.spool_directory,
+        limits_of(call.db, call.settings),
         1,
         device=seat.device,
         say=call.db.say,

@@ -54,12 +54,13 @@ def _lanes(call: Call, options: Mapping[str, Any], most: int) -> Iterator[list[L
     if not isinstance(whole_engine, SpoolEngine):
         yield [Lane(whole_engine, lambda: None)]
         return
-    count = min(whole_engine.most_segments, most, settings.threads if isinstance(whole_engine, LocalEngine) else most)
-    settings = replace(settings, threads=max(settings.threads // count, 1))
+    count = min(whole_engine.most_segments, most)
+    if isinstance(whole_engine, LocalEngine):
+        count = call.pool.permits.hold(min(count, settings.threads), whole_engine.limits)
     with contextlib.ExitStack() as stack:
         lanes = []
         for seat in range(count):
-            pool = Pool() if seat else call.pool
+            pool = Pool(call.pool.permits) if seat else call.pool
             if seat:
                 stack.callback(pool.stop)
             engine = engine_for(replace(wish, segments=1, seat=(seat, count)), call.db, settings, pool)

@@ -13,6 +13,7 @@ from pgfit.modules.deep_learning.parameters import parse_compile_params
 from pgfit.modules.deep_learning.spool import Chunk, SpoolWriter
 from pgfit.modules.deep_learning.training import Run
 from pgfit.ports.local.engine import LocalEngine
+from pgfit.ports.local.limits import Limits
 from pgfit.ports.local.processes import Pool
 from support.segments import largest_difference
 from support.sql import dense, sequential
@@ -66,7 +67,7 @@ def train(pool):
     engines = []
 
     def run(data, epochs):
-        engines.append(engine := LocalEngine(pool, 2, None, len(data)))
+        engines.append(engine := LocalEngine(pool, 2, Limits(), len(data)))
         writers = [SpoolWriter(engine.scratch()) for _ in data]
         for writer, (x, y) in zip(writers, data, strict=True):
             writer.append(Chunk((x,), (y,), np.ones(len(x), np.float32)))

@@ -33,13 +33,17 @@ class ScratchFile:
 
     def append(self, data: bytes | Array) -> None:
         # A full disk is an error from write(), but would be a fatal signal through a memory map.
-        rest = memoryview(data if isinstance(data, bytes) else data.tobytes())
+        rest = memoryview(data if isinstance(data, bytes) else np.ravel(data).view(np.uint8).data)
+        self.reserve(self.size + len(rest))
         try:
             while rest:
                 written = self._file.write(rest)
                 self.size, rest = self.size + written, rest[written:]
         except OSError as error:
             raise self._failure(error) from None
+
+    def reserve(self, size: int) -> None:
+        """Is told the size that the file is about to have. A subclass may refuse it."""
 
     def read(self, start: int, size: int) -> bytes:
         return os.pread(self._file.fileno(), size, start)

@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from multiprocessing.connection import wait
-from typing import Any, cast
+from typing import Any
 
 from ...modules.deep_learning import devices
 from ...modules.deep_learning.devices import Device, Gpu
-from .processes import Placement, Pool, WorkerProcess
+from .limits import Limits
+from .processes import Placement, Pool, WorkerProcess, replying
 from .spooling import Requests, Say, SpoolEngine
 
 
@@ -27,7 +27,7 @@ class _Accelerators:
 
 def tensorflow_gpus() -> list[str]:
     """Describes the GPUs that TensorFlow can use on this host."""
-    worker = WorkerProcess(Placement(1, devices.pluggable("GPU")))
+    worker = WorkerProcess(Placement(1, devices.pluggable("GPU")), Limits())
     try:
         return list(worker.ask_unconfigured("devices", ["GPU"]))
     finally:
@@ -39,7 +39,7 @@ class LocalEngine(SpoolEngine):
         self,
         pool: Pool,
         threads: int,
-        spool_directory: str | None,
+        limits: Limits,
         segments: int | None = None,
         *,
         device: str = "cpu",
@@ -48,7 +48,7 @@ class LocalEngine(SpoolEngine):
         seat: tuple[int, int] | None = None,
     ) -> None:
         """An engine that serves one Greenplum segment has a `seat`: its content id, and the segments on this host."""
-        super().__init__(spool_directory, segments, most_segments, say)
+        super().__init__(limits, segments, most_segments, say)
         self._pool, self._threads, self._device, self._seat = pool, threads, device, seat
         self._workers: list[WorkerProcess] = []
         self._warned = False
@@ -65,10 +65,12 @@ class LocalEngine(SpoolEngine):
             kind = found.type + "s" * (found.count > 1)
             self._say(f"{sharers} segments share {found.count} {kind}, which may be slow", "warning")
         self.used_workers = True
-        seats = [self._seat or (i, count) for i in range(count)]
-        self._workers = self._pool.get(
-            [Placement(self._threads // count, found.device(*seat) if found else devices.CPU) for seat in seats]
-        )
+        # On a busy server there may be fewer. Each keeps its threads, so that the result stays the same.
+        seats = [self._seat or (i, count) for i in range(self._pool.permits.hold(count, self.limits))]
+        placements = [
+            Placement(self._threads // count, found.device(*seat) if found else devices.CPU) for seat in seats
+        ]
+        self._workers = self._pool.get(placements, self.limits)
 
     def _room(self) -> int:
         return min(self._threads, self._accelerators.count) if self._accelerators else self._threads
@@ -84,7 +86,7 @@ class LocalEngine(SpoolEngine):
             return None
         type = "GPU" if gpus else self._device.upper()
         self.used_workers = True
-        if count := self._pool.count(devices.on_gpu(0, 1, gpus) if gpus else devices.pluggable(type)):
+        if count := self._pool.count(devices.on_gpu(0, 1, gpus) if gpus else devices.pluggable(type), self.limits):
             return _Accelerators(type, len(gpus) or count, gpus)
         if self._device == "auto":
             self._say("using the CPU: this server has a GPU, but TensorFlow cannot use it", "notice")
@@ -109,6 +111,6 @@ class LocalEngine(SpoolEngine):
         replies: dict[Any, Any] = {}
         while waiting := [worker for worker in asked if worker not in replies]:
             # Whichever fails first ends the round.
-            replies |= {worker: worker.receive() for worker in cast(list[Any], wait(cast(list[Any], waiting)))}
+            replies |= {worker: worker.receive() for worker in replying(waiting)}
         self._bytes += sum(worker.moved for worker in asked) - before
         return [replies[worker] for worker in asked]

@@ -10,12 +10,16 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from multiprocessing import Pipe
-from typing import Any, Protocol
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import Any, Protocol, cast
 
 from ...errors import EXTERNAL_ROUTINE_EXCEPTION, UserError, shorten
 from ...modules.deep_learning.devices import CPU, Device
+from .limits import CONFIGURATION_LIMIT_EXCEEDED, Limits, Permits
 
 _NICENESS = 10
+_SECONDS_BETWEEN_WEIGHINGS = 0.1
 
 
 class Role(Protocol):
@@ -62,8 +66,8 @@ class Placement:
 class WorkerProcess:
     """Starts at once, so that TensorFlow loads while the table is being read."""
 
-    def __init__(self, placement: Role) -> None:
-        self.placement = placement
+    def __init__(self, placement: Role, limits: Limits) -> None:
+        self.placement, self.limits = placement, limits
         self.moved = 0
         self._link, theirs = Pipe()
         # TensorFlow's chatter does not belong in the server's log, but its last words explain a crash.
@@ -75,9 +79,10 @@ class WorkerProcess:
                 env=os.environ | placement.environment(),
                 pass_fds=[theirs.fileno()],
                 stderr=self._chatter,
+                start_new_session=True,
             )
         with contextlib.suppress(OSError):
-            os.setpriority(os.PRIO_PROCESS, self._process.pid, _NICENESS)
+            _restrain(self._process.pid, limits.cores)
 
     @property
     def usable(self) -> bool:
@@ -92,13 +97,13 @@ class WorkerProcess:
     def stopped(self) -> bool:
         return self._link.closed
 
-    def take(self, placement: Role) -> bool:
+    def take(self, placement: Role, limits: Limits) -> bool:
         """Tells whether this worker can serve in that placement, and if so moves it there."""
-        fits = (
+        fits = limits.cores == self.limits.cores and (
             placement == self.placement if self._configured else placement.environment() == self.placement.environment()
         )
         if fits:
-            self.placement = placement
+            self.placement, self.limits = placement, limits
         return fits
 
     def send(self, method: str, *arguments: object) -> None:
@@ -113,6 +118,7 @@ class WorkerProcess:
         return self.receive()
 
     def receive(self) -> Any:
+        replying([self])
         try:
             reply = self._link.recv_bytes()
         except (EOFError, OSError):
@@ -126,6 +132,17 @@ class WorkerProcess:
 
     def fileno(self) -> int:
         return self._link.fileno()
+
+    def check_memory(self) -> None:
+        """Ends a worker that has outgrown its limit. Under a limit of the kernel's, TensorFlow would just abort."""
+        most = self.limits.worker_memory_mb
+        if most and self._process.poll() is None and _private_bytes(self._process.pid) > most << 20:
+            self.stop()
+            raise UserError(
+                f'a pgfit worker has outgrown the limit "worker_memory_mb" of {most} MB',
+                sqlstate=CONFIGURATION_LIMIT_EXCEEDED,
+                hint="Use a smaller batch size or network, or ask a superuser to raise that setting.",
+            )
 
     def stop(self) -> None:
         self._process.kill()
@@ -154,35 +171,61 @@ class WorkerProcess:
         return self.placement.ended(detail, hint)
 
 
-class Pool:
-    """The workers of one connection. They stay warm between calls."""
+def replying(workers: Sequence[WorkerProcess]) -> list[WorkerProcess]:
+    """Waits until some of the workers have a reply or have died, and returns those."""
+    ready: list[Any] = []
+    while not ready:
+        ready = wait(cast(list[Any], workers), _SECONDS_BETWEEN_WEIGHINGS)
+        for worker in workers:
+            worker.check_memory()
+    return ready
 
-    def __init__(self) -> None:
+
+def _restrain(pid: int, cores: int | None) -> None:
+    """Puts a new process behind the database's own, on the cores that all workers share."""
+    os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
+    if cores:
+        os.sched_setaffinity(pid, sorted(os.sched_getaffinity(0))[-cores:])
+
+
+def _private_bytes(pid: int) -> int:
+    _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
+    return (resident - shared) * os.sysconf("SC_PAGESIZE")
+
+
+class Pool:
+    """The workers of one connection. They stay warm between calls. Several pools may share the connection's permits."""
+
+    def __init__(self, permits: Permits | None = None) -> None:
+        self.permits = Permits() if permits is None else permits
         self._workers: list[WorkerProcess] = []
         self._counts: dict[Device, int] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._workers)
+    def __len__(self) -> int:
+        return len(self._workers)
 
-    def get(self, placements: Sequence[Role]) -> list[WorkerProcess]:
+    def get(self, placements: Sequence[Role], limits: Limits) -> list[WorkerProcess]:
         """Returns a worker for each placement, keeping those that already fit and stopping the others."""
         spare, workers = [worker for worker in self._workers if worker.usable], []
         for placement in placements:
-            if kept := next((worker for worker in spare if worker.take(placement)), None):
+            if kept := next((worker for worker in spare if worker.take(placement, limits)), None):
                 spare.remove(kept)
             workers.append(kept)
         for worker in self._workers:
             if worker not in workers:
                 worker.stop()
-        self._workers = [kept or WorkerProcess(placement) for kept, placement in zip(workers, placements, strict=True)]
+        self._workers = [
+            kept or WorkerProcess(placement, limits) for kept, placement in zip(workers, placements, strict=True)
+        ]
         return self._workers
 
-    def count(self, like: Device) -> int:
+    def count(self, like: Device, limits: Limits) -> int:
         """Returns how many devices of that type TensorFlow can use under that mask. The worker asked can serve on."""
         if like not in self._counts:
-            (worker,) = self.get([Placement(1, like)])
+            self.permits.hold(1, limits)
+            (worker,) = self.get([Placement(1, like)], limits)
             self._counts[like] = len(worker.ask_unconfigured("devices", [like.type]))
         return self._counts[like]
 
     def stop(self) -> None:
-        self.get([])
+        self.get([], Limits())

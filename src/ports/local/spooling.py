@@ -14,6 +14,7 @@ from ...modules.deep_learning.engine import Job, Keras, Result, Source, Spec, St
 from ...modules.deep_learning.features.split import with_lots
 from ...modules.deep_learning.rows import Array, Field
 from ...modules.deep_learning.spool import RawSpool, ScratchFile
+from .limits import Limits
 from .processes import Placement, WorkerProcess
 
 Say = Callable[[str, Literal["debug", "notice", "warning"]], None]
@@ -30,9 +31,9 @@ class SpoolEngine(ABC):
     A worker keeps nothing that affects a result, so where there are fewer workers than segments, they take turns.
     """
 
-    def __init__(self, spool_directory: str | None, segments: int | None, most_segments: int, say: Say) -> None:
+    def __init__(self, limits: Limits, segments: int | None, most_segments: int, say: Say) -> None:
         """Without a number of `segments`, there is one for every so many rows."""
-        self._spool_directory, self._wanted, self._say = spool_directory, segments, say
+        self.limits, self._wanted, self._say = limits, segments, say
         self._most_segments = min(most_segments, _MOST_SEGMENTS)
         self._segments = segments or 1
         self._divided = False
@@ -72,7 +73,7 @@ class SpoolEngine(ABC):
             self._say(f"{self._rounds} training rounds moved at most {self._round_bytes} bytes each", "debug")
 
     def scratch(self) -> ScratchFile:
-        self._files.append(ScratchFile(self._spool_directory))
+        self._files.append(self.limits.scratch())
         return self._files[-1]
 
     def open(self, source: Source, key: Sequence[Field] = ()) -> Table:
@@ -127,7 +128,7 @@ class SpoolEngine(ABC):
             return self._score(*arguments)
         if not self._belongs_at_home(method):
             return self._round(method, [arguments])[0]
-        self._home = self._home or WorkerProcess(Placement(1))
+        self._home = self._home or WorkerProcess(Placement(1), self.limits)
         self._home.send(method, *arguments)
         return self._home.receive()
 

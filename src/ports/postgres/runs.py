@@ -36,6 +36,10 @@ class ProgressFile:
             os.pwrite(self._descriptor, json.dumps(self._facts | {"phase": phase}).encode().ljust(_RECORD_BYTES), 0)
 
 
+def shared_folder(db: Database) -> Path:
+    return Path(db.as_owner("SELECT current_setting('data_directory') AS path")[0]["path"], "pg_stat_tmp")
+
+
 @contextlib.contextmanager
 def running(db: Database, model: str, command: str, *, alone: bool) -> Iterator[ProgressFile]:
     """A run that takes checkpoints must be `alone` on its model, because a model has one set of them."""
@@ -43,7 +47,7 @@ def running(db: Database, model: str, command: str, *, alone: bool) -> Iterator[
         """SELECT pg_backend_pid() AS pid, (SELECT oid::bigint FROM pg_roles WHERE rolname = current_user) AS role,
             (SELECT oid::bigint FROM pg_database WHERE datname = current_database()) AS database"""
     )[0]
-    folder = Path(db.as_owner("SELECT current_setting('data_directory') AS path")[0]["path"], "pg_stat_tmp")
+    folder = shared_folder(db)
     with contextlib.ExitStack() as stack:
         if alone:
             _lock(stack.enter_context(_opened(folder / "pgfit.lock")), f"{facts['database']} {model}", model)
@@ -82,7 +86,9 @@ def _lock(descriptor: int, key: str, model: str) -> None:
 
 
 def _sweep(folder: Path) -> None:
-    for path in folder.glob("pgfit_*.run"):
+    for path in folder.glob("pgfit_*"):
         with contextlib.suppress(OSError), path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            path.unlink()
+            # A young draft may be about to be locked.
+            if path.suffix == ".run" or path.stat().st_mtime < time.time() - 60:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                path.unlink()

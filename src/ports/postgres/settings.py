@@ -7,10 +7,18 @@ from typing import Any
 from .database import Database
 
 
+def _cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     idle_seconds: int = 300
-    threads: int = field(default_factory=lambda: len(os.sched_getaffinity(0)))
+    threads: int = field(default_factory=_cores)
+    max_workers: int = field(default_factory=lambda: max(_cores() + 2, 4))
+    wait_seconds: int = 600
+    worker_memory_mb: int = field(default_factory=lambda: os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") >> 21)
+    spool_mb: int | None = None
     spool_directory: str | None = None
     max_segments: int = 16
     ray_address: str | None = None

@@ -7,6 +7,7 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from ...errors import FEATURE_NOT_SUPPORTED, UserError
+from ..local.limits import Limits
 from ..local.processes import Pool, WorkerProcess
 from ..local.spooling import Requests, Say, SpoolEngine
 from .cluster import Cluster, ClusterError, Outcome
@@ -17,7 +18,7 @@ class RayEngine(SpoolEngine):
         self,
         pool: Pool,
         cluster: Cluster,
-        spool_directory: str | None,
+        limits: Limits,
         segments: int | None,
         *,
         device: str,
@@ -30,7 +31,7 @@ class RayEngine(SpoolEngine):
                 sqlstate=FEATURE_NOT_SUPPORTED,
                 hint='Ask the administrator to install "pgfit[ray]".',
             )
-        super().__init__(spool_directory, segments, most_segments, say)
+        super().__init__(limits, segments, most_segments, say)
         self._pool, self._cluster, self._device = pool, cluster, device
         self._driver: WorkerProcess | None = None
         self._row_bytes = 0
@@ -86,7 +87,7 @@ class RayEngine(SpoolEngine):
             raise
 
     def _connect(self) -> WorkerProcess:
-        (driver,) = self._pool.get([self._cluster])
+        (driver,) = self._pool.get([self._cluster], self.limits)
         driver.send("connect")
         # Ray itself has no time limit for a port that stays silent.
         if not wait([driver.fileno()], self._cluster.wait_seconds):
