@@ -8,6 +8,8 @@ from ..modules.deep_learning.fitting import checkpoints as contents
 from ..modules.deep_learning.metrics import finite
 from ..modules.deep_learning.parameters.literals import whole
 from ..modules.deep_learning.predictor import Evaluate, Evaluation
+from ..modules.deep_learning.version import PRETRAINED, only_pretrained
+from ..modules.prior_fitted import network
 from ..ports.postgres import catalog, checkpoints, ownership, relations
 from ..ports.postgres.database import Database, Row
 from ..ports.postgres.reading import TableSource
@@ -22,6 +24,8 @@ def evaluate_checkpoints(
     db, stride = call.db, whole('argument "every"', 1 if every is None else every)
     chosen = _listed(db, required("model", model))[::-stride][::-1]
     last = checkpoints.load(db, chosen[-1], ["encoding"])
+    if last.kind == PRETRAINED:
+        raise only_pretrained()
     relation = relations.resolve(db, required("source", source))
     table = call.engine.open(TableSource.of(db, relation, [*last.encoding.fields, last.target.field]))
     results = []
@@ -44,7 +48,7 @@ def promote_checkpoint(call: Call, *, model: str | None, step: int | None) -> in
             sqlstate=UNDEFINED_OBJECT,
             hint=f"It has those of the steps {listing(map(str, by_step))}.",
         )
-    checkpoint = checkpoints.load(db, row, [*contents.VERSION_PARTS, "samples", "run"])
+    checkpoint = checkpoints.load(db, row, [*contents.VERSION_PARTS, "samples", "run", "config"])
     run = contents.facts(checkpoint)
     facts = row["facts"] | {
         "metrics": {} if row["validation_loss"] is None else {"loss": row["validation_loss"], **row["metrics"]},
@@ -53,7 +57,8 @@ def promote_checkpoint(call: Call, *, model: str | None, step: int | None) -> in
         "best_epoch": row["epoch"],
         "stop_reason": "checkpoint",
     }
-    return owned.add_version(contents.promoted(checkpoint, call.keras), facts, run["log"])
+    promoted = network.converted if checkpoint.kind == PRETRAINED else contents.promoted
+    return owned.add_version(promoted(checkpoint, call.keras), facts, run["log"])
 
 
 def _listed(db: Database, name: str) -> list[Row]:

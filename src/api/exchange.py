@@ -26,7 +26,7 @@ def export_model(call: Call, *, model: str | None) -> dict[str, str]:
         )
         return [row["row"] for row in found]
 
-    version = catalog.load(call.db, stored, whole=True)
+    version = catalog.load(call.db, stored, whole=True, networks=True)
     facts = Facts(**json.loads(rows("model_versions", Facts)[0]))
     log = sorted((Epoch(**json.loads(row)) for row in rows("training_log", Epoch)), key=lambda epoch: epoch.epoch)
     return {"bundle": base64.b64encode(Bundle(version, facts, tuple(log)).pack()).decode()}

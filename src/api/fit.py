@@ -75,16 +75,11 @@ def store(db: Database, given: Arguments, fitted: Fitted, options: Mapping[str, 
             f"{'deploying' if deploy else 'not deploying'} the new version: on {comparison.rows} rows that neither was "
             f"trained on, its {comparison.metric} is {comparison.new:.6g}, and the deployed one's {comparison.old:.6g}"
         )
-    facts = {
-        **_facts(given),
-        **result,
-        "validation_rows": fitted.validation_rows,
-        "epochs": outcome.log[-1].epoch,
-        "best_epoch": outcome.kept.epoch,
-        "stop_reason": outcome.stop_reason,
-    }
+    facts, log = {**_facts(given), **result, "validation_rows": fitted.validation_rows}, outcome.log if outcome else []
+    if outcome:
+        facts |= {"epochs": log[-1].epoch, "best_epoch": outcome.kept.epoch, "stop_reason": outcome.stop_reason}
     model = ownership.owned_or_new(db, given.model)
-    version = model.add_version(fitted.version, facts, [asdict(epoch) for epoch in outcome.log], deploy=deploy)
+    version = model.add_version(fitted.version, facts, [asdict(epoch) for epoch in log], deploy=deploy)
     if "keep_versions" in options:
         model.prune_versions(options["keep_versions"])
     return result | {"model": given.model, "version": version, "task": fitted.version.target.task}

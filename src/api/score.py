@@ -1,10 +1,12 @@
-"""`predict`, `predict_value` and `predict_proba`, which take one row at a time."""
+"""`predict`, `predict_value`, `predict_proba` and `predict_quantile`, which take one row at a time."""
 
 import json
+from typing import Any
 
 from ..errors import WRONG_OBJECT_TYPE, UserError
 from ..modules.deep_learning.features.census import find_class
 from ..modules.deep_learning.features.targets import Classes
+from ..modules.deep_learning.predictor import Predictor
 from ..ports.postgres import catalog
 from ..ports.postgres.single_rows import read_values
 from .call import Call
@@ -18,10 +20,13 @@ def score(call: Call, model: str, digest: str | None, result: str, input: str, i
         return score_row(call, model, digest, result, input, is_row, label)
     predictor = call.loaded(digest) or call.predictor(catalog.find(call.db, model))
     target = predictor.target
-    if result != "prediction" and isinstance(target, Classes) == (result == "value"):
-        use = "predict or predict_proba" if result == "value" else "predict_value"
+    if result != "prediction" and isinstance(target, Classes) == (result in ("value", "quantile")):
+        use = "predict or predict_proba" if isinstance(target, Classes) else "predict_value"
         raise UserError(f'model "{model}" is for {target.task}', sqlstate=WRONG_OBJECT_TYPE, hint=f"Use {use}.")
-    numbers = predictor.predict_row(read_values(call.db, predictor.encoding, input, is_row=is_row), call)
+    values = read_values(call.db, predictor.encoding, input, is_row=is_row)
+    if result == "quantile":
+        return _quantile(model, predictor, values, float(label))
+    numbers = predictor.predict_row(values, call)
     if not isinstance(target, Classes):
         return repr(numbers[0])
     if result == "prediction":
@@ -29,3 +34,17 @@ def score(call: Call, model: str, digest: str | None, result: str, input: str, i
     if result == "probability":
         return repr(numbers[find_class(target, label, "label")])
     return json.dumps(dict(zip(target.labels, numbers, strict=True)), ensure_ascii=False)
+
+
+def _quantile(model: str, predictor: Predictor, values: list[Any], share: float) -> str:
+    if not 0 < share < 1:
+        raise UserError(
+            f'invalid value for argument "q": {share:g}', hint="Give a number between 0 and 1, such as 0.95."
+        )
+    if (quantile := predictor.quantile_row(values, share)) is None:
+        raise UserError(
+            f'model "{model}" predicts one number, and no distribution',
+            sqlstate=WRONG_OBJECT_TYPE,
+            hint="For quantiles, fit it with architecture => 'prior_fitted'.",
+        )
+    return repr(quantile)

@@ -14,9 +14,10 @@ from .features.split import Split
 from .features.targets import NO_LABEL, UNKNOWN_LABEL, Classes, Target
 from .metrics import Tally, tally
 from .rows import Array, Rows, inference_batch_size
-from .version import Version
+from .version import PRETRAINED, PRIOR_FITTED, Version, only_pretrained
 
 if TYPE_CHECKING:
+    from ..prior_fitted.scoring import ContextScorer
     from .architecture import Architecture
 
 
@@ -59,14 +60,24 @@ class KerasScorer:
         return self.score(inputs, site)[output]
 
 
+def _scorer(version: Version) -> "OnnxScorer | KerasScorer | ContextScorer":
+    if version.kind == PRIOR_FITTED:
+        from ..prior_fitted.scoring import ContextScorer
+
+        return ContextScorer(version)
+    if version.kind == PRETRAINED:
+        raise only_pretrained()
+    onnx = version.parts.get("onnx")
+    return KerasScorer(*version.network()) if onnx is None else OnnxScorer(onnx)
+
+
 class Predictor:
     """The one way from raw rows to predictions, for single rows, tables and evaluation."""
 
     def __init__(self, version: Version) -> None:
         self._version = version
         self.encoding, self.target = version.encoding, version.target
-        onnx = version.parts.get("onnx")
-        self._scorer = KerasScorer(*version.network()) if onnx is None else OnnxScorer(onnx)
+        self._scorer = _scorer(version)
         self._encode_row = row_encoder(self.encoding)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -80,6 +91,12 @@ class Predictor:
     def predict_row(self, values: Sequence[Any], site: Site) -> list[float]:
         """Takes the values of `Rows.single`, and returns the probabilities, or a list of the one value."""
         return self.target.decode_row(self._scorer.score_row(self._encode_row(values), site).ravel().tolist())
+
+    def quantile_row(self, values: Sequence[Any], share: float) -> float | None:
+        """Returns None unless the model predicts a distribution."""
+        if isinstance(self._scorer, OnnxScorer | KerasScorer):
+            return None
+        return self.target.decode_row([self._scorer.quantile(self._encode_row(values)[0], share)])[0]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import safetensors.numpy
 
-from ...errors import FEATURE_NOT_SUPPORTED, UserError
+from ...errors import FEATURE_NOT_SUPPORTED, WRONG_OBJECT_TYPE, UserError
+from ..prior_fitted.measures import Measures
 from .engine import Weights
 from .features.encoding import Categories, Cycles, Elements, Encoding, Input, Numbers
 from .features.images import Pixels
@@ -30,12 +31,15 @@ PRETRAINED, PRIOR_FITTED = "pretrained", "prior_fitted"
 _STORED = {
     kind.__name__: kind
     for kind in (Categories, Classes, Cycles, Elements, Encoding, Input, Ngrams, Numbers, Pixels, Quantity, Words)
-}
+} | {"Measures": Measures}
 
 
 @dataclass(frozen=True)
 class Version:
-    """The parts are "encoding" and "architecture" (JSON), "weights" (safetensors) and, if it converts, "onnx"."""
+    """The parts are "encoding" and "architecture" (JSON), "weights" (safetensors) and, if it converts, "onnx".
+
+    Those of the prior-fitted kinds are in `prior_fitted/network.py`.
+    """
 
     parts: Mapping[str, bytes]
     kind: str = KIND
@@ -60,9 +64,7 @@ class Version:
         onnx: bytes | None,
     ) -> "Version":
         parts = {
-            "encoding": json.dumps(
-                {"features": encoding, "target": target}, default=_to_json, allow_nan=False
-            ).encode(),
+            **encoding_part(encoding, target),
             "architecture": network.text.encode(),
             "weights": pack_arrays(weights),
         }
@@ -70,7 +72,7 @@ class Version:
 
     @property
     def scorer(self) -> str:
-        return "onnx" if "onnx" in self.parts else "keras"
+        return "onnx" if "onnx" in self.parts or self.kind != KIND else "keras"
 
     @property
     def encoding(self) -> Encoding:
@@ -86,10 +88,30 @@ class Version:
         return stored["features"], stored["target"]
 
     def network(self) -> tuple["Architecture", Weights]:
+        if self.kind != KIND:
+            raise UserError(
+                "a prior-fitted model has no trained network of its own",
+                sqlstate=FEATURE_NOT_SUPPORTED,
+                detail="So it gives no embeddings, no warm start and no Keras file.",
+                hint="Use a model that was fitted with another architecture.",
+            )
         # A connection that scores on ONNX Runtime is spared the import.
         from .architecture import parse
 
         return parse(self.parts["architecture"].decode()), unpack_arrays(self.parts["weights"])
+
+
+def only_pretrained() -> UserError:
+    return UserError(
+        "a pretrained network is no model, and has no rows to predict from",
+        sqlstate=WRONG_OBJECT_TYPE,
+        hint='Make a model of it with fit, by naming it in the option "pretrained".',
+    )
+
+
+def encoding_part(encoding: Encoding, target: Target) -> dict[str, bytes]:
+    stored = {"features": encoding, "target": target}
+    return {"encoding": json.dumps(stored, default=_to_json, allow_nan=False).encode()}
 
 
 def pack_arrays(arrays: Weights) -> bytes:

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,14 +12,16 @@ import numpy as np
 
 from ...errors import DATA_EXCEPTION, PROGRAM_LIMIT_EXCEEDED, UserError, listing
 from ..deep_learning import recipe
-from ..deep_learning.architecture import Architecture
 from ..deep_learning.engine import Keras, Weights
 from ..deep_learning.features.columns import MOST_CATEGORIES
 from ..deep_learning.features.encoding import Categories, Encoding, Part
 from ..deep_learning.features.targets import Classes, Target
 from ..deep_learning.fitting import holdout
 from ..deep_learning.rows import Array, Reading, show_shape
-from ..deep_learning.version import Version
+from ..deep_learning.version import KIND, PRETRAINED, Version, unpack_arrays
+from ..prior_fitted import network as pretrained
+from ..prior_fitted.design import Design
+from ..prior_fitted.ensemble import Context, check_size
 from ..report import profile
 from ..report.layers import with_hidden
 from .bundle import reading
@@ -36,19 +38,7 @@ _SAMPLES: dict[Reading, Any] = {"text": "a few words", "datetime": "2001-02-03",
 
 def admitted(keras: Keras, given: Version, say: Callable[[str], None]) -> Version:
     """Every part is parsed, checked and written anew. The ONNX form is made of the checked network."""
-    with reading("the model's encoding"):
-        encoding, target = built(Encoding, given.encoding, "features"), built(Target, given.target, "target")
-        _check_target(target)
-    with reading("the model's network"):
-        network, weights = given.network()
-    with reading("the model's encoding"):
-        _check_inputs(encoding, network)
-        samples = _samples(encoding)
-    outputs = keras.outputs(network)
-    recipe.check_outputs(outputs)
-    _check_output(outputs[0].shape, target)
-    _check_weights(weights, keras.initialise(network, 0).weights)
-    version = Version.of(network, weights, encoding, target, keras.export(with_hidden(network), weights, samples))
+    version = _trained(keras, given) if given.kind == KIND else _prior_fitted(keras, given)
     parts = dict(version.parts)
     for name, kind in _OPTIONAL_PARTS.items():
         with suppress(UserError), reading(name):
@@ -56,6 +46,54 @@ def admitted(keras: Keras, given: Version, say: Callable[[str], None]) -> Versio
     if unread := given.parts.keys() - parts.keys() - {"onnx"}:
         say(f"left out the parts {listing(sorted(unread))}, which are unknown or damaged; scoring does not need them")
     return replace(version, parts=parts)
+
+
+def _columns(given: Version) -> tuple[Encoding, Target]:
+    with reading("the model's encoding"):
+        encoding, target = built(Encoding, given.encoding, "features"), built(Target, given.target, "target")
+        _check_target(target)
+    return encoding, target
+
+
+def _trained(keras: Keras, given: Version) -> Version:
+    encoding, target = _columns(given)
+    with reading("the model's network"):
+        network, weights = given.network()
+    with reading("the model's encoding"):
+        _check_inputs(encoding, [input.shape for input in network.inputs])
+        samples = _samples(encoding)
+        _require(all(np.isfinite(sample).all() for sample in samples), "it gives numbers that are not finite")
+    outputs = keras.outputs(network)
+    recipe.check_outputs(outputs)
+    _check_output(outputs[0].shape, target)
+    _check_weights(weights, keras.initialise(network, 0).weights)
+    return Version.of(network, weights, encoding, target, keras.export(with_hidden(network), weights, samples))
+
+
+def _prior_fitted(keras: Keras, given: Version) -> Version:
+    with reading("the model's network"):
+        design, weights = built(Design, Design.of(given), "design"), unpack_arrays(given.parts["weights"])
+        network = pretrained.unconverted(design, json.loads(given.parts["config"])["config"], weights)
+    model = None if given.kind == PRETRAINED else _with_context(given, design)
+    _check_weights(weights, keras.initialise(design.architecture("scoring"), 0).weights)
+    network = pretrained.converted(network, keras)
+    return pretrained.with_context(network, *model) if model else network
+
+
+def _with_context(given: Version, design: Design) -> tuple[Encoding, Target, Context]:
+    encoding, target = _columns(given)
+    with reading("the model's context"):
+        context, classes = Context.of(given), len(target.labels) if isinstance(target, Classes) else 0
+        (rows, columns), labels, style = context.values.shape, context.labels, context.style
+        check_size(design, rows=rows, columns=columns, classes=classes)
+        _check_inputs(encoding, [(columns,)])
+        _samples(encoding)
+        _require(target.task == design.task, "its network is for another task")
+        _require(context.values.dtype == np.float32 and rows > 1 and labels.shape == (rows,), "its rows lack labels")
+        known = labels.dtype == np.int64 and np.isin(labels, range(classes)).all()
+        _require(known if classes else labels.dtype == np.float64 and abs(labels).max() < 1e30, "a label is unknown")
+        _require(style.shape == (design.styles,) and (abs(style) <= 1).all(), "its style does not suit its network")
+    return encoding, target, context
 
 
 def _require(holds: object, fault: str) -> None:
@@ -73,7 +111,7 @@ def _check_target(target: Target) -> None:
         _require(target.scale > 0 and target.reading not in ("text", "array", "image"), "the target is no quantity")
 
 
-def _check_inputs(encoding: Encoding, network: Architecture) -> None:
+def _check_inputs(encoding: Encoding, shapes: Sequence[tuple[int | None, ...] | None]) -> None:
     parts = [part for input in encoding.inputs for part in input.parts]
     if max(sum(part.width for part in parts), *(math.prod(i.shape) for i in encoding.inputs)) > MOST_INPUT_VALUES:
         raise UserError(
@@ -84,12 +122,12 @@ def _check_inputs(encoding: Encoding, network: Architecture) -> None:
     used = {field for part in parts for field in part.fields}
     _require(used and sorted(used) == sorted(encoding.fields), "its columns are not those that its inputs read")
     _require(all(len(p.values) <= MOST_CATEGORIES for p in parts if isinstance(p, Categories)), "too many categories")
-    _require(len(encoding.inputs) == len(network.inputs), "the network has another number of inputs")
-    for input, port in zip(encoding.inputs, network.inputs, strict=True):
+    _require(len(encoding.inputs) == len(shapes), "the network has another number of inputs")
+    for input, shape in zip(encoding.inputs, shapes, strict=True):
         _require(
-            len(input.shape) == len(port.shape or ())
-            and all(declared in (None, size) for size, declared in zip(input.shape, port.shape or (), strict=True)),
-            f"it gives {show_shape(input.shape)} values to an input of {show_shape(port.shape or ())}",
+            len(input.shape) == len(shape or ())
+            and all(declared in (None, size) for size, declared in zip(input.shape, shape or (), strict=True)),
+            f"it gives {show_shape(input.shape)} values to an input of {show_shape(shape or ())}",
         )
 
 
@@ -102,9 +140,7 @@ def _samples(encoding: Encoding) -> tuple[Array, ...]:
 
     parts = (part for input in encoding.inputs for part in input.parts)
     columns = {f: [*(value(p, f.reading) for _ in range(_SAMPLE_ROWS)), None] for p in parts for f in p.fields}
-    samples = encoding.encode(rows_of(columns))
-    _require(all(np.isfinite(sample).all() for sample in samples), "it gives numbers that are not finite")
-    return samples
+    return encoding.encode(rows_of(columns))
 
 
 def _check_output(shape: tuple[int | None, ...], target: Target) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from ...errors import UserError
 from ..deep_learning.parameters.literals import invalid, whole
 from ..deep_learning.rows import Array
+from ..deep_learning.version import Version
 
 if TYPE_CHECKING:
     from ..deep_learning.architecture import Architecture
@@ -59,6 +60,10 @@ class Design:
                 f"a width of {self.width} cannot be shared by {self.heads} heads",
                 hint=f"Give a width that is a multiple of {4 * self.heads}.",
             )
+
+    @classmethod
+    def of(cls, version: Version) -> "Design":
+        return cls(**json.loads(version.parts["config"])["design"])
 
     @property
     def classifies(self) -> bool:

@@ -12,7 +12,7 @@ from ...errors import (
     shorten,
     suggest,
 )
-from ...modules.deep_learning.version import Version
+from ...modules.deep_learning.version import KIND, PRETRAINED, Version, only_pretrained
 from . import sql
 from .database import Database
 
@@ -97,13 +97,18 @@ def _no_version(db: Database, name: str, number: str | None) -> UserError:
     )
 
 
-def load(db: Database, stored: StoredVersion, *, whole: bool = False) -> Version:
-    """Unless it is to be `whole`, a version that has an ONNX form comes with only the parts that scoring needs."""
+def load(db: Database, stored: StoredVersion, *, whole: bool = False, networks: bool = False) -> Version:
+    """Unless it is to be `whole`, a version that has an ONNX form comes with only the parts that scoring needs.
+
+    Only a caller that takes `networks` gets one that `pretrain` made.
+    """
+    if stored.kind == PRETRAINED and not networks:
+        raise only_pretrained()
     parts = (db.as_owner if db.on_segment else db.look_up)(
         "SELECT name, data FROM {parts} WHERE model_id = $1 AND version = $2 AND (name IN ('encoding', 'onnx') OR $3)",
         stored.model_id,
         stored.version,
-        whole or stored.scorer != "onnx",
+        whole or stored.scorer != "onnx" or stored.kind != KIND,
         parts=sql.name("pgfit_models", "parts") if db.on_segment else sql.name(db.schema_name, "_usable_parts"),
     )
     if not parts:

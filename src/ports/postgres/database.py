@@ -85,19 +85,19 @@ class Database:
         """Works only under a procedure. What the session has set for the transaction alone ends with it."""
         self._link.request("commit")
 
-    def check_can_commit(self, procedure: str, when: str, instead: str) -> None:
+    def check_can_commit(self, procedure: str, when: str, instead: str | None = None) -> None:
         """Commits, so that a procedure that could not do so later is refused before it has done any work."""
         try:
             self.commit()
         except DatabaseError as error:
             if error.sqlstate != _INVALID_TRANSACTION_TERMINATION:
                 raise
+            otherwise = f", or use {self.schema_name}.{instead}, which commits nothing" if instead else ""
             raise UserError(
                 f"{procedure} cannot run inside a transaction block or a function",
                 sqlstate=error.sqlstate,
                 detail=f"It commits {when}.",
-                hint=f"CALL it by itself with autocommit on, or use {self.schema_name}.{instead}, "
-                "which commits nothing.",
+                hint=f"CALL it by itself with autocommit on{otherwise}.",
             ) from None
 
     def hold(self, value: bytes) -> None:

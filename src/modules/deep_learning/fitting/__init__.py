@@ -26,12 +26,14 @@ __all__ = ["Cadence", "Checkpoint", "Fitted", "Limits", "Observer", "Request", "
 
 @dataclass(frozen=True, kw_only=True)
 class Fitted:
+    """A model that needs no training has no `outcome`."""
+
     version: Version
     profile: Profile
     training_rows: int
     validation_rows: int
     metrics: dict[str, float]
-    outcome: Outcome
+    outcome: Outcome | None
     comparison: holdout.Comparison | None
 
 

@@ -1,0 +1,135 @@
+"""A model's labelled rows, and the views of them that the network is run on and whose predictions are averaged."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError
+from ..deep_learning.hashing import mix
+from ..deep_learning.rows import Array
+from ..deep_learning.version import Version, pack_arrays, unpack_arrays
+from .design import Design
+from .inputs import Columns, task_rows
+
+PART = "context"
+_ROUNDS = 8
+_MOST_COLUMNS = 500
+_MOST_CLASSES = 32
+
+
+def most_rows(design: Design) -> int:
+    """Every row is in some member's context."""
+    return _ROUNDS * design.context
+
+
+def check_size(design: Design, *, rows: int = 0, columns: int = 0, classes: int = 0) -> None:
+    limits = {
+        "labelled rows": (rows, most_rows(design), "Give a sample of the rows"),
+        "encoded columns": (columns, max(_MOST_COLUMNS, design.features), 'Choose fewer with "features"'),
+        "classes": (classes, max(_MOST_CLASSES, design.outputs), "Merge the rare classes"),
+    }
+    for what, (found, most, advice) in limits.items():
+        if found > most:
+            raise UserError(
+                f"a prior-fitted model takes up to {most} {what}, and the source has more",
+                sqlstate=PROGRAM_LIMIT_EXCEEDED,
+                hint=f'{advice}, or leave "architecture" out to train a network.',
+            )
+
+
+@dataclass(frozen=True)
+class Context:
+    """`values` has a row for each row. `labels` are class numbers, or the target as it is encoded."""
+
+    values: Array
+    labels: Array
+    style: Array
+
+    @classmethod
+    def sorted(cls, values: Array, labels: Array, style: Array) -> "Context":
+        """Forgets the order of the rows, so that the subsets do not depend on it."""
+        order = np.lexsort([*values.T, labels])
+        return cls(values[order], labels[order], style)
+
+    @classmethod
+    def of(cls, version: Version) -> "Context":
+        return cls(*unpack_arrays(version.parts[PART]))
+
+    def part(self) -> dict[str, bytes]:
+        return {PART: pack_arrays([self.values, self.labels, self.style])}
+
+
+class Member:
+    """Some rows and columns of a context.
+
+    For classes, `slots` gives each its output of the network; those not `singled` out share the last. A quantity is
+    standardised anew, and if `slots` is [1], turned upside down.
+    """
+
+    def __init__(self, design: Design, context: Context, rows: Array, columns: Array, slots: Array) -> None:
+        self._design, self._chosen, self._style, self.slots = design, columns, context.style, slots
+        self._values, self._labels = context.values[rows], context.labels[rows]
+        self._columns = Columns(self._values[:, columns].T.astype(np.float64))
+        self.singled = np.flatnonzero(np.bincount(slots)[slots] == 1)
+        self.center, self.scale = self._labels.mean(), (self._labels.std() or 1e-6) * (-1 if slots[0] else 1)
+
+    def cells(self, values: Array) -> Array:
+        cells = self._columns.cells(values[:, self._chosen].T.astype(np.float64), self._design.features)
+        return np.ascontiguousarray(cells)
+
+    def labels(self, labels: Array) -> Array:
+        own: Array = self.slots[labels] if self._design.classifies else (labels - self.center) / self.scale
+        return own
+
+    @property
+    def known(self) -> Array:
+        return self.labels(self._labels)
+
+    def task(self, rows: int, queries: Array | None = None) -> Array:
+        values = self._values if queries is None else np.concatenate([self._values, queries])
+        return task_rows(self._design, self.cells(values), self.known, self._style, rows)
+
+
+def members(design: Design, context: Context, classes: int) -> list[Member]:
+    """Each round turns the classes, or the sign, one step further, and takes other subsets if there must be any.
+
+    The columns need no such turn: the network gives the same for any order of them.
+    """
+    count, columns = len(context.labels), _distinct(context.values)
+    whole = count <= design.context and len(columns) <= design.features
+    rounds = _ROUNDS if not whole else 2 if not design.classifies or classes > design.outputs else classes
+    order, evidence, made = _lots(0, count).argsort(), _evidence(context, classes)[columns], []
+    for turn in range(rounds):
+        rows = np.roll(order, -(turn * count // rounds))[: design.context]
+        # This draws columns without replacement, each with a chance that grows with its evidence.
+        drawn = columns[np.argsort(-np.log(_lots(turn + 1, len(columns))) / (1 + evidence))[: design.features]]
+        made += [Member(design, context, rows, drawn, slots) for slots in _slots(design, classes, turn)]
+    return made
+
+
+def _slots(design: Design, classes: int, turn: int) -> list[Array]:
+    if classes <= design.outputs:
+        return [(np.arange(classes) + turn) % classes if design.classifies else np.array([turn % 2])]
+    places, step = _lots(_ROUNDS + turn + 1, classes).argsort(), design.outputs - 1
+    # The last group is filled up from the first, so that each has a single slot for all the other classes.
+    return [np.minimum((places - first) % classes, step) for first in range(0, classes, step)]
+
+
+def _lots(stream: int, count: int) -> Array:
+    """Unlike NumPy's generators, these cannot change from one release to the next."""
+    lots: Array = ((mix(np.arange(1, count + 1, dtype=np.uint64) + np.uint64(stream << 32)) >> 12) + 0.5) / 2.0**52
+    return lots
+
+
+def _distinct(values: Array) -> Array:
+    """Leaves out the second column of a category with two values."""
+    opposite = (values[:, 1:] + values[:, :-1] == 1).all(axis=0)
+    return np.flatnonzero(np.append(True, ~opposite))
+
+
+def _evidence(context: Context, classes: int) -> Array:
+    """Returns the rows times each column's squared correlation with the target, which chance makes about 1."""
+    targets = np.eye(classes)[context.labels] if classes else context.labels[:, None]
+    x, y = (own - own.mean(axis=0) for own in (np.nan_to_num(context.values.astype(np.float64).clip(-4, 4)), targets))
+    evidence: Array = ((x.T @ y) ** 2 / (np.outer(x.var(axis=0), y.var(axis=0)) * len(x) + 1e-12)).max(axis=1)
+    return evidence
