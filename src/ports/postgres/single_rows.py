@@ -21,7 +21,7 @@ from ...errors import (
     listing,
     shorten,
 )
-from ...modules.deep_learning.features.encoding import Encoding
+from ...modules.deep_learning.features.encoding import Categories, Encoding
 from ...modules.deep_learning.rows import Array, Field, Picture, Rows
 from .database import Database
 from .link import DatabaseError
@@ -69,10 +69,10 @@ def _value(db: Database, field: Field, item: Any) -> Any:
 
 
 def _is_bare(encoding: Encoding, text: str) -> bool:
-    """Tells whether a string is the value of a model's only column, and not JSON or an array in quotes."""
+    """Tells whether a string is the sentence or the file that is a model's only feature, and not JSON."""
     if len(encoding.fields) > 1 or encoding.fields[0].reading not in ("text", "image"):
         return False
-    return not _STRUCTURED.match(text)
+    return not isinstance(encoding.inputs[0].parts[0], Categories) and not _STRUCTURED.match(text)
 
 
 def _parse(text: str) -> Any:
