@@ -22,20 +22,19 @@ _FASHION_TARGET = 0.9
 def run(bench: Bench) -> Iterator[str]:
     with bench.connect() as connection:
         yield from texts(connection)
-        yield from garments(bench, connection)
+        yield garments(bench, connection)
 
 
-def garments(bench: Bench, connection: Connection) -> Iterator[str]:
-    for form, load in (("files", _load_files), ("arrays", workloads.load)):
-        for part, rows in (("train", bench.rows(60_000)), ("t10k", 10_000)):
-            load(connection, f"fashion_{form}_{part}", *(array[:rows] for array in workloads.fashion_mnist(part)))
-        fitted = connection.fit(f"fashion_{form}", f"fashion_{form}_train", "y", {})
-        accuracy = _measure(connection, fitted["model"], f"fashion_{form}_t10k")["accuracy"]
-        yield (
-            f"Fashion-MNIST as {form}, {len(connection.epochs(fitted))} epochs on {fitted['training_rows']:,} rows: "
-            f"test accuracy {accuracy:.2%} (target {_FASHION_TARGET:.0%}: "
-            f"{'met' if accuracy >= _FASHION_TARGET else 'MISSED'})"
-        )
+def garments(bench: Bench, connection: Connection) -> str:
+    for part, rows in (("train", bench.rows(60_000)), ("t10k", 10_000)):
+        _load_files(connection, f"fashion_{part}", *(array[:rows] for array in workloads.fashion_mnist(part)))
+    fitted = connection.fit("fashion", "fashion_train", "y", {})
+    accuracy = _measure(connection, "fashion", "fashion_t10k")["accuracy"]
+    return (
+        f"Fashion-MNIST as PNG files, {len(connection.epochs(fitted))} epochs on {fitted['training_rows']:,} rows: "
+        f"test accuracy {accuracy:.2%} (target {_FASHION_TARGET:.0%}: "
+        f"{'met' if accuracy >= _FASHION_TARGET else 'MISSED'})"
+    )
 
 
 def texts(connection: Connection) -> Iterator[str]:
