@@ -6,6 +6,16 @@ from .media import Branch
 
 
 @dataclass(frozen=True, kw_only=True)
+class Ensemble:
+    """The first `numbers` values get an embedding each. `start` is the output, before its activation, at first."""
+
+    members: int
+    numbers: int
+    embedding_width: int
+    start: tuple[float, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Blueprint:
     """A dense network of pgfit's own making. Its inputs are `values` numbers and `codes` category numbers."""
 
@@ -13,8 +23,8 @@ class Blueprint:
     codes: int
     categories: int
     widths: tuple[int, ...]
-    activation: str
     dropout: float
     outputs: int
     output_activation: str
     branches: tuple[Branch, ...] = ()
+    ensemble: Ensemble | None = None

@@ -33,13 +33,17 @@ class RateSchedule:
 
 @dataclass(frozen=True, kw_only=True)
 class Controls:
-    """`frozen` holds the names of layers, or is the number of layers with weights, counted from the input."""
+    """`frozen` holds the names of layers, or is the number of layers with weights, counted from the input.
+
+    `penalty` is how much the default network's penalty on its weights counts beside the mean loss.
+    """
 
     precision: str = "float32"
     accumulate_steps: int = 1
     clip_norm: float | None = None
     schedule: RateSchedule | None = None
     frozen: int | tuple[str, ...] = ()
+    penalty: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,6 +37,27 @@ class Marks:
     epoch: int = 0
 
 
+class Average:
+    """A moving average of the weights at the ends of epochs. It smooths out the noise of the last few batches."""
+
+    def __init__(self, epochs: float) -> None:
+        self._decay = math.exp(-1 / epochs) if epochs else 0.0
+        self.weights: Weights | None = None
+
+    def including(self, epoch: int, weights: Weights) -> Weights:
+        """Returns what the average would be if that epoch, counted from 1, ended with these weights."""
+        if self.weights is None:
+            return weights
+        # The first epochs are far from the later ones, and are forgotten sooner.
+        decay = min(self._decay, (epoch - 1) / (epoch + 2))
+        return [new + decay * (old - new) for old, new in zip(self.weights, weights, strict=True)]
+
+    def add(self, epoch: int, weights: Weights) -> Weights:
+        averaged = self.including(epoch, weights)
+        self.weights = averaged if self._decay else None
+        return averaged
+
+
 class Watch:
     """A change counts as progress if it exceeds `min_delta` and is at least `tolerance` of the value.
 
@@ -44,7 +65,12 @@ class Watch:
     """
 
     def __init__(
-        self, rule: EarlyStopping, compile: CompileParams, tolerance: float = 0.0, target: Target | None = None
+        self,
+        rule: EarlyStopping,
+        compile: CompileParams,
+        tolerance: float = 0.0,
+        target: Target | None = None,
+        averaged_epochs: float = 0.0,
     ) -> None:
         self._rule, self._tolerance = rule, tolerance
         self._name = monitored(rule.monitor, compile, tallied=target is not None)
@@ -54,7 +80,7 @@ class Watch:
                 f'cannot monitor "{self._name}" in {target.task}', hint='Monitor another metric, or set "task".'
             )
         self._sign = -1 if rule.mode == "max" or (rule.mode == "auto" and higher_is_better(self._name)) else 1
-        self.marks = Marks()
+        self.marks, self.average = Marks(), Average(averaged_epochs)
         self.best_weights: Weights | None = None
 
     def score(self, measures: Mapping[str, float]) -> float:

@@ -31,6 +31,7 @@ IMAGE = _words("""
     Resizing Solarization
 """)
 NORMALIZING = _words("BatchNormalization GroupNormalization LayerNormalization RMSNormalization UnitNormalization")
+OWN = _words("InContextTransformer MemberDense MemberInputs MemberOutputs")
 LAYERS = (
     CONVOLUTIONS
     | POOLING
@@ -41,7 +42,7 @@ LAYERS = (
     | RESHAPING
     | IMAGE
     | NORMALIZING
-    | {"InContextTransformer"}
+    | OWN
     | _words("""
         AdditiveAttention Attention Bidirectional CategoryEncoding Dense Discretization EinsumDense Embedding
         GroupQueryAttention MultiHeadAttention Normalization RNN Rescaling SpectralNormalization StackedRNNCells

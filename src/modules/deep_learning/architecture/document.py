@@ -33,6 +33,8 @@ class Architecture:
     units: tuple[int, ...]
     convolutional: bool
     """Has convolution or pooling layers, which XLA runs slowly, or image layers, some of which it cannot run."""
+    ensemble: bool
+    """Ends as the default network for tables does, and so trains as that does."""
     keras_2: bool
     network: Network = field(repr=False, compare=False)
 
@@ -70,6 +72,7 @@ def parse(text: str) -> Architecture:
         inputs=tuple(Input(port.name, port.shape, at in raw, raw.get(at)) for at, port in enumerate(network.inputs)),
         units=tuple(layer.options["units"] for layer in layers if layer.options.get("units")),
         convolutional=any(layer.kind in _SPATIAL for layer in layers),
+        ensemble=any(layer.kind == "MemberOutputs" for layer in layers),
         keras_2=version < (3, 0),
         network=network,
     )

@@ -13,6 +13,7 @@ from .upgrade import IGNORED, upgrade, upgrade_call
 _SIZES = frozenset(
     {"units", "filters", "input_dim", "output_dim", "num_heads", "key_dim", "value_dim", "head_dim", "n"}
     | {"num_query_heads", "num_key_value_heads", "num_tokens", "depth_multiplier", "height", "width", "lora_rank"}
+    | {"members"}
 )
 _SUBLAYERS = frozenset({"layer", "backward_layer", "cell", "cells"})
 _OP_MODULE = re.compile(r"keras\.src\.(ops\.\w+|activations\.activations)")

@@ -21,9 +21,11 @@ _NO_CODE = (
 
 
 def class_name(entry: dict[str, Any]) -> str:
-    """Returns the class that an entry names, provided that it is Keras's own class of that name."""
+    """Returns the class that an entry names, provided that it is Keras's or pgfit's own class of that name."""
     name = expect(entry.get("class_name"), str, '"class_name"')
     module, registered = entry.get("module"), entry.get("registered_name")
+    if name in allowed.OWN and registered == f"pgfit>{name}":
+        return name
     is_function = name == "function"
     of_keras = isinstance(module, str) and _KERAS_MODULE.fullmatch(module)
     if not (module is None or of_keras or (is_function and module == "builtins")):

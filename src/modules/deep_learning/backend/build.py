@@ -18,6 +18,7 @@ from ..architecture.checks import MAX_VALUES, MAX_WEIGHTS, show, too_large
 from ..architecture.graph import Call, Constant, Network, Port, Ref, Shape, Spec, find, specs
 from . import legacy
 from .failures import reason
+from .layers import MemberDense, MemberInputs, MemberOutputs
 
 _MODULES = {
     "layer": keras.layers,
@@ -26,7 +27,7 @@ _MODULES = {
     "regularizer": keras.regularizers,
     "constraint": keras.constraints,
 }
-_OWN_LAYERS = {"InContextTransformer": InContextTransformer}
+_OWN_LAYERS = {layer.__name__: layer for layer in (InContextTransformer, MemberDense, MemberInputs, MemberOutputs)}
 _ACTIVATIONS = {"keras_2_hard_sigmoid": legacy.keras_2_hard_sigmoid, "ops.gelu": keras.ops.gelu}
 _KEEPS_ACTIVATION = re.compile(
     r"\w*Dropout(\dD)?|ActivityRegularization|Cast|ExpandDims|Flatten|Identity|Permute|Reshape|Squeeze|Transpose"

@@ -132,8 +132,8 @@ class Loop:
     def _train_step(self, batch: Any) -> Any:
         inputs, targets, weights = batch
         with tf.GradientTape() as tape:
-            loss = self._objective.loss(targets, run_model(self._model, inputs, training=True), weights)
-            scaled = self._optimizer.scale_loss(loss)
+            loss = self._objective.loss(targets, run_model(self._model, inputs, training=True), weights, training=True)
+            scaled = self._optimizer.scale_loss(self._objective.penalised(loss))
         if trainable := self._model.trainable_weights:
             self._optimizer.apply(tape.gradient(scaled, trainable), trainable)
         return loss

@@ -9,7 +9,7 @@ import tensorflow as tf
 from ....errors import UserError, suggest
 from ..engine import Controls, Spec
 from ..parameters import Function, Optimizer
-from . import custom, legacy_optimizers
+from . import custom, layers, legacy_optimizers
 from .controls import scheduled
 
 _NO_CONTROLS = Controls()
@@ -96,14 +96,23 @@ class Objective:
     def metric_values(self) -> dict[str, float]:
         return {name: float(keras.ops.mean(metric.result())) for name, (*_, metric) in self._metrics.items()}
 
-    def loss(self, targets: Sequence[Any], outputs: Sequence[Any], weights: Any) -> Any:
-        terms = [
-            factor * loss(_target_for(function, target, output), output, _spread(weights, output))
-            for (function, loss), factor, target, output in zip(
-                self._losses, self._loss_weights, targets, outputs, strict=True
-            )
-        ]
+    def loss(self, targets: Sequence[Any], outputs: Sequence[Any], weights: Any, *, training: bool = False) -> Any:
+        terms = []
+        for place, (function, loss) in enumerate(self._losses):
+            output, members = outputs[place], layers.members_of(self._model.outputs[place]) if training else 1
+            target, shares = _tiled(targets[place], members), _tiled(weights, members)
+            term = loss(_target_for(function, target, output), output, _spread(shares, output))
+            terms.append(self._loss_weights[place] * term)
         return tf.add_n([tf.cast(tf.reduce_sum(term), tf.float32) for term in terms + self._model.losses])
+
+    def penalised(self, loss: Any) -> Any:
+        """Returns what training minimises: the loss, plus the default network's penalty."""
+        if not self._spec.controls.penalty:
+            return loss
+        # A cross-entropy is a log-likelihood. A squared error becomes one when it is divided by twice its own size,
+        # which also suits any other loss whatever its units.
+        unit = 1.0 if "Crossentropy" in str(self._losses[0][0].builtin) else 2 * tf.stop_gradient(tf.abs(loss))
+        return loss + unit * self._spec.controls.penalty * layers.penalty(self._model)
 
     def update_metrics(self, targets: Sequence[Any], outputs: Sequence[Any], weights: Any) -> None:
         for place, function, weighted, metric in self._metrics.values():
@@ -123,6 +132,10 @@ def _target_for(function: Function, target: Any, output: Any) -> Any:
     if sparse and width != 1:
         return tf.cast(tf.argmax(target, axis=-1), tf.float32)
     return target
+
+
+def _tiled(values: Any, times: int) -> Any:
+    return tf.concat([values] * times, 0) if times > 1 else values
 
 
 def _spread(weights: Any, output: Any) -> Any:

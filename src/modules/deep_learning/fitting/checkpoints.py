@@ -1,10 +1,11 @@
 """A checkpoint's parts. Those of a version come first, so a checkpoint can be scored as it is.
 
 | Part                            | Holds                                                             |
-| encoding, architecture, weights | as in a version; the weights are the mean of the segments'        |
+| encoding, architecture, weights | as in a version; the weights are those that a stop here measures  |
 | run                             | JSON: fingerprints, positions, the log, the early-stopping state  |
-| N/weights, N/optimizer, N/random| segment N's arrays; its weights only if they are not yet merged   |
+| N/weights, N/optimizer, N/random| segment N's arrays; its weights only if they differ from those    |
 | best                            | the weights of the best epoch so far                              |
+| average                         | the moving average of the weights, if the run keeps one           |
 | samples                         | a few encoded rows, on which a conversion to ONNX is checked      |
 """
 
@@ -40,10 +41,11 @@ def state_parts(run: Run, watch: Watch, other_facts: Mapping[str, Any]) -> dict[
     }
     parts = {"run": json.dumps({**other_facts, **position}).encode()}
     for i, state in enumerate(run.states):
-        apart = len(run.states) > 1 and any(run.unmerged)
+        apart = watch.average.weights is not None or (len(run.states) > 1 and any(run.unmerged))
         arrays = {"weights": state.weights if apart else None, "optimizer": state.optimizer, "random": state.random}
         parts |= {f"{i}/{name}": pack_arrays(own) for name, own in arrays.items() if own is not None}
-    return parts | ({} if watch.best_weights is None else {"best": pack_arrays(watch.best_weights)})
+    kept = {"best": watch.best_weights, "average": watch.average.weights}
+    return parts | {name: pack_arrays(weights) for name, weights in kept.items() if weights is not None}
 
 
 def restore(checkpoint: Version, run: Run, watch: Watch) -> None:
@@ -63,6 +65,7 @@ def restore(checkpoint: Version, run: Run, watch: Watch) -> None:
     run.restore(states, sums, [segment["unmerged"] for segment in stored["segments"]], stored["position"])
     watch.marks = Marks(**stored["marks"])
     watch.best_weights = unpack_arrays(parts["best"]) if "best" in parts else None
+    watch.average.weights = unpack_arrays(parts["average"]) if "average" in parts else None
 
 
 def promoted(checkpoint: Version, keras: Keras) -> Version:

@@ -21,6 +21,7 @@ from ..features.summary import SAMPLE_ROWS, Summarise, Summary
 from ..features.targets import Classes, Target
 from ..parameters import CompileParams
 from ..preparing import Encode, Encoded
+from ..rows import Array
 from ..version import Version
 from .holdout import HeldOut
 from .media import announce, augmentation, recognised
@@ -54,19 +55,21 @@ class Dataset:
 
 def prepare(engine: Engine, table: Table, validation: Table | None, request: Request, say: Say) -> Dataset:
     inherited = request.resumed or request.parent
-    split, summary = _study(table, request, inherited, 0 if validation else request.validation_fraction, say)
+    split, summary = study(table, request, inherited, 0 if validation else request.validation_fraction, say)
     ways = engine.divide(summary.rows)
     if inherited:
         encoding, network = inherited.encoding, inherited.network()[0]
     else:
         columns = [Column(f, of, summary.rows) for f, of in zip(request.features, summary.columns, strict=True)]
         columns = recognised(table, split, columns, request)
-        encoding, network = _lay_out(engine, request, columns, split.target, summary.rows, say)
+        encoding, network = _lay_out(engine, request, columns, split.target, summary, say)
         announce(encoding, columns, say)
     augment = augmentation(request.augment, encoding)
     outputs = engine.keras.outputs(network)
     recipe.check_outputs(outputs, None if inherited else split.target)
-    compile, target = recipe.objective(request.compile, split.target, outputs[0], None if inherited else summary)
+    compile, target = recipe.objective(
+        request.compile, split.target, network, outputs[0], None if inherited else summary
+    )
     split = replace(split, target=target)
     encode = Encode(encoding, split, summary.weight / summary.rows, ways)
     encoded = reduce(add, table.run(encode))
@@ -87,7 +90,7 @@ def prepare(engine: Engine, table: Table, validation: Table | None, request: Req
     )
 
 
-def _study(
+def study(
     table: Table, request: Request, inherited: Version | None, fraction: float, say: Say
 ) -> tuple[Split, Summary]:
     census = sum(table.run(TakeCensus(request.target, request.weight)), Census())
@@ -175,23 +178,37 @@ def _with_decision(target: Target, request: Request) -> Target:
 
 
 def _lay_out(
-    engine: Engine, request: Request, columns: list[Column], target: Target, rows: int, say: Say
+    engine: Engine, request: Request, columns: list[Column], target: Target, summary: Summary, say: Say
 ) -> tuple[Encoding, Architecture]:
     if isinstance(request.network, Architecture):
         encoding = layout.for_architecture(columns, request.network.inputs, say)
         return encoding, request.network.with_input_shapes([input.shape for input in encoding.inputs])
     encoding = layout.for_own_network(columns, say)
-    plan = blueprint(encoding, target, rows, request.network, request.compile)
+    class_counts = summary.target if isinstance(target, Classes) else None
+    plan = blueprint(encoding, target, summary.rows, request.network, request.compile, class_counts)
     return encoding, architecture.parse(engine.keras.design(plan))
 
 
 def blueprint(
-    encoding: Encoding, target: Target, rows: int, widths: tuple[int, ...] | None, compile: CompileParams
+    encoding: Encoding,
+    target: Target,
+    rows: int,
+    widths: tuple[int, ...] | None,
+    compile: CompileParams,
+    class_counts: Array | None = None,
 ) -> Blueprint:
     """Plans pgfit's own network, with a branch for each text and image."""
     ordinary, branches = media.branches(encoding, target, rows)
     widths = media.widths(ordinary, branches) if branches and widths is None else widths
-    return replace(recipe.blueprint(ordinary, target, rows, widths, compile), branches=branches)
+    return replace(recipe.blueprint(ordinary, target, rows, widths, compile, class_counts), branches=branches)
+
+
+def no_usable_validation() -> UserError:
+    return UserError(
+        "the validation source has no usable rows",
+        sqlstate=DATA_EXCEPTION,
+        hint="It needs rows whose target is not NULL and, if it is a class, occurs in the training rows.",
+    )
 
 
 def _encode_validation(table: Table, encode: Encode, request: Request, say: Say) -> Encoded:
@@ -199,11 +216,7 @@ def _encode_validation(table: Table, encode: Encode, request: Request, say: Say)
     encoded = reduce(add, table.run(encode))
     usable = sum(spool.rows for spool in encoded.validation)
     if not usable:
-        raise UserError(
-            "the validation source has no usable rows",
-            sqlstate=DATA_EXCEPTION,
-            hint="It needs rows whose target is not NULL and, if it is a class, occurs in the training rows.",
-        )
+        raise no_usable_validation()
     if usable < rows:
         say(f"left out {rows - usable} validation rows whose target is NULL or unknown")
     return encoded

@@ -62,10 +62,10 @@ class Session:
         self._dataset, self._request, self._observer, self._started = dataset, request, observer, started
         fit, limits, encoded = request.fit, request.limits, dataset.encoded
         self._validated = dataset.validation_rows > 0
-        rows = max(spool.rows for spool in encoded.training)
         self._plan = recipe.schedule(
+            dataset.network,
             fit,
-            rows,
+            [spool.rows for spool in encoded.training],
             limits.patience,
             limits.max_steps,
             own_optimizer=request.compile.optimizer is None,
@@ -87,7 +87,7 @@ class Session:
         measured = encoded.validation if self._validated else encoded.training
         self._measured = [in_order(spool, class_weights=by_class) for spool in measured]
         rule = replace(self._plan.stopping, monitor=limits.monitor) if limits.monitor else self._plan.stopping
-        self._watch = Watch(rule, dataset.compile, self._plan.tolerance, dataset.target)
+        self._watch = Watch(rule, dataset.compile, self._plan.tolerance, dataset.target, self._plan.averaged_epochs)
         self._steps_per_epoch = max(source.steps for source in training)
         self._merges = recipe.merges_per_epoch(self._steps_per_epoch, len(training))
         self._spec = self._make_spec()
@@ -113,14 +113,15 @@ class Session:
             epoch_ended = run.advance(min(filter(None, limits), default=None), self._merges)
             self._check_finite(sum(run.sums, Sums()).loss)
             if epoch_ended:
-                self._end_epoch(run.weights, measure=run.epochs % self._request.limits.epochs_between_evals == 0)
+                weights = watch.average.add(run.epochs, run.weights)
+                self._end_epoch(weights, measure=run.epochs % self._request.limits.epochs_between_evals == 0)
             self._report()
             if self._pacer.checkpoint_is_due(run.step, settled=run.settled):
                 self._checkpoint()
         if self._request.cadence and run.step > self._pacer.saved_step:
             self._checkpoint()
         # This comes after the checkpoint, so that a resumed run goes on as if it had never stopped here.
-        weights = run.merged()
+        weights = self._weights()
         if not self._log or self._log[-1].step < run.step or watch.marks.epoch < self._log[-1].epoch:
             self._log = [entry for entry in self._log if entry.step < run.step]
             self._end_epoch(weights, measure=True)
@@ -130,9 +131,20 @@ class Session:
             kept = self._log[-1]
         return Outcome(weights=weights, log=self._log, kept=kept, stop_reason=reason)
 
+    def _weights(self) -> Weights:
+        """Returns what the run would give if it stopped now."""
+        run, average = self._run, self._watch.average
+        if average.weights is not None and run.step == run.epochs * self._steps_per_epoch:
+            return average.weights
+        return average.including(self._epoch(), run.merged())
+
     def _make_spec(self) -> Spec:
         dataset, request, target = self._dataset, self._request, self._dataset.target
-        controls = request.controls
+        controls = replace(
+            request.controls,
+            schedule=request.controls.schedule or self._plan.rate,
+            penalty=1 / dataset.summary.rows if dataset.network.ensemble else 0.0,
+        )
         if controls.schedule and controls.schedule.kind == "cosine" and not controls.schedule.steps:
             steps = self._plan.epochs * self._steps_per_epoch if request.fit.epochs else request.limits.max_steps
             controls = replace(controls, schedule=replace(controls.schedule, steps=steps))
@@ -198,7 +210,7 @@ class Session:
     def _checkpoint(self) -> None:
         run, dataset, began = self._run, self._dataset, time.monotonic()
         self._observer.report("checkpointing")
-        weights = run.merged()
+        weights = self._weights()
         self._check_finite(0, weights)
         sample = [
             replace(

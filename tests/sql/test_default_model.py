@@ -1,0 +1,82 @@
+"""What the default network for tables promises beyond any other network."""
+
+import pytest
+
+from support.runs import gap, latest, weights
+from support.sql import evaluate, fit
+
+# About 1% of `rare` is true. `wave` needs the embedding of `x`, and `shop` is wide enough for an embedding of its own.
+SALES = """
+    SELECT setseed(0.3);
+    CREATE TABLE default_sales AS
+    SELECT id, x, noise, 'shop ' || shop AS shop, chance, random() < chance AS rare,
+           sin(12 * x) + shop % 2 + random() / 10 AS wave, floor(3 * x)::int AS third
+    FROM (SELECT id, x, noise, shop, 0.04 * x ^ 3 AS chance
+          FROM (SELECT id, random() AS x, random() AS noise, floor(random() * 40)::int AS shop
+                FROM generate_series(1, 8000) id) drawn) rated;
+    ALTER TABLE default_sales ADD PRIMARY KEY (id)
+"""
+FEATURES = ["x", "noise", "shop"]
+FEW = "(SELECT * FROM default_sales WHERE id <= 600)"
+
+
+@pytest.fixture(scope="module", autouse=True)
+def sales(analyst):
+    analyst.run(SALES)
+
+
+def waves(client, model, **options):
+    fit(client, model, FEW, "wave", features=FEATURES, options=options)
+    return latest(client, model)
+
+
+def test_it_learns_waves_and_wide_categories_and_scores_without_tensorflow(analyst):
+    version = waves(analyst, "default_waves", epochs=40)
+
+    assert evaluate(analyst, "default_waves", "(SELECT * FROM default_sales WHERE id > 600)")["r2"] > 0.97
+    assert version["scorer"] == "onnx"
+    assert analyst.value("SELECT cardinality(madlib.embed('default_waves', s)) FROM default_sales s LIMIT 1") == 8 * 128
+
+
+def test_a_resumed_run_ends_with_the_average_of_an_uninterrupted_one(analyst, admin):
+    waves(analyst, "default_whole", epochs=5)
+    for steps in (20, 32):
+        waves(analyst, "default_parts", max_steps=steps, resume=True)
+    waves(analyst, "default_parts", epochs=5, resume=True)
+    step = analyst.value("SELECT max(step) FROM madlib.checkpoints WHERE model = 'default_parts'")
+    resumed = weights(admin, "default_parts")
+    analyst.run("SELECT madlib.promote_checkpoint('default_parts', %s)", step)
+
+    assert gap(weights(admin, "default_whole"), resumed) == 0 == gap(resumed, weights(admin, "default_parts"))
+
+
+def test_a_warm_start_in_mixed_precision_leaves_frozen_layers_alone(analyst, admin):
+    before = waves(analyst, "default_frozen", epochs=5)["metrics"]["rmse"]
+    start = weights(admin, "default_frozen")
+    options = {"freeze": ["embedding", "members"], "precision": "mixed_bfloat16"}
+
+    after = waves(analyst, "default_frozen", epochs=5, warm_start=True, **options)["metrics"]["rmse"]
+
+    same = [bool((new == old).all()) for new, old in zip(weights(admin, "default_frozen"), start, strict=True)]
+    assert same == [True] * 5 + [False] * 7
+    assert after < before
+
+
+def test_probabilities_are_calibrated_with_one_positive_in_a_hundred(analyst):
+    fit(analyst, "default_rare", "default_sales", "rare", features=FEATURES, options={"patience": 3})
+
+    low, high = analyst.rows(
+        """SELECT avg(madlib.predict_proba('default_rare', s, true)), avg(chance)
+           FROM default_sales s WHERE id <= 1000 GROUP BY x > 0.6 ORDER BY 2"""
+    )
+    assert low[0] == pytest.approx(low[1], abs=0.003)
+    assert high[0] == pytest.approx(high[1], rel=0.3)
+
+
+def test_the_members_train_on_a_loss_of_the_users_choice(analyst):
+    named = {"features": FEATURES, "compile_params": "loss=categorical_hinge, optimizer=Adam(0.01), metrics=[acc]"}
+
+    metrics = fit(analyst, "default_hinge", FEW, "third", options={"epochs": 8}, **named)["metrics"]
+
+    assert metrics["acc"] == pytest.approx(metrics["accuracy"])
+    assert metrics["accuracy"] > 0.9
