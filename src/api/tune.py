@@ -20,9 +20,7 @@ from .call import Call
 from .placement import Wish, engine_for
 
 # These belong to one long run, or to a network that exists already.
-_ONLY_OF_FIT = (
-    "checkpoint_seconds checkpoint_steps freeze keep_checkpoints object_table pretrained resume tensorboard warm_start"
-)
+_ONLY_OF_FIT = "checkpoint_seconds checkpoint_steps freeze keep_checkpoints object_table resume tensorboard warm_start"
 READERS = {key: reader for key, reader in fit_options.READERS.items() if key not in _ONLY_OF_FIT.split()}
 
 

@@ -195,7 +195,7 @@ def test_model_with_legacy_layers_survives_a_keras_file(network, tmp_path):
 
 def test_every_allowed_name_exists():
     missing = [name for name in allowed.LAYERS if not hasattr(keras.layers, name) and not hasattr(legacy, name)]
-    assert missing == ["ThresholdedReLU"]
+    assert set(missing) == {"ThresholdedReLU", *allowed.OWN}
     modules = {f"src.{module}": names for module, names in allowed.OPS.items()} | {
         "activations": allowed.ACTIVATIONS,
         "initializers": allowed.INITIALIZERS,

@@ -7,7 +7,7 @@ from typing import Any
 from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten, suggest
 from ..deep_learning.parameters.literals import check_keys, flag, invalid, number, whole
 from ..tuning import dimensions
-from .design import Design
+from .design import PRECISIONS, Design
 from .priors import HYPERPARAMETERS, SHARED, Hyperparameter
 from .tasks import Prior, Tasks
 
@@ -31,7 +31,6 @@ _DEFAULTS: dict[str, Any] = {
 }
 _OUTPUTS = {"classification": ("max_classes", 4), "regression": ("bars", 96)}
 _KEYS = (*_DEFAULTS, "max_classes", "bars", "min_context", "warmup_steps", "time_budget")
-_PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
 _MOST_PRIORS = 100
 _MOST_STEP_BYTES = 16 << 30
 _MEASUREMENTS = 20
@@ -108,7 +107,7 @@ def _design(stated: dict[str, Any]) -> Design:
         features=whole('"max_features"', stated["max_features"], high=512),
         outputs=whole(f'"{key}"', stated.setdefault(key, default), 2, 1024),
         styles=len(stated["style"]),
-        precision=_word('"precision"', stated["precision"], _PRECISIONS),
+        precision=_word('"precision"', stated["precision"], PRECISIONS),
         recompute=flag('"recompute"', stated["recompute"]),
     )
 

@@ -22,6 +22,7 @@ FORMS = ("training", "tuning", "reading", "scoring")
 CHANNELS = 9
 COLUMN_WIDTH = 32
 KEY_WIDTH = 6
+PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
 _LIMITS = {
     "width": (8, 1024),
     "depth": (1, 24),
@@ -53,6 +54,8 @@ class Design:
     def __post_init__(self) -> None:
         if self.task not in ("classification", "regression"):
             raise invalid('"task"', self.task, '"classification" or "regression"')
+        if self.precision not in PRECISIONS:
+            raise invalid('"precision"', self.precision, " or ".join(PRECISIONS))
         for name, (low, high) in _LIMITS.items():
             whole(f'"{name}"', getattr(self, name), low, high)
         if self.width % (4 * self.heads):

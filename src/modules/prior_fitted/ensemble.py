@@ -67,27 +67,26 @@ class Member:
     """
 
     def __init__(self, design: Design, context: Context, rows: Array, columns: Array, slots: Array) -> None:
-        self._design, self._chosen, self._style, self.slots = design, columns, context.style, slots
-        self._values, self._labels = context.values[rows], context.labels[rows]
-        self._columns = Columns(self._values[:, columns].T.astype(np.float64))
+        self._design, self._context, self.rows, self.columns, self.slots = design, context, rows, columns, slots
+        self._encoder, labels = Columns(self._by_column(context.values[rows])), context.labels[rows]
         self.singled = np.flatnonzero(np.bincount(slots)[slots] == 1)
-        self.center, self.scale = self._labels.mean(), (self._labels.std() or 1e-6) * (-1 if slots[0] else 1)
+        self.center, self.scale = labels.mean(), (labels.std() or 1e-6) * (-1 if slots[0] else 1)
+        self.known = self.labels(labels)
 
     def cells(self, values: Array) -> Array:
-        cells = self._columns.cells(values[:, self._chosen].T.astype(np.float64), self._design.features)
-        return np.ascontiguousarray(cells)
+        return np.ascontiguousarray(self._encoder.cells(self._by_column(values), self._design.features))
 
     def labels(self, labels: Array) -> Array:
         own: Array = self.slots[labels] if self._design.classifies else (labels - self.center) / self.scale
         return own
 
-    @property
-    def known(self) -> Array:
-        return self.labels(self._labels)
-
     def task(self, rows: int, queries: Array | None = None) -> Array:
-        values = self._values if queries is None else np.concatenate([self._values, queries])
-        return task_rows(self._design, self.cells(values), self.known, self._style, rows)
+        values = self._context.values[self.rows]
+        cells = self.cells(values if queries is None else np.concatenate([values, queries]))
+        return task_rows(self._design, cells, self.known, self._context.style, rows)
+
+    def _by_column(self, values: Array) -> Array:
+        return values[:, self.columns].T.astype(np.float64)
 
 
 def members(design: Design, context: Context, classes: int) -> list[Member]:
