@@ -1,5 +1,22 @@
 -- The way from SQL to the coordinator. Names that begin with an underscore are private and may change.
 
+-- Whoever can create in the schema could plant an overload that pgfit's calls would prefer to its own function.
+DO $$
+DECLARE
+    planter pg_catalog.text := (
+        SELECT pg_catalog.min(rolname::pg_catalog.text) FROM pg_catalog.pg_roles r, pg_catalog.pg_namespace n
+        WHERE nspname OPERATOR(pg_catalog.=) '@extschema@' AND NOT rolsuper
+          AND (nspowner OPERATOR(pg_catalog.=) r.oid OR pg_catalog.has_schema_privilege(r.oid, n.oid, 'CREATE')));
+BEGIN
+    IF planter IS NOT NULL THEN
+        RAISE insufficient_privilege USING
+            MESSAGE = 'schema "@extschema@" is open to a role that is no superuser',
+            DETAIL = pg_catalog.concat('Role "', planter, '" can create objects there that would capture pgfit''s calls.'),
+            HINT = 'Rename or drop the schema, or choose a new one with "pgfit install --schema".';
+    END IF;
+END
+$$;
+
 DO $$
 DECLARE
     taken name := (
@@ -22,6 +39,9 @@ GRANT USAGE ON SCHEMA @extschema@ TO PUBLIC;
 CREATE FUNCTION @extschema@._start() RETURNS void
 LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     import importlib.util, json, os
+    # Anyone can call this, even from a source query. A second relay would take the first one's queries away.
+    if "pgfit @version@" in GD:
+        return
     path = os.environ.get("PGFIT_LAUNCH_FILE")
     try:
         if not path:

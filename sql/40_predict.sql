@@ -1,5 +1,6 @@
 -- Scoring one row at a time. Nothing here writes, so it works in a read-only transaction and on a standby.
 
+-- @if greenplum
 CREATE FUNCTION @extschema@._relay_score(
     model text, digest text, result text, input text, is_row boolean, label text) RETURNS text
 LANGUAGE plpython3u STABLE AS $$
@@ -7,7 +8,6 @@ LANGUAGE plpython3u STABLE AS $$
     return relay.call('@extschema@', "score", model, digest, result, input, is_row, label)
 $$;
 
--- @if greenplum
 -- A function on a segment can read replicated tables, but no view of them. These stand in for the views.
 CREATE FUNCTION pgfit_models.may_score(role name, model_id bigint) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -30,6 +30,11 @@ BEGIN
                 THEN found.digest END;
 END
 $$;
+-- @else
+CREATE FUNCTION @extschema@._relay_score(text, text, text, boolean, text) RETURNS text LANGUAGE plpython3u STABLE AS $$
+    @relay@
+    return relay.score('@extschema@', *args)
+$$;
 -- @end
 
 -- The caller's right and the deployed version are looked up for every row. The coordinator keeps loaded versions by
@@ -47,17 +52,9 @@ $$;
 -- @else
 LANGUAGE plpgsql STABLE
 SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET IntervalStyle = postgres SET lc_monetary = 'C' AS $$
-DECLARE
-    digest text;
-    parts text[];
 BEGIN
-    SELECT v.digest INTO digest FROM @extschema@._usable_versions v WHERE model = reference AND version = deployed_version;
-    IF NOT FOUND THEN
-        parts := regexp_matches(reference, '^(.*)@([0-9]{1,9})$');
-        SELECT v.digest INTO digest FROM @extschema@._usable_versions v WHERE model = parts[1] AND version = parts[2]::int;
-    END IF;
     RETURN coalesce(
-        @extschema@._relay_score(reference, digest, result, to_json(input)::text,
+        @extschema@._relay_score(reference, result, to_json(input)::text,
                                  pg_typeof(input) NOT IN ('json'::regtype, 'jsonb'::regtype), label),
         @extschema@._raise());
 END

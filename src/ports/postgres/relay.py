@@ -22,6 +22,10 @@ _POLL_MILLISECONDS = 100
 _SMALL_MESSAGE = 4096
 # A chunk of rows is sent on once it has this many bytes, where a row counts for some more than its own.
 _FEED_BYTES, _ROW_BYTES = 4 << 20, 256
+_NUMBERED = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
+_DIGEST = (
+    "SELECT digest FROM {}._usable_versions WHERE model OPERATOR(pg_catalog.=) $1 AND version OPERATOR(pg_catalog.=) {}"
+)
 
 
 class Channel:
@@ -134,6 +138,8 @@ class Relay:
         self._held: bytes | None = None
         self._statement, self._broken_off = 0.0, False
         self._nothing = plpy.prepare("SELECT 1")
+        self._deployed: Any = None
+        self._numbered: Any = None
         self._children: _Children | None = None
         self._error: dict[str, str] | None = None
         self._pending: tuple[str, str, list[str], list[Any]] | None = None
@@ -171,6 +177,19 @@ class Relay:
             return value
         self._error = value
         return None
+
+    def score(self, schema: str, model: str, *arguments: object) -> Any:
+        """Looks the version up as the caller. A digest that SQL handed in could be one kept from before a revoke."""
+        try:
+            if self._deployed is None:
+                self._numbered = self._plpy.prepare(_DIGEST.format(schema, "$2"), ["pg_catalog.text", "integer"])
+                self._deployed = self._plpy.prepare(_DIGEST.format(schema, "deployed_version"), ["pg_catalog.text"])
+            numbered = "@" in model and _NUMBERED.fullmatch(model)
+            rows = self._numbered.execute(numbered.groups()) if numbered else self._deployed.execute((model,))
+        except self._plpy.SPIError as error:
+            self._error = self._explain(error)
+            return None
+        return self.call(schema, "score", model, rows[0]["digest"] if rows else None, *arguments)
 
     def take_error(self) -> dict[str, str] | None:
         error, self._error = self._error, None
