@@ -6,6 +6,7 @@ from typing import Literal
 
 from ...modules.deep_learning.rows import Reading
 from .database import Database, Row
+from .sql import Sql
 
 Family = Literal[
     "integer",
@@ -88,6 +89,14 @@ def classify(db: Database, described: Sequence[tuple[str, int, int]]) -> list[Co
         Column(name=name, family=_family(row), type=row["declared"], base=row["base"], base_oid=row["oid"])
         for (name, _, _), row in zip(described, types, strict=True)
     ]
+
+
+def type_sql(db: Database, type: str) -> Sql:
+    """Takes a type as `format_type` writes it: without "pg_catalog", which on the caller's path comes after pg_temp."""
+    # The names that are keywords, such as "integer", always mean PostgreSQL's own.
+    query = """SELECT 1 FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace
+        WHERE nspname = 'pg_catalog' AND quote_ident(typname) = $1"""
+    return Sql(f"pg_catalog.{type}" if db.look_up(query, type.removesuffix("[]")) else type)
 
 
 def enum_labels(db: Database, column: Column) -> tuple[str, ...]:

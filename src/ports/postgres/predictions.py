@@ -1,5 +1,6 @@
 """The table that `predict_table` writes."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,7 +21,7 @@ from ...modules.deep_learning.features.targets import Classes, Quantity, Target
 from ...modules.deep_learning.predictor import Predictor
 from ...modules.deep_learning.rows import Array, Rows
 from . import sql
-from .columns import FIRST_USER_OID, Column, classify
+from .columns import FIRST_USER_OID, Column, classify, type_sql
 from .database import Database, Value
 from .link import DatabaseError
 from .names import TableName
@@ -32,6 +33,7 @@ IfExists = Literal["error", "replace", "append"]
 
 # The largest float8 that each integer type holds.
 _INTEGER_LIMITS = {"smallint": 2**15 - 1, "integer": 2**31 - 1, "bigint": 2**63 - 1024}
+_MODIFIER = re.compile(r"\([-0-9,]+\)")
 
 
 class PredictionTable:
@@ -105,7 +107,7 @@ class PredictionTable:
             "{label}::{type}" if plain else "{schema}._cast({label}, NULL::{type})",
             schema=self._db.schema,
             label=label,
-            type=Sql(type.type),
+            type=type_sql(self._db, type.type),
         )
         columns |= measures | {"model_version": compose("{version}", version=version)}
         return columns, [target.labels, float(target.threshold)]
@@ -137,8 +139,9 @@ class PredictionTable:
             return text
         (column,) = classify(self._db, [("prediction", found["oid"], -1)])
         if found["safe"]:
-            # PostgreSQL has just read the stored name as a type. Unlike the OID, it has the modifier.
-            return replace(column, type=self._target.type + "\n")
+            # Unlike the OID, the stored name has the modifier. An import may have spelt it in any way.
+            stored = self._target.type
+            return replace(column, type=stored) if _MODIFIER.sub("", stored) == column.base else column
         plain = column.base_oid < FIRST_USER_OID and column.family not in ("array", "other")
         return (
             replace(column, type="pg_catalog.bpchar" if column.base == "character" else column.base) if plain else text

@@ -13,7 +13,7 @@ from ....modules.deep_learning.features.summary import mixed_shapes
 from ....modules.deep_learning.features.targets import label_key
 from ....modules.deep_learning.madlib import packing
 from .. import sql
-from ..columns import NUMBERS, Column
+from ..columns import NUMBERS, Column, type_sql
 from ..database import Database, Value
 from ..relations import Relation
 from ..sql import Sql, compose
@@ -105,10 +105,8 @@ class Preprocessor:
             self._targets.append(
                 self._one_hot(variable, column, classes) if classes else self._values(variable, column)
             )
-            element = "pg_catalog.bpchar" if column.base == "character" else column.base
-            found.append(
-                Dependent(variable.name, column.base + "[]" * (column.family == "array"), classes, Sql(f"{element}[]"))
-            )
+            array = type_sql(db, "bpchar[]" if column.base == "character" else f"{column.base}[]")
+            found.append(Dependent(variable.name, column.base + "[]" * (column.family == "array"), classes, array))
         self.variables = Variables([variable.name for variable in independent], found, constant)
 
     def write(self, output: Sql, buffer_size: int | None, layout: Layout, *, shuffle: bool) -> int:

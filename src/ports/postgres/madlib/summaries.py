@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ....errors import WRONG_OBJECT_TYPE, UserError
 from .. import sql
+from ..columns import type_sql
 from ..database import Database
 from ..relations import Relation
 from ..sql import Sql, compose
@@ -75,4 +76,4 @@ def _dependent(db: Database, summary: Relation, name: str, type: str) -> Depende
         column=sql.name("source", column.name),
         summary=summary.sql,
     )
-    return Dependent(name, type, db.run(query)[0]["classes"] or None, Sql(column.type))
+    return Dependent(name, type, db.run(query)[0]["classes"] or None, type_sql(db, column.type))
