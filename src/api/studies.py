@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ..errors import UserError, listing
+from ..errors import INSUFFICIENT_PRIVILEGE, UserError, listing
 from ..modules.deep_learning.parameters.literals import number, whole
 from ..modules.tuning import STRATEGIES, Search, Space, Trial
 from ..modules.tuning.dimensions import identity
@@ -109,6 +109,8 @@ def read_options(db: Database, given: Any, space: Space, strategy: str) -> dict[
 
 
 def search_of(study: Study, options: Mapping[str, Any]) -> Search:
+    if "valid" in options and options["valid"] == study.options.get("valid"):
+        _check_trusted(study)
     earlier: list[Trial] = []
     if "transfer_from" in options:
         if source := studies.find(study.db, options["transfer_from"]):
@@ -123,6 +125,21 @@ def search_of(study: Study, options: Mapping[str, Any]) -> Search:
         plan_size=options.get("plan_size", DEFAULT_PLAN_SIZE),
         earlier=earlier,
     )
+
+
+def _check_trusted(study: Study) -> None:
+    """The study's owner chose its function, and could have it do anything with a superuser's rights."""
+    for row in study.db.look_up(
+        "SELECT owner FROM {schema}.studies JOIN pg_roles ON rolname = owner "
+        "WHERE study = $1 AND NOT rolsuper AND (SELECT rolsuper FROM pg_roles WHERE rolname = current_user)",
+        study.name,
+    ):
+        raise UserError(
+            f'a superuser cannot run the function "valid" of study "{study.name}"',
+            sqlstate=INSUFFICIENT_PRIVILEGE,
+            detail=f'Role "{row["owner"]}" chose it.',
+            hint="Use SET ROLE to act as that role.",
+        )
 
 
 def propose(
