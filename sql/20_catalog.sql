@@ -67,8 +67,9 @@ CREATE TABLE pgfit_models.parts (
     model_id bigint,
     version int,
     name text,
+    piece int,
     data bytea NOT NULL,
-    PRIMARY KEY (model_id, version, name),
+    PRIMARY KEY (model_id, version, name, piece),
     FOREIGN KEY (model_id, version) REFERENCES pgfit_models.versions ON DELETE CASCADE
 ) @replicated@;
 

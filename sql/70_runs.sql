@@ -22,8 +22,9 @@ CREATE TABLE pgfit_models.checkpoint_parts (
     model_id bigint,
     step bigint,
     name text,
+    piece int,
     data bytea NOT NULL,
-    PRIMARY KEY (model_id, step, name),
+    PRIMARY KEY (model_id, step, name, piece),
     FOREIGN KEY (model_id, step) REFERENCES pgfit_models.checkpoints ON DELETE CASCADE
 ) @replicated@;
 -- Weights do not compress, and trying takes longer than writing them.

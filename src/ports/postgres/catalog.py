@@ -13,7 +13,7 @@ from ...errors import (
     suggest,
 )
 from ...modules.deep_learning.version import KIND, PRETRAINED, Version, only_pretrained
-from . import sql
+from . import pieces, sql
 from .database import Database
 
 MAX_NAME_LENGTH = 200
@@ -105,15 +105,18 @@ def load(db: Database, stored: StoredVersion, *, whole: bool = False, networks: 
     if stored.kind == PRETRAINED and not networks:
         raise only_pretrained()
     parts = (db.as_owner if db.on_segment else db.look_up)(
-        "SELECT name, data FROM {parts} WHERE model_id = $1 AND version = $2 AND (name IN ('encoding', 'onnx') OR $3)",
+        "SELECT name, piece, data FROM {parts} WHERE model_id = $1 AND version = $2 "
+        "AND (name IN ('encoding', 'onnx') OR $3)",
         stored.model_id,
         stored.version,
         whole or stored.scorer != "onnx" or stored.kind != KIND,
         parts=sql.name("pgfit_models", "parts") if db.on_segment else sql.name(db.schema_name, "_usable_parts"),
     )
+    # A later format, which this refuses, may have other parts.
+    version = Version(pieces.joined(parts), stored.kind, stored.format)
     if not parts:
         raise UserError("the model has just been dropped", sqlstate=UNDEFINED_OBJECT, hint="Use another version.")
-    return Version({part["name"]: part["data"] for part in parts}, stored.kind, stored.format)
+    return version
 
 
 def unusable(db: Database, name: str) -> UserError:

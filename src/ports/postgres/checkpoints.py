@@ -7,6 +7,7 @@ from typing import Any
 from ...errors import UNDEFINED_OBJECT, UserError
 from ...modules.deep_learning.fitting import Checkpoint
 from ...modules.deep_learning.version import FORMAT, Version
+from . import pieces
 from .database import Database, Row
 from .ownership import OwnedModel, cascade, check_owner, insert
 
@@ -20,9 +21,9 @@ def save(model: OwnedModel, checkpoint: Checkpoint, facts: Mapping[str, Any], ke
     row = {name: value for name, value in vars(checkpoint).items() if name != "parts"}
     row |= {"model_id": model.id, "format": FORMAT, "bytes": sum(map(len, checkpoint.parts.values()))}
     insert(model.db, "checkpoints", [row | {"facts": facts}])
-    for name, data in checkpoint.parts.items():
+    for piece in pieces.split(checkpoint.parts):
         db.as_owner(
-            "INSERT INTO pgfit_models.checkpoint_parts VALUES ($1, $2, $3, $4)", model.id, checkpoint.step, name, data
+            "INSERT INTO pgfit_models.checkpoint_parts VALUES ($1, $2, $3, $4, $5)", model.id, checkpoint.step, *piece
         )
     rows = db.as_owner("SELECT step FROM pgfit_models.checkpoints WHERE model_id = $1 ORDER BY score, step", model.id)
     best, *others = (row["step"] for row in rows)
@@ -45,7 +46,7 @@ def listed(db: Database, name: str) -> list[Row]:
 
 
 def load(db: Database, row: Row, names: Sequence[str] | None = None) -> Version:
-    query = "SELECT name, data FROM pgfit_models.checkpoint_parts WHERE model_id = $1 AND step = $2"
+    query = "SELECT name, piece, data FROM pgfit_models.checkpoint_parts WHERE model_id = $1 AND step = $2"
     if names is None:
         parts = db.as_owner(query, row["model_id"], row["step"])
     else:
@@ -56,4 +57,4 @@ def load(db: Database, row: Row, names: Sequence[str] | None = None) -> Version:
             sqlstate=UNDEFINED_OBJECT,
             hint="While the run goes on, use a REPEATABLE READ transaction.",
         )
-    return Version({part["name"]: part["data"] for part in parts}, row["kind"], row["format"])
+    return Version(pieces.joined(parts), row["kind"], row["format"])

@@ -22,7 +22,7 @@ from ...errors import (
 )
 from ...modules.deep_learning.features.targets import Classes
 from ...modules.deep_learning.version import Version
-from . import sql
+from . import pieces, sql
 from .catalog import check_name, no_such_version, unusable
 from .database import Database
 from .link import DatabaseError
@@ -68,8 +68,8 @@ class OwnedModel:
         }
         insert(db, "versions", [{**facts, **key, **row, "created_by": caller(db)}])
         insert(db, "epochs", [{**epoch, **key} for epoch in log])
-        for name, data in version.parts.items():
-            db.as_owner("INSERT INTO pgfit_models.parts VALUES ($1, $2, $3, $4)", self.id, number, name, data)
+        for piece in pieces.split(version.parts):
+            db.as_owner("INSERT INTO pgfit_models.parts VALUES ($1, $2, $3, $4, $5)", self.id, number, *piece)
         return number
 
     def deploy(self, version: int) -> None:
