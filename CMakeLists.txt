@@ -33,7 +33,7 @@ if(failed)
   message(FATAL_ERROR "${complaint}")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS sql/*.sql src/__init__.py src/install/*.py cmake/generate.py)
+file(GLOB sources CONFIGURE_DEPENDS sql/*.sql sql/updates/*.sql src/__init__.py src/install/*.py cmake/generate.py)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${sources})
 
 install(DIRECTORY "${generated}/" DESTINATION "${sharedir}/extension")

@@ -1,4 +1,4 @@
-"""The extension's three files: control file, SQL script and launch file. Needs only the standard library.
+"""The extension's files: control file, SQL script, update scripts and launch file. Needs only the standard library.
 
 The script is made of the templates in sql/, with these marks:
 
@@ -40,6 +40,10 @@ _RELAY_LINES = (
     r'\1if "pgfit @version@" not in GD: plpy.execute("SELECT @extschema@._start()")'
     "\n"
     r'\1relay = GD["pgfit @version@"]'
+)
+_STATEMENT = re.compile(r"(?:\s|--[^\n]*)*+((?:--[^\n]*|'[^']*'|\$\$.*?\$\$|[^;])++;)", re.DOTALL)
+_REPLACEABLE = re.compile(
+    r"CREATE (?:OR REPLACE )?(?P<created>(?:FUNCTION|PROCEDURE|VIEW) .*)|(?P<comment>COMMENT ON .*)", re.DOTALL
 )
 
 
@@ -86,7 +90,29 @@ def script(templates: Path = PACKAGE / "sql", dialect: Dialect = Dialect.POSTGRE
     """Joins the SQL templates in name order and fills in their marks."""
     parts = [dialect.select(path.read_text(encoding="utf-8")) for path in sorted(templates.glob("*.sql"))]
     guard = f'\\echo Use "{dialect.creation.rstrip(";")}" to load this file. \\quit\n'
-    return _RELAY_MARK.sub(_RELAY_LINES, "\n".join([guard, *parts])).replace("@version@", __version__)
+    return _filled("\n".join([guard, *parts]))
+
+
+def update_scripts(templates: Path = PACKAGE / "sql", dialect: Dialect = Dialect.POSTGRES) -> dict[str, str]:
+    """Returns, by file name, a script from each earlier release straight to this one.
+
+    updates/VERSION.sql holds what was made, altered or dropped after that release. After those steps the script
+    replaces every routine, view and comment by today's, so a new body needs no step.
+    """
+    steps = sorted(templates.glob("updates/*.sql"), key=lambda path: [int(n) for n in path.stem.split(".")])
+    texts = [_filled(dialect.select(path.read_text(encoding="utf-8"))) for path in steps]
+    guard = '\\echo Use "ALTER EXTENSION pgfit UPDATE" to load this file. \\quit\n'
+    found = (_REPLACEABLE.match(text) for text in _STATEMENT.findall(script(templates, dialect).partition("\n")[2]))
+    current = [f"CREATE OR REPLACE {own['created']}" if own["created"] else own["comment"] for own in found if own]
+    return {
+        f"pgfit--{path.stem}--{__version__}.sql": "\n".join([guard, *texts[place:], *current, ""])
+        for place, path in enumerate(steps)
+        if path.stem != __version__
+    }
+
+
+def _filled(text: str) -> str:
+    return _RELAY_MARK.sub(_RELAY_LINES, text).replace("@version@", __version__)
 
 
 def write_extension(
@@ -95,6 +121,7 @@ def write_extension(
     """Writes the files into a folder and returns their paths. A running server never sees half of one."""
     files = {
         SCRIPT_FILE: script(dialect=dialect),
+        **update_scripts(dialect=dialect),
         LAUNCH_FILE: json.dumps(asdict(launch), indent=2) + "\n",
         CONTROL_FILE: control(schema),
     }

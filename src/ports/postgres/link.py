@@ -1,5 +1,6 @@
 """The coordinator's end of the conversation with the relay."""
 
+import re
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -134,8 +135,11 @@ def _printable(text: str) -> str:
 
 
 def _other_version(version: str) -> UserError:
+    ours, theirs = ([int(number) for number in re.findall("[0-9]+", text)] for text in (__version__, version))
     return UserError(
         f"the pgfit extension is version {version}, but its Python package is version {__version__}",
         sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
-        hint='Run "pgfit install", then ALTER EXTENSION pgfit UPDATE.',
+        hint='Run "pgfit install", then ALTER EXTENSION pgfit UPDATE.'
+        if theirs < ours
+        else f'Install version {version} of the Python package, run "pgfit install", and connect again.',
     )
