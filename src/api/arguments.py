@@ -1,13 +1,30 @@
 """Checks the arguments that several SQL functions share. Any of them can be NULL."""
 
+import contextlib
+import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
-from ..errors import NULL_VALUE_NOT_ALLOWED, UserError, shorten, suggest
-from ..modules.deep_learning.parameters.literals import invalid
+from ..errors import NULL_VALUE_NOT_ALLOWED, PROGRAM_LIMIT_EXCEEDED, UserError, shorten, suggest
+from ..modules.deep_learning.parameters.literals import invalid, nests_deeper
 
 Value = TypeVar("Value")
 Reader = Callable[[str, Any], Any]
+
+_MAX_DEPTH = 32
+
+
+def by_name(text: str, payload: bytes | None) -> dict[str, Any]:
+    """Reads a call's arguments, which are then shallow enough to be walked recursively."""
+    with contextlib.suppress(RecursionError, ValueError):
+        named: dict[str, Any] = json.loads(text)
+        if not nests_deeper(named, _MAX_DEPTH + 1):
+            return named | ({} if payload is None else {"payload": payload})
+    raise UserError(
+        "an argument is nested too deeply, or holds too long a number",
+        sqlstate=PROGRAM_LIMIT_EXCEEDED,
+        hint=f"Use up to {_MAX_DEPTH} levels of JSON.",
+    )
 
 
 def required(argument: str, value: Value | None) -> Value:

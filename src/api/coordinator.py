@@ -93,10 +93,10 @@ class Coordinator:
                 raise UserError(f'pgfit has no function "{shorten(str(function))}"', sqlstate="42883")
             if call.db.on_segment:
                 raise _on_segment(function)
-            text, payload = arguments
+            from .arguments import by_name
+
             run = getattr(import_module(f"{__package__}.{_MODULES[function]}"), function)
-            named = _parse(text) | ({} if payload is None else {"payload": payload})
-            return json.dumps(run(call, **named), ensure_ascii=False)
+            return json.dumps(run(call, **by_name(*arguments)), ensure_ascii=False)
 
 
 def _on_segment(function: str) -> UserError:
@@ -105,14 +105,6 @@ def _on_segment(function: str) -> UserError:
         sqlstate=FEATURE_NOT_SUPPORTED,
         hint="Call it in a SELECT of its own, with no table in FROM, and not under INSERT or CREATE TABLE AS.",
     )
-
-
-def _parse(text: str) -> dict[str, Any]:
-    try:
-        arguments: dict[str, Any] = json.loads(text)
-    except (RecursionError, ValueError):
-        raise UserError("an argument is nested too deeply, or holds too long a number", sqlstate="54000") from None
-    return arguments
 
 
 def main(role: str, descriptor: int) -> None:

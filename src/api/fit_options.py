@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from ..errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten
@@ -110,13 +111,13 @@ def network(given: str | None) -> architecture.Architecture | tuple[int, ...] | 
         return None
     if given.lstrip().startswith("{") and not re.fullmatch(r"[{}\d\s,]*", given):
         return architecture.parse(given)
-    items = re.fullmatch(r"\s*[\[({]?([0-9\s,]*)[\])}]?\s*", given[:10_000])
+    items = re.fullmatch(r"[\[({]?([0-9\s,]*)[\])}]?", given.strip())
     if not items or not given.strip():
         raise UserError(
             f'invalid architecture "{shorten(given)}"',
             hint="Give the JSON of a Keras model's to_json(), or layer widths such as '[128, 64]'.",
         )
-    widths = tuple(int(item[:20]) for item in re.findall("[0-9]+", items[1]))
+    widths = tuple(int(item[0][:20]) for item in islice(re.finditer("[0-9]+", items[1]), _MAX_LAYERS + 1))
     if len(widths) > _MAX_LAYERS or not all(1 <= width <= _MAX_WIDTH for width in widths):
         raise UserError(
             f'architecture "{shorten(given)}" is out of range',

@@ -15,6 +15,7 @@ from .conformity import built
 
 # A bytea in hexadecimal must fit PostgreSQL's gigabyte.
 MOST_BYTES = 500_000_000
+_MOST_GROWTH = 20
 _MANIFEST = "pgfit.json"
 _PARTS = "parts/"
 
@@ -46,7 +47,13 @@ class Bundle:
     def unpack(cls, data: bytes) -> "Bundle":
         """Checks the history. The parts are as the file has them."""
         with reading("the bundle"), zipfile.ZipFile(io.BytesIO(data)) as archive:
-            check_size(sum(member.file_size for member in archive.infolist()))
+            check_size(size := sum(member.file_size for member in archive.infolist()))
+            if size > _MOST_GROWTH * len(data) + (1 << 20):
+                raise UserError(
+                    f"the bundle of {len(data)} bytes would unpack to {size}",
+                    sqlstate=PROGRAM_LIMIT_EXCEEDED,
+                    hint="Give it as export_model wrote it, without compression.",
+                )
             names = [name for name in archive.namelist() if name.startswith(_PARTS)]
             manifest = json.loads(member(archive, _MANIFEST))
             parts = {name.removeprefix(_PARTS): member(archive, name) for name in names}

@@ -25,6 +25,7 @@ _FILE_LENGTH = struct.Struct("!i")
 _LENGTH_WORD = 4
 _FLAT_HEADER_BYTES = _HEADER.size + 8
 _NULL_TEXT = b"\xff"
+_INVALID_BINARY_REPRESENTATION = "22P03"
 
 _EPOCH: LiteralString = "pg_catalog.date_part('epoch', {value})"
 _FLOAT: LiteralString = "{value}::pg_catalog.float8"
@@ -105,6 +106,16 @@ class Packing:
         return bool(self._images)
 
     def unpack(self, packed: Sequence[bytes]) -> Rows:
+        try:
+            return self._unpack(packed)
+        except (struct.error, TypeError, ValueError):
+            raise UserError(
+                "a row is not in the form that pgfit packs",
+                sqlstate=_INVALID_BINARY_REPRESENTATION,
+                hint="The source must not call pgfit's private functions.",
+            ) from None
+
+    def _unpack(self, packed: Sequence[bytes]) -> Rows:
         columns: dict[Field, Any] = {}
         rest = packed
         if self._numbers:
@@ -120,6 +131,8 @@ class Packing:
         for field, is_file in self._images.items():
             images[field], rest = zip(*map(_unpack_file if is_file else _unpack_pixels, rest), strict=True)
         texts = b"".join(rest).split(b"\0")[:-1]
+        if len(texts) != len(packed) * len(self._texts):
+            raise ValueError
         for place, field in enumerate(self._texts):
             coded = Coded.of(texts[place :: len(self._texts)])
             columns[field] = Coded(

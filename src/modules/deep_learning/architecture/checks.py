@@ -4,6 +4,7 @@ import json
 from typing import Any, TypeVar
 
 from ....errors import FEATURE_NOT_SUPPORTED, INVALID_TEXT_REPRESENTATION, PROGRAM_LIMIT_EXCEEDED, UserError, shorten
+from ..parameters.literals import nests_deeper
 
 MAX_CHARACTERS = 32_000_000
 MAX_DEPTH = 64
@@ -33,11 +34,7 @@ def load(text: str) -> Any:
             detail=f"{shorten(str(error))}.",
             hint=EXPORT_HINT,
         ) from None
-    level = [document] if isinstance(document, dict | list) else []
-    for _ in range(MAX_DEPTH):
-        members = (item for value in level for item in (value.values() if isinstance(value, dict) else value))
-        level = [item for item in members if isinstance(item, dict | list)]
-    if level:
+    if nests_deeper(document, MAX_DEPTH):
         raise too_large("levels of JSON nesting", MAX_DEPTH)
     return document
 

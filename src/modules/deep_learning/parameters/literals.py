@@ -63,6 +63,20 @@ def spelled(value: Any) -> str:
     return repr(value)
 
 
+def check_length(argument: str, text: str) -> None:
+    if len(text) > MAX_LENGTH:
+        raise UserError(f"{argument} is longer than {MAX_LENGTH} characters", sqlstate=PROGRAM_LIMIT_EXCEEDED)
+
+
+def nests_deeper(document: Any, most: int) -> bool:
+    """Tells whether JSON has more levels of objects and arrays than that."""
+    level = [document] if isinstance(document, dict | list) else []
+    for _ in range(most):
+        members = (item for value in level for item in (value.values() if isinstance(value, dict) else value))
+        level = [item for item in members if isinstance(item, dict | list)]
+    return bool(level)
+
+
 def check_keys(owner: str, given: Collection[str], known: Collection[str]) -> None:
     for key in given:
         if key not in known:
@@ -96,8 +110,7 @@ def flag(what: str, value: Any) -> bool:
 
 @contextlib.contextmanager
 def _reading(argument: str, text: str, hint: str) -> Iterator[str]:
-    if len(text) > MAX_LENGTH:
-        raise UserError(f"{argument} is longer than {MAX_LENGTH} characters", sqlstate=PROGRAM_LIMIT_EXCEEDED)
+    check_length(argument, text)
     try:
         yield _LINE_BREAK.sub(" ", text)
     except _Unreadable as error:

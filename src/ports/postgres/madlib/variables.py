@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ....errors import DATATYPE_MISMATCH, NULL_VALUE_NOT_ALLOWED, UserError, shorten
+from ....modules.deep_learning.parameters.literals import check_length
 from .. import relations, sql
 from ..columns import Column
 from ..database import Database
@@ -36,6 +37,7 @@ def split(text: str) -> list[str]:
 
 
 def parse(table: Relation, argument: str, text: str | None, stand_in: str) -> list[Variable]:
+    check_length(argument, text or "")
     if not (items := split(text or "")):
         raise UserError(
             f'argument "{argument}" is NULL or empty', sqlstate=NULL_VALUE_NOT_ALLOWED, hint="Name a column."
