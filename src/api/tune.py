@@ -59,10 +59,10 @@ def _lanes(call: Call, options: Mapping[str, Any], most: int) -> Iterator[list[L
         lanes = []
         for seat in range(count):
             pool = Pool(call.pool.permits) if seat else call.pool
-            if seat:
-                stack.callback(pool.stop)
             engine = engine_for(replace(wish, segments=1, seat=(seat, count)), call.db, settings, pool)
+            lanes.append(Lane(engine, pool.stop))
+            # Only the first lane's workers are the connection's own, and may stay warm.
+            stack.callback(pool.stop if seat else lanes[0].close)
             stack.callback(engine.close)
             cast(SpoolEngine, engine).start_workers()
-            lanes.append(Lane(engine, pool.stop))
         yield lanes

@@ -11,6 +11,7 @@ from ....errors import (
     PROGRAM_LIMIT_EXCEEDED,
     UserError,
 )
+from ...tuning.dimensions import identity
 from ...tuning.records import Record, checked
 from ..fitting import Cadence, Checkpoint, Request
 from ..fitting.dataset import Dataset
@@ -62,6 +63,7 @@ class Trainer:
             return before
         if record.seconds is None:
             record = replace(record, started_at=datetime.now(UTC), seconds=0)
+        lane.admit(identity(record.config | {"learning_rate": None}))
         try:
             dataset, request = hyperparameters.applied(record.config, self.dataset, self.request, lane.engine.keras)
             request = replace(

@@ -3,18 +3,36 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
 from queue import SimpleQueue
 
 from ..engine import Engine, Result
 
+# TensorFlow never frees all of a graph that it has traced: megabytes stay behind each time. So a worker is replaced
+# after so many networks, and is not left warm after more than a few.
+_MOST_NETWORKS = 40
+_FEW_NETWORKS = 10
 
-@dataclass(frozen=True)
+
 class Lane:
-    """After `renew`, the engine starts new workers when it next needs them."""
+    """After `stop_workers`, the engine starts new ones when it next needs them."""
 
-    engine: Engine
-    renew: Callable[[], None]
+    def __init__(self, engine: Engine, stop_workers: Callable[[], None]) -> None:
+        self.engine, self._stop_workers = engine, stop_workers
+        self._networks: set[str] = set()
+
+    def admit(self, network: str) -> None:
+        """Takes a key that differs between any two trials that need graphs of their own."""
+        if network not in self._networks and len(self._networks) >= _MOST_NETWORKS:
+            self.renew()
+        self._networks.add(network)
+
+    def renew(self) -> None:
+        self._networks.clear()
+        self._stop_workers()
+
+    def close(self) -> None:
+        if len(self._networks) > _FEW_NETWORKS:
+            self.renew()
 
 
 def in_order(lanes: Sequence[Lane], jobs: Iterable[Callable[[Lane], Result]], ahead: int) -> Iterator[Result]:
