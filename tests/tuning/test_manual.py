@@ -14,7 +14,7 @@ def test_the_example_measures_planner_settings_against_the_servers_own(server, a
 
     study = analyst.one("SELECT * FROM madlib.studies WHERE study = 'planner settings'")
     assert study["trials"] in range(13, 38)
-    assert study["failed"] == 0
+    assert (study["failed"], study["options"]["valid"]) == (0, '"pg_temp"."can_join"')
     assert 0 < study["best_value"] <= study["baseline_value"]
 
 

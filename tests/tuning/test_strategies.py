@@ -52,6 +52,7 @@ def test_grid_gives_the_values_as_a_person_would_write_them(given, values):
         ([1, 2], "must be a JSON object"),
         ({}, "no parameters"),
         ({"x": []}, '"x" has no choices'),
+        ({"x": json.loads("[" * 500 + "]" * 500)}, "nested more than 50 deep"),
         ({"x": 3}, 'invalid value for parameter "x"'),
         ({"x": {"low": 1}}, 'needs "low" and "high"'),
         ({"x": {"low": 1, "hihg": 2}}, 'unknown key "hihg"'),

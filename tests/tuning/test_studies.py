@@ -124,6 +124,8 @@ def test_exported_trials_can_be_added_to_a_study_which_does_not_repeat_them(anal
     assert summary(analyst, study)["best_value"] == 1
     with refused("22023", 'lacks "it'):
         analyst.run("""SELECT madlib.add_trial(%s, '{"x": 1}', 1)""", study)
+    with refused("22023", "Give a number"):
+        analyst.run("SELECT madlib.add_trial(%s, %s, 1)", study, json.dumps(dict.fromkeys(odd, "1")))
 
 
 @pytest.mark.parametrize("strategy", ["grid", "random", "tpe", "model"])

@@ -17,6 +17,7 @@ from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten
 from ..deep_learning.parameters.literals import check_keys, flag, invalid, number
 
 MAX_CHOICES = 10_000
+_MAX_DEPTH = 50
 # Whole numbers up to here are exact as floats.
 _LARGEST = 1e15
 
@@ -25,12 +26,14 @@ def is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= _LARGEST
 
 
-def identity(value: Any) -> str:
+def identity(value: Any, depth: int = 0) -> str:
     """Returns the same text for values that are equal as JSON, such as 2 and 2.0, but not for 1 and true."""
+    if depth > _MAX_DEPTH:
+        raise UserError(f"a value is nested more than {_MAX_DEPTH} deep", sqlstate=PROGRAM_LIMIT_EXCEEDED)
     if isinstance(value, dict):
-        return "{" + ",".join(f"{key!r}:{identity(value[key])}" for key in sorted(value)) + "}"
+        return "{" + ",".join(f"{key!r}:{identity(value[key], depth + 1)}" for key in sorted(value)) + "}"
     if isinstance(value, list | tuple):
-        return "[" + ",".join(map(identity, value)) + "]"
+        return "[" + ",".join(identity(item, depth + 1) for item in value) + "]"
     if isinstance(value, float) and value.is_integer():
         return str(int(Decimal(repr(value))))
     return repr(value)
@@ -106,6 +109,8 @@ def parse(name: str, given: Any) -> Dimension:
     if not given:
         raise UserError(f"{what} has no choices", hint="Give at least one.")
     _check_count(what, len(given))
+    # Inside a configuration, a choice lies one level deeper.
+    identity(given)
     return Choices(given)
 
 

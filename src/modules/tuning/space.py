@@ -65,10 +65,16 @@ class Space:
         places = [[d.place(c[name]) if name in c else math.nan for name, d in self.dimensions.items()] for c in configs]
         return np.array(places, np.float64).reshape(-1, len(self.dimensions))
 
-    def check(self, what: str, config: Any, *, complete: bool) -> Config:
+    def check(self, what: str, config: Any, *, complete: bool) -> None:
+        """Accepts a configuration from outside, whose values need not be among those of the space."""
         if not isinstance(config, dict):
             raise invalid(what, config, "a JSON object with a value for each parameter")
         check_keys(what, config, self.dimensions)
-        if complete and (missing := [name for name in self.dimensions if name not in config]):
+        identity(config)
+        if not complete:
+            return
+        if missing := [name for name in self.dimensions if name not in config]:
             raise UserError(f"{what} lacks {listing(missing)}", hint="Give a value for each parameter of the space.")
-        return config
+        for name, dimension in self.dimensions.items():
+            if dimension.ordered and not dimensions.is_number(config[name]):
+                raise invalid(f'"{name}" in {what}', config[name], "a number")

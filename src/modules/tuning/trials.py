@@ -9,6 +9,8 @@ from .space import Config
 # Judges many configurations at once, since a call may be a round trip to a database.
 Validity = Callable[[Sequence[Config]], Sequence[bool]]
 
+_MOST_VERDICTS = 100_000
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -38,6 +40,8 @@ class Sieve:
     def allows(self, configs: Sequence[Config]) -> list[bool]:
         if self._valid is None:
             return [True] * len(configs)
+        if len(self._verdicts) > _MOST_VERDICTS:
+            self._verdicts.clear()
         keys = [identity(config) for config in configs]
         if new := {key: config for key, config in zip(keys, configs, strict=True) if key not in self._verdicts}:
             self._verdicts.update(zip(new, self._valid(list(new.values())), strict=True))

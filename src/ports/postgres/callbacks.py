@@ -114,12 +114,13 @@ def _named(db: Database, text: str) -> list[Row]:
         path = [identifier(match[1])]
     else:
         path = db.run(Sql("SELECT pg_catalog.current_schemas(false)::pg_catalog.text[] AS path"))[0]["path"]
-    # A name in the wrong case, or with spaces and no quotes, is tried as it stands.
+    # A name in the wrong case, or with spaces and no quotes, is tried as it stands. A study stores what is found,
+    # and the real name of a temporary schema would later be that of another connection's.
     for name in (identifier(match[2]), match[2]) if match else (text,):
         if rows := db.look_up(
             """
-            SELECT nspname, proname, proisstrict, rank, pronargs - pronargdefaults AS needed,
-                format_type(proargtypes[1], NULL) AS second,
+            SELECT CASE n.oid WHEN pg_my_temp_schema() THEN 'pg_temp' ELSE nspname END AS nspname,
+                proname, proisstrict, rank, pronargs - pronargdefaults AS needed, format_type(proargtypes[1], NULL) AS second,
                 CASE WHEN proretset THEN 'SETOF ' ELSE '' END || format_type(prorettype, NULL) AS result,
                 has_function_privilege(p.oid, 'EXECUTE') AND has_schema_privilege(n.oid, 'USAGE') AS allowed
             FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace
