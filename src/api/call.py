@@ -92,6 +92,10 @@ class Call:
         self._opened.append(self._engine)
         return self._engine
 
+    def keep(self, engine: CallEngine) -> None:
+        """Takes a further engine, to close it with the call."""
+        self._opened.append(engine)
+
     @cached_property
     def here(self) -> LocalEngine:
         """One worker on this machine's CPU, whatever the session wishes: for work that is no job for segments."""

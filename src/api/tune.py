@@ -63,6 +63,6 @@ def _lanes(call: Call, options: Mapping[str, Any], most: int) -> Iterator[list[L
             lanes.append(Lane(engine, pool.stop))
             # Only the first lane's workers are the connection's own, and may stay warm.
             stack.callback(pool.stop if seat else lanes[0].close)
-            stack.callback(engine.close)
+            call.keep(engine)
             cast(SpoolEngine, engine).start_workers()
         yield lanes

@@ -58,7 +58,7 @@ def test_the_best_trial_becomes_the_version_and_failures_are_recorded(analyst, s
 
 
 def test_hyperband_prunes_and_a_survivor_trains_as_if_it_had_never_paused(admin, analyst):
-    tune(analyst, "banded", RATES, "hyperband", epochs=9)
+    tune(analyst, "banded", RATES, "hyperband", 15, epochs=9)
 
     rows = trials(analyst, "banded", "state, epochs, steps, value")
     assert Counter(row[:2] for row in rows) == {("pruned", 1): 6, ("pruned", 3): 4, ("complete", 9): 5}
@@ -67,6 +67,12 @@ def test_hyperband_prunes_and_a_survivor_trains_as_if_it_had_never_paused(admin,
     best = study(analyst, "banded")["best_config"]
     tune(analyst, "unpaused", {name: [value] for name, value in best.items()}, "grid", epochs=9)
     assert gap(weights(admin, "banded"), weights(admin, "unpaused")) == 0
+
+
+def test_a_trial_of_some_widths_is_the_fit_of_those_widths(admin, analyst):
+    tune(analyst, "widened", {"widths": [16], "depth": [1]})
+    fit(analyst, "wide", "tuned_points", "z", features=["a", "b"], architecture="[16]", options={"epochs": 3})
+    assert gap(weights(admin, "widened"), weights(admin, "wide")) == 0
 
 
 def test_a_monitored_metric_ranks_the_trials_and_a_threshold_ends_the_search(analyst):
@@ -88,7 +94,7 @@ def test_the_default_space_begins_with_what_fit_would_make(admin, analyst):
     tune(analyst, "defaulted", None, trials=1, target="y", epochs=1)
     ((state, config),) = trials(analyst, "defaulted", "state, config")[1:]
     assert state == "complete"
-    assert config.keys() == {"widths", "depth", "dropout", "optimizer", "learning_rate", "batch_size"}
+    assert config.keys() == {"network", "widths", "depth", "dropout", "optimizer", "learning_rate", "batch_size"}
 
 
 def test_a_search_in_which_all_fail_is_an_error_and_stores_nothing(analyst):
@@ -102,6 +108,7 @@ def test_a_search_in_which_all_fail_is_an_error_and_stores_nothing(analyst):
     [
         ({}, None, {}, "no parameters"),
         ({"width": [8]}, None, {}, 'meant "widths"'),
+        ({"network": ["deep"]}, None, {}, '"default" or "plain"'),
         ({"widths": [0]}, None, {}, '"widths" in the space'),
         ({"depth": {"low": 1, "high": 3.0}}, None, {}, '"depth" in the space'),
         ({"widths": [[8]], "depth": [2]}, None, {}, "contradicts"),

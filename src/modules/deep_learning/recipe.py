@@ -109,6 +109,10 @@ def check_outputs(outputs: tuple[Output, ...], target: Target | None = None) -> 
         )
 
 
+def default_optimizer(network: Architecture) -> Optimizer:
+    return ensemble.OPTIMIZER if network.ensemble else _OPTIMIZER
+
+
 def objective(
     compile: CompileParams, target: Target, network: Architecture, output: Output, summary: Summary | None
 ) -> tuple[CompileParams, Target]:
@@ -116,7 +120,7 @@ def objective(
 
     Without a summary, a quantity keeps the scale that it has.
     """
-    optimizer = compile.optimizer or (ensemble.OPTIMIZER if network.ensemble else _OPTIMIZER)
+    optimizer = compile.optimizer or default_optimizer(network)
     if isinstance(target, Quantity):
         loss = compile.losses[0] if compile.losses else Function.of("MeanSquaredError")
         if "Crossentropy" in str(loss.builtin) and output.activation != "sigmoid":

@@ -11,10 +11,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...errors import UserError
+from ...errors import CONFIGURATION_LIMIT_EXCEEDED, UserError
 from ...modules.deep_learning.spool import ScratchFile
-
-CONFIGURATION_LIMIT_EXCEEDED = "53400"
 
 _LOCK = struct.Struct("hhqqi4x")
 # Where each kind of byte begins. Whoever holds the turnstile is the next to get workers.

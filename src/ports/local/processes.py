@@ -14,9 +14,9 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, Protocol, cast
 
-from ...errors import EXTERNAL_ROUTINE_EXCEPTION, UserError, shorten
+from ...errors import CONFIGURATION_LIMIT_EXCEEDED, EXTERNAL_ROUTINE_EXCEPTION, UserError, shorten
 from ...modules.deep_learning.devices import CPU, Device
-from .limits import CONFIGURATION_LIMIT_EXCEEDED, Limits, Permits
+from .limits import Limits, Permits
 
 _NICENESS = 10
 _SECONDS_BETWEEN_WEIGHINGS = 0.1

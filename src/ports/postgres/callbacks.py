@@ -120,7 +120,8 @@ def _named(db: Database, text: str) -> list[Row]:
         if rows := db.look_up(
             """
             SELECT CASE n.oid WHEN pg_my_temp_schema() THEN 'pg_temp' ELSE nspname END AS nspname,
-                proname, proisstrict, rank, pronargs - pronargdefaults AS needed, format_type(proargtypes[1], NULL) AS second,
+                proname, proisstrict, rank, pronargs - pronargdefaults AS needed,
+                format_type(proargtypes[1], NULL) AS second,
                 CASE WHEN proretset THEN 'SETOF ' ELSE '' END || format_type(prorettype, NULL) AS result,
                 has_function_privilege(p.oid, 'EXECUTE') AND has_schema_privilege(n.oid, 'USAGE') AS allowed
             FROM pg_proc p JOIN pg_namespace n ON n.oid = pronamespace

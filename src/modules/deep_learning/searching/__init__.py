@@ -8,21 +8,20 @@ from typing import Any
 from ....errors import DATA_EXCEPTION, EXTERNAL_ROUTINE_EXCEPTION, PROGRAM_LIMIT_EXCEEDED, UserError
 from ...tuning import Search, Space
 from ...tuning.records import Record
-from .. import fitting
+from .. import ensemble, fitting
 from ..engine import Source
 from ..fitting import Fitted, Observer, Request
 from ..stopping import higher_is_better, monitored
 from . import hyperparameters
 from .attempts import Trainer
 from .lanes import Lane
-from .tuner import Tuner, brackets
+from .tuner import ONE_PASS, Tuner
 
 __all__ = ["MAX_TRIALS", "STRATEGIES", "Lane", "Plan", "Tuned", "tune"]
 
 STRATEGIES = ("grid", "random", "tpe", "hyperband")
 MAX_TRIALS = 10_000
 _DEFAULT_TRIALS = 20
-_HYPERBAND_EPOCHS = 27
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ class Plan:
         if self.space is not None:
             hyperparameters.check(Space.parse(self.space), self.request)
             self.search(self.space)
-        if self.strategy == "hyperband" and self.epochs < 3:
+        if self.strategy == "hyperband" and self.request.fit.epochs in (1, 2):
             raise UserError('strategy "hyperband" needs at least 3 epochs', hint='Raise "epochs".')
         if self.trials > MAX_TRIALS:
             raise UserError(
@@ -48,19 +47,12 @@ class Plan:
             )
 
     @property
-    def epochs(self) -> int:
-        """The most that Hyperband gives one configuration."""
-        return self.request.fit.epochs or _HYPERBAND_EPOCHS
-
-    @property
     def trials(self) -> int:
         if self.wanted_trials:
             return self.wanted_trials
         if self.strategy == "grid":
             return Space.parse(self.space or hyperparameters.DEFAULT_GRID).size or 0
-        return (
-            sum(rounds[0][0] for rounds in brackets(self.epochs)) if self.strategy == "hyperband" else _DEFAULT_TRIALS
-        )
+        return ONE_PASS if self.strategy == "hyperband" else _DEFAULT_TRIALS
 
     def search(self, space: Any) -> Search:
         strategy = "random" if self.strategy == "hyperband" else self.strategy
@@ -104,7 +96,7 @@ def tune(lanes: Sequence[Lane], source: Source, validation: Source | None, plan:
     observer.report("searching")
     if plan.strategy == "hyperband":
         tuner.run(0, baseline=baseline)
-        tuner.run_hyperband(plan.trials, plan.epochs)
+        tuner.run_hyperband(plan.trials, request.fit.epochs or ensemble.epochs(dataset.summary.rows))
     else:
         tuner.run(plan.trials, baseline=baseline)
     if not (best := tuner.best and tuner.best.trained):

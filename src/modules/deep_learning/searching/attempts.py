@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from ....errors import (
+    CONFIGURATION_LIMIT_EXCEEDED,
     EXTERNAL_ROUTINE_EXCEPTION,
     NUMERIC_VALUE_OUT_OF_RANGE,
     OUT_OF_MEMORY,
@@ -21,7 +22,7 @@ from . import hyperparameters
 from .lanes import Lane
 
 # These can be the fault of a configuration. Any other error, such as a cluster's, would only come again.
-_OF_A_WORKER = (EXTERNAL_ROUTINE_EXCEPTION, OUT_OF_MEMORY)
+_OF_A_WORKER = (CONFIGURATION_LIMIT_EXCEEDED, EXTERNAL_ROUTINE_EXCEPTION, OUT_OF_MEMORY)
 _OF_A_TRIAL = (*_OF_A_WORKER, NUMERIC_VALUE_OUT_OF_RANGE, PROGRAM_LIMIT_EXCEEDED)
 _ONLY_AT_THE_END = Cadence(steps=2**62)
 
@@ -79,7 +80,7 @@ class Trainer:
                 raise
             result: float | str = error.message
             if error.sqlstate in _OF_A_WORKER:
-                result = f"{error.message}. {error.detail}".strip()
+                result = f"{error.message}. {error.detail}".rstrip(". ")
                 lane.renew()
             trained = None
         else:

@@ -8,8 +8,10 @@ from typing import Any
 from ....errors import UserError
 from ...tuning import Config, Space
 from ...tuning.dimensions import Choices
-from .. import architecture
+from .. import architecture, ensemble, recipe
+from ..blueprint import Blueprint
 from ..engine import Keras
+from ..features.targets import Classes
 from ..fitting import Request
 from ..fitting.dataset import Dataset, blueprint
 from ..parameters import Optimizer, parse_compile_params
@@ -17,21 +19,35 @@ from ..parameters.literals import check_keys, invalid, number, whole
 
 _MAX_DEPTH = 100
 _MAX_WIDTH = 65536
-_OF_THE_NETWORK = {"widths": 128, "depth": 2, "dropout": 0.0}
-_LARGE_TABLE = 20_000
-DEFAULT_GRID = {"widths": [64, 256], "depth": [1, 2, 3], "dropout": [0, 0.2], "learning_rate": [0.001, 0.003, 0.01]}
+_OF_THE_NETWORK = {"network", "widths", "depth", "dropout"}
+_PLAIN_WIDTHS = (128, 128)
+
+DEFAULT_GRID = {
+    "network": ["default"],
+    "widths": [64, 256],
+    "depth": [1, 3],
+    "dropout": [0, 0.2],
+    "learning_rate": [0.002, 0.006, 0.02],
+}
 
 
 def default_space(rows: int, request: Request) -> dict[str, Any]:
+    """Surrounds the settings of `fit`'s default network, which plain networks seldom beat."""
     space = {
-        "widths": [32, 64, 128, 256, 512],
-        "depth": [1, 2, 3, 4],
-        "dropout": [0, 0.1, 0.2, 0.4],
-        "optimizer": ["Adam", "AdamW(weight_decay=0.1)"],
-        "learning_rate": {"low": 0.0003, "high": 0.01, "log": True},
+        "network": ["default"],
+        "widths": [32, 64, 128, 256],
+        "depth": [1, 2, 3],
+        "dropout": [0, 0.1, 0.3],
+        "optimizer": [f"AdamW(beta_2=0.95, weight_decay={decay})" for decay in (0.005, 0.05, 0.5)],
+        "learning_rate": {"low": 0.001, "high": 0.03, "log": True},
     }
-    sizes = [32, 64, 128] if rows < _LARGE_TABLE else [128, 256, 512]
-    return space if request.fit.batch_size else space | {"batch_size": sizes}
+    usual = ensemble.batch_size(rows)
+    return space if request.fit.batch_size else space | {"batch_size": [-(-usual // 2), usual, 2 * usual]}
+
+
+def _network(what: str, value: Any) -> None:
+    if value not in ("default", "plain"):
+        raise invalid(what, value, '"default" or "plain"')
 
 
 def _widths(what: str, value: Any) -> None:
@@ -48,6 +64,7 @@ def _optimizer(what: str, value: Any) -> Optimizer:
 
 
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
+    "network": _network,
     "widths": _widths,
     "depth": partial(whole, low=0, high=_MAX_DEPTH),
     "dropout": partial(number, high=0.99),
@@ -74,16 +91,27 @@ def check(space: Space, request: Request) -> None:
 
 
 def applied(config: Config, dataset: Dataset, request: Request, keras: Keras) -> tuple[Dataset, Request]:
-    """What the configuration leaves out is as in `fit`, but a network of which anything is chosen is a plain one."""
+    """What the configuration leaves out is as in `fit`."""
     if config.keys() & _OF_THE_NETWORK:
-        widths, depth, dropout = (config.get(name, default) for name, default in _OF_THE_NETWORK.items())
-        widths = tuple(map(int, widths if isinstance(widths, list) else [widths] * int(depth)))
-        plan = blueprint(dataset.encoding, dataset.target, dataset.summary.rows, widths, request.compile)
-        dataset = replace(dataset, network=architecture.parse(keras.design(replace(plan, dropout=float(dropout)))))
-        request = replace(request, network=widths)
-    optimizer = _optimizer("optimizer", config["optimizer"]) if "optimizer" in config else dataset.compile.optimizer
-    if optimizer and "learning_rate" in config:
+        dataset = replace(dataset, network=architecture.parse(keras.design(_blueprint(config, dataset, request))))
+    optimizer = recipe.default_optimizer(dataset.network)
+    if "optimizer" in config:
+        optimizer = _optimizer("optimizer", config["optimizer"])
+    if "learning_rate" in config:
         optimizer = replace(optimizer, arguments={**optimizer.arguments, "learning_rate": config["learning_rate"]})
     if "batch_size" in config:
         request = replace(request, fit=replace(request.fit, batch_size=int(config["batch_size"])))
     return replace(dataset, compile=replace(dataset.compile, optimizer=optimizer)), request
+
+
+def _blueprint(config: Config, dataset: Dataset, request: Request) -> Blueprint:
+    """As in `fit`, to give widths is to ask for a plain network, unless the configuration says otherwise."""
+    summary, start = dataset.summary, None if config.get("network") == "default" else _PLAIN_WIDTHS
+    class_counts = summary.target if isinstance(dataset.target, Classes) else None
+    plan = blueprint(dataset.encoding, dataset.target, summary.rows, start, request.compile, class_counts)
+    widths = config.get("widths", list(plan.widths))
+    if not isinstance(widths, list) or "depth" in config:
+        widths = [config.get("widths", max(plan.widths, default=_PLAIN_WIDTHS[0]))] * int(config.get("depth", 2))
+    plan = replace(plan, widths=tuple(map(int, widths)), dropout=float(config.get("dropout", plan.dropout)))
+    recipe.check_size((plan.values + plan.codes, *plan.widths, plan.outputs))
+    return plan

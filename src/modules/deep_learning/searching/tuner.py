@@ -19,13 +19,16 @@ _MOST_UNITS = 27
 _AHEAD = 4
 
 
-def brackets(epochs: int) -> list[list[tuple[int, int]]]:
+def _brackets(epochs: int) -> list[list[tuple[int, int]]]:
     """Returns, for each round of each bracket, how many configurations it has and the epoch to which they train."""
     units = min(epochs, _MOST_UNITS)
     return [
         [(rung.configurations, round(rung.resource * epochs / units)) for rung in rungs]
         for _, rungs in itertools.groupby(hyperband.schedule(units, _ETA), lambda rung: rung.bracket)
     ]
+
+
+ONE_PASS = sum(rounds[0][0] for rounds in _brackets(_MOST_UNITS))
 
 
 class Tuner:
@@ -57,7 +60,7 @@ class Tuner:
 
     def run_hyperband(self, trials: int, epochs: int) -> None:
         """Goes through the brackets, again if need be, until that many configurations have been drawn."""
-        for rounds in itertools.cycle(brackets(epochs)):
+        for rounds in itertools.cycle(_brackets(epochs)):
             count, before = min(rounds[0][0], trials), len(self._records)
             attempts: Iterable[Attempt] = self._proposals(count)
             for _, stop in rounds:
