@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from ..errors import FEATURE_NOT_SUPPORTED, UserError, listing
 from ..modules.deep_learning import architecture, recipe
 from ..modules.deep_learning.engine import Keras, Weights
-from ..modules.deep_learning.version import Version, pack_arrays
+from ..modules.deep_learning.version import KIND, Version, pack_arrays
 from ..modules.exchange.bundle import Bundle, Facts, check_size, member, reading
 from ..modules.exchange.description import Description
 
@@ -123,7 +123,15 @@ def without(bundle: Bundle, *names: str) -> Bundle:
     return _with_parts(bundle, {name: data for name, data in bundle.version.parts.items() if name not in names})
 
 
+def _check_plain(version: Version) -> None:
+    if version.kind != KIND:
+        raise UserError(
+            "a prior-fitted model is more than a network", sqlstate=FEATURE_NOT_SUPPORTED, hint="Export it as .pgfit."
+        )
+
+
 def _write_keras(bundle: Bundle, path: Path) -> None:
+    _check_plain(bundle.version)
     from ..modules.deep_learning.backend.files import keras_model
 
     keras_model(*bundle.version.network()).save(path)
@@ -134,6 +142,7 @@ def _write_keras(bundle: Bundle, path: Path) -> None:
 def _write_onnx(bundle: Bundle, path: Path) -> None:
     import onnx
 
+    _check_plain(bundle.version)
     if "onnx" not in bundle.version.parts:
         raise UserError(
             "the model has no ONNX form", sqlstate=FEATURE_NOT_SUPPORTED, hint="Export it as .keras or .pgfit."

@@ -9,7 +9,9 @@ import pytest
 from PIL import Image
 
 import pgfit
-from pgfit.modules.deep_learning.version import pack_arrays, unpack_arrays
+from pgfit.client import model_files
+from pgfit.modules.deep_learning.version import PRIOR_FITTED, Version, pack_arrays, unpack_arrays
+from pgfit.modules.exchange.bundle import Bundle, Facts
 from support.commands import complaint_of, output_of
 from support.sql import refused
 
@@ -126,6 +128,14 @@ def test_exchange_keeps_to_a_models_rights(stranger, fitted, bundle):
         stranger.run("SELECT madlib.import_model(%s, %s)", fitted, bundle)
     with refused("22000", "damaged"):
         stranger.run("SELECT madlib.import_model('junk', 'junk')")
+
+
+@pytest.mark.parametrize("suffix", [".keras", ".onnx"])
+def test_a_prior_fitted_model_is_not_written_without_its_context(tmp_path, suffix):
+    path, bundle = tmp_path / f"model{suffix}", Bundle(Version({"onnx": b""}, PRIOR_FITTED), Facts(source="t"))
+
+    with pytest.raises(pgfit.UserError, match="more than a network"):
+        model_files.writer(path)(bundle, path)
 
 
 def branches(library):
