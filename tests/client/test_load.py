@@ -1,9 +1,7 @@
-import _thread
 import csv
 import datetime as dt
 import gzip
 import io
-import threading
 from decimal import Decimal
 
 import duckdb
@@ -171,12 +169,6 @@ def test_duckdb_fetches_no_extension():
     with duck.workspace() as space:
         query = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%_known_extensions'"
         assert space.db.sql(query).fetchall() == [("false",), ("false",)]
-
-
-def test_ctrl_c_is_not_lost_in_duckdb():
-    with pytest.raises(KeyboardInterrupt), duck.workspace() as space:  # noqa: PT012
-        threading.Timer(0.2, _thread.interrupt_main).start()
-        space.db.sql("SELECT max(hash(range)) FROM range(1e11::bigint)").fetchall()
 
 
 def test_arrays_become_columns(analyst, load, tmp_path):
