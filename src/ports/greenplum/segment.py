@@ -98,6 +98,8 @@ class Share:
         self._listen(self._tables[table])
 
     def score(self, packer: Packer, scorer: Scorer, width: int) -> None:
+        # Hiring runs queries. While rows are being scored, one would let the backend ask for their scores too soon.
+        self._worker()
         self._listen(Scores(packer, lambda rows: scorer(rows, self), width, self.scratch()))
 
     def take(self, rows: list[bytes]) -> None:
