@@ -102,10 +102,10 @@ class Permits:
             return wanted
         wanted, began = min(wanted, limits.max_workers), time.monotonic()
         locks = self._locks = self._locks or Locks(limits.ledger)
-        for place in [place for place in self._held if place >= _WORKERS + limits.max_workers]:
+        for beyond in [place for place in self._held if place >= _WORKERS + limits.max_workers]:
             # The setting has been lowered.
-            self._held.remove(place)
-            locks.release(place)
+            self._held.remove(beyond)
+            locks.release(beyond)
         try:
             while len(self) < wanted:
                 if locks.take(_TURNSTILE) and (place := locks.take_one(_WORKERS, _WORKERS + limits.max_workers)):
