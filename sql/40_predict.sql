@@ -1,13 +1,11 @@
 -- Scoring one row at a time. Nothing here writes, so it works in a read-only transaction and on a standby.
 
--- @if greenplum
-CREATE FUNCTION @extschema@._relay_score(
-    model text, digest text, result text, input text, is_row boolean, label text) RETURNS text
-LANGUAGE plpython3u STABLE AS $$
+CREATE FUNCTION @extschema@._relay_score(text, text, text, boolean, text) RETURNS text LANGUAGE plpython3u STABLE AS $$
     @relay@
-    return relay.call('@extschema@', "score", model, digest, result, input, is_row, label)
+    return relay.score('@extschema@', *args)
 $$;
 
+-- @if greenplum
 -- A function on a segment can read replicated tables, but no view of them. These stand in for the views.
 CREATE FUNCTION pgfit_models.may_score(role name, model_id bigint) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
@@ -30,11 +28,6 @@ BEGIN
                 THEN found.digest END;
 END
 $$;
--- @else
-CREATE FUNCTION @extschema@._relay_score(text, text, text, boolean, text) RETURNS text LANGUAGE plpython3u STABLE AS $$
-    @relay@
-    return relay.score('@extschema@', *args)
-$$;
 -- @end
 
 -- The caller's right and the deployed version are looked up for every row. The coordinator keeps loaded versions by
@@ -45,7 +38,7 @@ CREATE FUNCTION @extschema@._score(result text, reference text, input anyelement
 LANGUAGE sql STABLE
 SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET IntervalStyle = postgres SET lc_monetary = 'C' AS $$
     SELECT coalesce(
-        @extschema@._relay_score(reference, @extschema@._digest(reference, current_user), result, to_json(input)::text,
+        @extschema@._relay_score(reference, result, to_json(input)::text,
                                  pg_typeof(input) NOT IN ('json'::regtype, 'jsonb'::regtype), label),
         @extschema@._raise())
 $$;

@@ -22,10 +22,12 @@ _POLL_MILLISECONDS = 100
 _SMALL_MESSAGE = 4096
 # A chunk of rows is sent on once it has this many bytes, where a row counts for some more than its own.
 _FEED_BYTES, _ROW_BYTES = 4 << 20, 256
-_NUMBERED = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
-_DIGEST = (
-    "SELECT digest FROM {}._usable_versions WHERE model OPERATOR(pg_catalog.=) $1 AND version OPERATOR(pg_catalog.=) {}"
+_REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
+_VERSIONS = (
+    "SELECT digest FROM {}._usable_versions WHERE model OPERATOR(pg_catalog.=) $1 AND version OPERATOR(pg_catalog.=)"
 )
+_DEPLOYED, _NUMBERED = f"{_VERSIONS} deployed_version", f"{_VERSIONS} $2::pg_catalog.int4"
+_ON_GREENPLUM = "SELECT {}._digest($1, current_user) AS digest"
 
 
 class Channel:
@@ -138,8 +140,7 @@ class Relay:
         self._held: bytes | None = None
         self._statement, self._broken_off = 0.0, False
         self._nothing = plpy.prepare("SELECT 1")
-        self._deployed: Any = None
-        self._numbered: Any = None
+        self._plans: dict[str, Any] = {}
         self._children: _Children | None = None
         self._error: dict[str, str] | None = None
         self._pending: tuple[str, str, list[str], list[Any]] | None = None
@@ -181,11 +182,15 @@ class Relay:
     def score(self, schema: str, model: str, *arguments: object) -> Any:
         """Looks the version up as the caller. A digest that SQL handed in could be one kept from before a revoke."""
         try:
-            if self._deployed is None:
-                self._numbered = self._plpy.prepare(_DIGEST.format(schema, "$2"), ["pg_catalog.text", "integer"])
-                self._deployed = self._plpy.prepare(_DIGEST.format(schema, "deployed_version"), ["pg_catalog.text"])
-            numbered = "@" in model and _NUMBERED.fullmatch(model)
-            rows = self._numbered.execute(numbered.groups()) if numbered else self._deployed.execute((model,))
+            if self._role != "postgres":
+                query, values = _ON_GREENPLUM, [model]
+            elif numbered := "@" in model and _REFERENCE.fullmatch(model):
+                query, values = _NUMBERED, list(numbered.groups())
+            else:
+                query, values = _DEPLOYED, [model]
+            if query not in self._plans:
+                self._plans[query] = self._plpy.prepare(query.format(schema), ["pg_catalog.text"] * len(values))
+            rows = self._plpy.execute(self._plans[query], values)
         except self._plpy.SPIError as error:
             self._error = self._explain(error)
             return None
