@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from .baselines import tabular
+from . import rivals
 from .harness import Bench, Connection
 from .public_tables import TUNING, UNTOUCHED, PublicTable, splits
 
@@ -35,7 +35,7 @@ def our_errors(connection: Connection, table: PublicTable) -> Iterator[float]:
 
 def rival_errors(rival: str, table: PublicTable) -> Iterator[float]:
     for training, test in splits(table.load()):
-        yield tabular.error(tabular.fitted(rival, table.task, training), table.task, test)
+        yield rivals.error(rivals.fitted(rival, table.task, training), table.task, test)
 
 
 def ratio(errors: Errors, rival: str) -> tuple[float, float]:
@@ -46,12 +46,12 @@ def ratio(errors: Errors, rival: str) -> tuple[float, float]:
 
 def describe(name: str, errors: Errors) -> str:
     means = ", ".join(f"{model} {np.mean(own):.4g} ± {_standard_error(own):.2g}" for model, own in errors.items())
-    ratios = (f"{rival} {{:.3f}} ± {{:.3f}}".format(*ratio(errors, rival)) for rival in tabular.RIVALS)
+    ratios = (f"{rival} {{:.3f}} ± {{:.3f}}".format(*ratio(errors, rival)) for rival in rivals.RIVALS)
     return f"{name}: {means}; as a multiple of {', '.join(ratios)}"
 
 
 def summarise(tables: Mapping[str, Errors]) -> Iterator[str]:
-    for rival in tabular.RIVALS:
+    for rival in rivals.RIVALS:
         ratios, deviations = np.array([ratio(errors, rival) for errors in tables.values()]).T
         mean, wins = np.exp(np.log(ratios).mean()), int((ratios < 1).sum())
         deviation = mean * np.linalg.norm(deviations / ratios) / len(ratios)
@@ -63,7 +63,7 @@ def summarise(tables: Mapping[str, Errors]) -> Iterator[str]:
             f"{mean:.3f} ± {deviation:.3f} of {rival} in the geometric mean, "
             f"and better on {wins} of {len(ratios)} tables{targets.get(rival, '')}"
         )
-    to_best = {name: max(ratio(errors, rival) for rival in tabular.RIVALS) for name, errors in tables.items()}
+    to_best = {name: max(ratio(errors, rival) for rival in rivals.RIVALS) for name, errors in tables.items()}
     behind = [name for name, (value, deviation) in to_best.items() if value > _MOST_BEHIND + 2 * deviation]
     yield f"over 10% and two standard errors behind the best: {', '.join(behind) or 'none'} ({_met(not behind)})"
 
@@ -74,7 +74,7 @@ def run(bench: Bench) -> Iterator[str]:
             results = {}
             for table in tables:
                 errors = {"pgfit": list(our_errors(connection, table))}
-                results[table.name] = errors | {rival: list(rival_errors(rival, table)) for rival in tabular.RIVALS}
+                results[table.name] = errors | {rival: list(rival_errors(rival, table)) for rival in rivals.RIVALS}
                 yield describe(table.name, results[table.name])
             yield from (f"{half} half: {line}" for line in summarise(results))
 
