@@ -7,8 +7,10 @@ from support.runs import POINTS, gap, latest, log, steps, weights
 from support.servers import embedded_server
 from support.sql import Background, fit, refused, train, wait_until, workers
 
-# The default network has dropout, and the default optimizer halves its rate, so all kinds of state are in play.
-NAMED = {"features": ["a", "b"]}
+# The default network has dropout and averages its weights, and a plain one halves its rate and is soon compiled by XLA.
+# Between them all kinds of state are in play.
+DEFAULT = {"features": ["a", "b"]}
+NAMED = DEFAULT | {"architecture": "[64, 64]"}
 LONG = {"epochs": 120, "checkpoint_steps": 37, "seed": 3}
 
 
@@ -65,13 +67,13 @@ def test_a_run_survives_an_immediate_stop_of_the_server(uninterrupted, tmp_path_
 @pytest.mark.parametrize("extra", [{}, {"segments": 2, "accumulate_steps": 3, "schedule": "cosine"}])
 def test_fit_goes_on_in_pieces_with_max_steps(analyst, admin, extra):
     model, options = f"pieces {len(extra)}", {"epochs": 6} | extra
-    fit(analyst, model, "points", "z", options=options, **NAMED)
+    fit(analyst, model, "points", "z", options=options, **DEFAULT)
     whole = weights(admin, model), log(analyst, model)
 
     for max_steps in (11, 25, 40):
-        fit(analyst, model, "points", "z", options=options | {"max_steps": max_steps, "resume": True}, **NAMED)
+        fit(analyst, model, "points", "z", options=options | {"max_steps": max_steps, "resume": True}, **DEFAULT)
         assert (latest(analyst, model)["stop_reason"], log(analyst, model)[-1][1]) == ("max_steps", max_steps)
-    fit(analyst, model, "points", "z", options=options | {"resume": True}, **NAMED)
+    fit(analyst, model, "points", "z", options=options | {"resume": True}, **DEFAULT)
 
     assert gap(weights(admin, model), whole[0]) < 1e-6
     assert log(analyst, model) == whole[1]
@@ -94,7 +96,7 @@ def test_changed_rows_or_arguments_are_named(analyst, source, changes, fragment)
     options = {"resume": True, "max_steps": 9} | changes.get("options", {})
 
     with refused("55000", fragment):
-        fit(analyst, "changed", f"({source})", "y", **NAMED, **(changes | {"options": options}))
+        fit(analyst, "changed", f"({source})", "y", **(NAMED | changes | {"options": options}))
 
     assert steps(analyst, "changed") == [5]
 
