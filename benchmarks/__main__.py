@@ -25,6 +25,7 @@ BENCHMARKS = (
     "accuracy",
     "default_cost",
     "images",
+    "prior_fitted",
 )
 
 

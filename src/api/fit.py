@@ -12,7 +12,7 @@ from ..modules.deep_learning.version import Version
 from ..ports.postgres import checkpoints, ownership
 from ..ports.postgres.database import Database
 from ..ports.postgres.runs import ProgressFile, running
-from . import arguments, fit_options, fit_request, run_options
+from . import arguments, fit_options, fit_prior, fit_request, run_options
 from .arguments import required
 from .call import Call
 from .fit_request import Arguments
@@ -34,7 +34,9 @@ def train(call: Call, **given: Any) -> None:
 def _run(call: Call, given: Arguments, *, commits: bool) -> dict[str, Any]:
     db, started, name = call.db, time.monotonic(), required("model", given.model)
     ownership.check_can_store(db, name)
-    options = arguments.options(given.options, fit_options.READERS)
+    options = arguments.options(given.options, fit_options.READERS | fit_prior.READERS)
+    if fit_prior.is_wanted(given, options):
+        return store(db, given, fit_prior.fit(call, given, options), options, started)
     cadence = run_options.cadence(options, commits=commits)
     with running(db, name, "train" if commits else "fit", alone=cadence is not None) as progress:
         request, source, validation = fit_request.read(db, given, options)
