@@ -40,7 +40,8 @@ def _two_against_one(connection: Connection, table: str, seeds: int) -> Iterator
     for seed in range(seeds):
         for segments, own in fits.items():
             _set(connection, "threads", segments)
-            own.append(connection.fit("averaged", table, "y", {"segments": segments, "seed": seed, "device": "cpu"}))
+            options = {"segments": segments, "seed": seed, "device": "cpu"}
+            own.append(connection.fit("averaged", table, "y", options, architecture="[256, 128]"))
     rate = {count: median(_rate(connection, fitted) for fitted in own) for count, own in fits.items()}
     accuracy = {count: 100 * mean(fitted["metrics"]["accuracy"] for fitted in own) for count, own in fits.items()}
     seconds = {count: median(fitted["seconds"] for fitted in own) for count, own in fits.items()}
