@@ -74,6 +74,7 @@ def test_calls_wait_for_a_worker_cancellably_and_take_an_idle_one(server, analys
         _, coordinator, _ = descendants(busy)
         assert worker.cpu_affinity() == [max(os.sched_getaffinity(0))]
         assert worker.nice() == 10
+        assert not (group := Path(f"/proc/{worker.pid}/autogroup")).exists() or group.read_text().endswith("nice 10\n")
         scores = [int(Path(f"/proc/{pid}/oom_score").read_text()) for pid in (worker.pid, coordinator.pid, busy.pid)]
         assert min(scores[:2]) > scores[2]
 

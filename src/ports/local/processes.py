@@ -186,6 +186,8 @@ def _restrain(pid: int, cores: int | None) -> None:
     os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
     if cores:
         os.sched_setaffinity(pid, sorted(os.sched_getaffinity(0))[-cores:])
+    # Where Linux groups processes by session, a priority counts only within its group, and every backend is one.
+    Path(f"/proc/{pid}/autogroup").write_text(str(_NICENESS))
 
 
 def _private_bytes(pid: int) -> int:
