@@ -2,7 +2,7 @@
 """Sets up .venv in this checkout, unless that is done, and runs a task in it. Needs nothing but Python.
 
 python3 bootstrap.py demo [ARGS]    pgfit demo
-python3 bootstrap.py test [ARGS]    pytest, in several processes; -n0 makes it one
+python3 bootstrap.py test [ARGS]    pytest, in three processes; -n0 makes it one
 python3 bootstrap.py lint           ruff, mypy and import-linter
 """
 
@@ -91,9 +91,8 @@ def run(task: str, arguments: "list[str]") -> None:
         sys.exit(1 if any(failures) else 0)
     if task == "test":
         os.chdir(ROOT)
-        # Each process has a server of its own. One more than the cores fills the time that the others spend waiting.
-        processes = min((os.cpu_count() or 1) + 1, 6)
-        os.execv(PYTHON, [PYTHON, "-m", "pytest", f"--numprocesses={processes}", "--dist=loadfile", *arguments])
+        # One process, with a server of its own, for each of the groups in tests/conftest.py.
+        os.execv(PYTHON, [PYTHON, "-m", "pytest", "--numprocesses=3", "--dist=loadgroup", *arguments])
     os.execv(PYTHON, [PYTHON, str(VENV / "bin" / "pgfit"), "demo", *arguments])
 
 

@@ -16,6 +16,7 @@ BENCHMARKS = (
     "large_table",
     "serving",
     "growth",
+    "neighbours",
     "segments",
     "checkpoints",
     "madlib_predict",

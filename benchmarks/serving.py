@@ -32,16 +32,24 @@ def run(bench: Bench) -> Iterator[str]:
     yield _many_connections(bench, one_row)
 
 
+def resident(processes: list[psutil.Process]) -> int:
+    """Counts a file that several of them map once, as one process's figure does."""
+    anonymous, files = 0, defaultdict(int)
+    for mapping in (mapping for process in processes for mapping in process.memory_maps()):
+        anonymous += mapping.anonymous
+        files[mapping.path] = max(files[mapping.path], mapping.rss - mapping.anonymous)
+    return anonymous + sum(files.values())
+
+
 def _beside_keras(bench: Bench, table: str, one_row: str, folder: Path) -> Iterator[str]:
     runs: dict[str, list[float]] = defaultdict(list)
     for _ in range(bench.repeats):
         started = time.monotonic()
         with bench.connect() as connection:
-            before = connection.backend.memory_info().rss
+            before = resident([connection.backend])
             connection.value(one_row, 1)
             runs["first"].append(time.monotonic() - started)
-            runs["memory"].append(sum(process.memory_info().rss for process in connection.processes()) - before)
-            runs["private"].append(sum(process.memory_full_info().uss for process in connection.processes()))
+            runs["memory"].append(resident(connection.processes()) - before)
             started = time.perf_counter()
             connection.rows(f"SELECT madlib.predict('served', t) FROM {table} t")
             runs["row"].append((time.perf_counter() - started) / _ROWS)

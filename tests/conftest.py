@@ -7,6 +7,11 @@ from support.servers import embedded_server, system_server
 
 SERVERS = {"embedded": embedded_server, "system": system_server}
 MAY_SKIP_IN_CI = ("gpu", "greenplum")
+# Folders that run in one process; all others form a third group. Fixed groups give every run the same neighbours.
+GROUPS = {
+    **dict.fromkeys(("greenplum", "sql", "understanding", "units"), "first"),
+    **dict.fromkeys(("faults", "install", "runs", "segments"), "second"),
+}
 
 
 @pytest.fixture(scope="session")
@@ -49,6 +54,12 @@ def madlib_fixtures():
     if not path.exists():
         pytest.skip(f"the tables that MADlib wrote are not at {path}")
     return path
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        item.add_marker(pytest.mark.xdist_group(GROUPS.get(item.path.parent.name, "third")))
 
 
 def _refuse_skip(report):

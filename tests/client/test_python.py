@@ -1,5 +1,6 @@
 import _thread
 import datetime as dt
+import signal
 
 import numpy as np
 import pandas as pd
@@ -123,8 +124,11 @@ def test_a_keras_model_trains_on_a_loss_from_a_module_that_the_server_lacks(db, 
     assert np.allclose(db.predict("py three", numbers).prediction, TARGET, atol=0.01)
 
 
-def test_a_run_shows_its_progress_and_ctrl_c_cancels_it_on_the_server(db, admin, frame, capsys, monkeypatch):
+def test_a_run_shows_its_progress_and_ctrl_c_cancels_it_on_the_server(db, admin, frame, capsys, monkeypatch, request):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    # A process that was started in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     shown = []
 
     def interrupt():

@@ -142,7 +142,7 @@ def test_an_ordinary_role_cannot_reach_the_catalog_or_the_settings(stranger, adm
         for statement in (
             "SELECT * FROM pgfit_models.parts",
             "UPDATE pgfit_models.models SET name = 'x'",
-            "SELECT pgfit_models.create_anchor(999, 'stranger')",
+            "SELECT pgfit_models.create_anchor('model_999', 'stranger')",
             "CREATE TABLE pgfit_models.model_999 ()",
             "INSERT INTO madlib.settings VALUES ('spool_directory', '/')",
         ):

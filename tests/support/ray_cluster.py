@@ -31,6 +31,8 @@ _HEAD = "127.0.0.2"
 # The nodes and the database server all get this environment.
 PRIVATE = {
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
+    # The head forks a process for each client, and gRPC's handlers for a fork can abort it on a busy machine.
+    "GRPC_ENABLE_FORK_SUPPORT": "0",
     "RAY_USAGE_STATS_ENABLED": "0",
     # Otherwise Ray finds its own address by routing a socket towards a public name server. Only the command
     # that joins a node needs the opposite, which `_RAY` gives it.

@@ -97,8 +97,10 @@ def test_progress_shows_a_run_only_to_its_own_role(server, admin, analyst, stran
             run.result()
 
 
-def test_a_role_that_may_write_every_table_cannot_write_the_catalog(server, admin):
+def test_a_role_that_may_write_every_table_cannot_write_the_catalog(server, admin, request):
     admin.run("CREATE ROLE writer LOGIN IN ROLE pg_read_all_data, pg_write_all_data")
+    # While it exists, no object table can be trusted.
+    request.addfinalizer(lambda: admin.run("DROP OWNED BY writer; DROP ROLE writer"))
     admin.run("GRANT TRUNCATE ON madlib.settings TO writer")
     tables = admin.rows(
         """SELECT c.oid::regclass, attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum = 1

@@ -14,12 +14,14 @@ import select
 import socket
 import struct
 import subprocess
+import time
 from typing import Any, Callable
 
 QUERY_CANCELED = "57014"
 _LENGTH = struct.Struct("!Q")
 _POLL_MILLISECONDS = 100
 _SMALL_MESSAGE = 4096
+_AWAKE_SECONDS, _MOST_SLEEPS = 0.0003, 63
 # A chunk of rows is sent on once it has this many bytes, where a row counts for some more than its own.
 _FEED_BYTES, _ROW_BYTES = 4 << 20, 256
 _REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
@@ -40,6 +42,7 @@ class Channel:
         self._readable.register(link, select.POLLIN)
         self._writable.register(link, select.POLLOUT)
         self._received = bytearray()
+        self._sleeps = self._back_off = 0
 
     def send(self, *message: object) -> None:
         # The two ends may be different versions of Python, so the protocol is fixed.
@@ -76,7 +79,7 @@ class Channel:
                 self._waiting()
 
     def _pull(self, most: int, milliseconds: float) -> bool:
-        if not self._readable.poll(milliseconds):
+        if not (self._comes_at_once() or self._readable.poll(milliseconds)):
             return False
         try:
             data = self._link.recv(most)
@@ -85,6 +88,22 @@ class Channel:
         if not data:
             raise EOFError
         self._received += data
+        return True
+
+    def _comes_at_once(self) -> bool:
+        """Stays awake for a moment, because waking a process on an idle core takes longer than scoring a row.
+
+        Where that is in vain, as on a server with no core to spare, it is tried ever more rarely.
+        """
+        if self._sleeps:
+            self._sleeps -= 1
+            return False
+        deadline = time.monotonic() + _AWAKE_SECONDS
+        while not self._readable.poll(0):
+            if time.monotonic() > deadline:
+                self._sleeps = self._back_off = min(2 * self._back_off + 1, _MOST_SLEEPS)
+                return False
+        self._back_off //= 2
         return True
 
 
