@@ -73,6 +73,12 @@ CALLS = f"""
     SELECT madlib.ask(:odd);
     SELECT madlib.tell(:odd, 1, error => :odd), madlib.add_trial(:odd, '{{"x": 2}}', 2);
     CALL madlib.optimize(:odd, 'planted_cost', 1);
+    SELECT madlib.fit('planted prior', :table, 'x', '{{id, high}}', architecture => 'prior_fitted');
+    SELECT madlib.predict_quantile('planted prior', t, 0.5) FROM {QUOTED} t LIMIT 1;
+    SELECT madlib.best_candidate('planted prior', :table, 'planted_cost', valid => 'planted_valid', top_k => 2);
+    CALL madlib.best_candidates('planted prior', :table, '(SELECT true AS high)', 'planted_cost', 'planted_best');
+    SELECT madlib.tune('planted tuned', :table, :odd, '{{"widths": [4]}}', 'grid', 1, '{{x}}',
+        options => '{{"epochs": 1}}');
     SELECT * FROM madlib.models, madlib.studies, madlib.checkpoints, madlib.devices LEFT JOIN madlib.progress ON true;
     SELECT madlib.drop_study(:odd);
     SELECT madlib.training_preprocessor_dl(:table, 'planted_packed', :table, 'pair', 100, 2);
