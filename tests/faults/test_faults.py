@@ -198,7 +198,8 @@ def test_faults_lose_nothing_and_leave_nothing(tmp_path_factory, adopts):
             wait_until(lambda: not fragile.leftovers(), 20)
         assert fragile.leftovers() == []
         assert "terminating any other active server processes" not in server.log.read_text()
-        assert "Traceback" not in server.log.read_text()
+        # A child's traceback starts a line. PL/Python adds one of its own to a cancel that comes as it loads the relay.
+        assert "\nTraceback" not in server.log.read_text()
 
 
 def check_stored(client):
