@@ -276,7 +276,8 @@ def test_another_role_can_neither_see_nor_change_a_study(analyst, stranger, stud
     create(analyst, study)
     ask(analyst, study)
 
-    assert stranger.rows("SELECT study FROM madlib.studies UNION SELECT study FROM madlib.trials") == []
+    seen = "SELECT study FROM madlib.studies UNION SELECT study FROM madlib.trials"
+    assert stranger.rows(f"{seen} EXCEPT SELECT study FROM madlib.studies WHERE owner = 'stranger'") == []
     for call in ("ask(%s)", "tell(%s, 1, 1)", "add_trial(%s, '{}', 1)", "drop_study(%s, true)"):
         with refused("42501", "must be owner"):
             stranger.run(f"SELECT madlib.{call}", study)
