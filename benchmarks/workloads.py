@@ -36,8 +36,8 @@ class Workload:
 def sequential(shape: tuple[int, ...], *layers: tuple[str, dict[str, Any]]) -> str:
     specs = [("InputLayer", {"batch_shape": [None, *shape]}), *layers]
     listed = [{"module": "keras.layers", "class_name": name, "config": config} for name, config in specs]
-    config = {"name": "timed", "layers": listed, "build_input_shape": [None, *shape]}
-    return json.dumps({"module": "keras", "class_name": "Sequential", "config": config})
+    config, built = {"name": "timed", "layers": listed}, {"input_shape": [None, *shape]}
+    return json.dumps({"module": "keras", "class_name": "Sequential", "config": config, "build_config": built})
 
 
 def _dense(units: int, activation: str = "relu") -> tuple[str, dict[str, Any]]:
