@@ -17,7 +17,6 @@ from .workloads import Workload
 Log = Sequence[Sequence[float]]
 
 _RIVALS = {"jax": "Keras on JAX", "steps_per_execution": "steps_per_execution", "pytorch": "PyTorch"}
-_ENVIRONMENTS = {"jax": {"KERAS_BACKEND": "jax", "NEEDS": "jax"}, "pytorch": {"NEEDS": "torch"}}
 
 
 def steady_rate(rows: int, epochs: Log) -> float:
@@ -37,7 +36,8 @@ def run(bench: Bench) -> Iterator[str]:
             for method in ("keras", "madlib", *_RIVALS):
                 works = [work for work in targets if method == "keras" or work.widths]
                 described = json.dumps([asdict(work) for work in works])
-                results = baseline("loops", method, described, **_ENVIRONMENTS.get(method, {}))
+                backend = "jax" if method == "jax" else "tensorflow"
+                results = baseline("loops", method, described, KERAS_BACKEND=backend, ALL_LIBRARIES="1")
                 for work, log in zip(works, results, strict=True):
                     logs[work, method].append(log)
     rates = {key: median(steady_rate(key[0].rows, log) for log in runs) for key, runs in logs.items()}

@@ -4,5 +4,6 @@ import os
 import sys
 
 # Keras imports these if they are installed. They are here for other benchmarks, and must not slow a baseline's start.
-_BYSTANDERS = {"jax", "matplotlib", "pandas", "pyarrow", "sklearn", "torch"} - set(os.environ.get("NEEDS", "").split())
-sys.modules.update(dict.fromkeys(_BYSTANDERS | ({"scipy"} if "jax" in _BYSTANDERS else set())))
+_BYSTANDERS = ("jax", "matplotlib", "pandas", "pyarrow", "scipy", "sklearn", "torch")
+if not os.environ.get("ALL_LIBRARIES"):
+    sys.modules.update(dict.fromkeys(_BYSTANDERS))
