@@ -20,6 +20,7 @@ def run(bench: Bench) -> Iterator[str]:
         connection.rows("SELECT madlib.training_preprocessor_dl('arrays', 'packed', 'y', 'x')")
         connection.fit("mlp", table, "y", {"epochs": 1}, architecture=workloads.MLP)
         folder = connection.save(bench.folder, "mlp")
+        (folder / "architecture").write_text(workloads.MLP)
         for _ in range(bench.repeats):
             theirs.append(baseline("keras_per_row", folder))
             connection.rows(
