@@ -10,13 +10,13 @@ import hashlib
 import json
 import math
 import os
-import struct
 import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 from ...errors import UserError
+from ..local.limits import Locks
 from .database import Database
 
 _RECORD_BYTES = 4096
@@ -50,7 +50,11 @@ def running(db: Database, model: str, command: str, *, alone: bool) -> Iterator[
     folder = shared_folder(db)
     with contextlib.ExitStack() as stack:
         if alone:
-            _lock(stack.enter_context(_opened(folder / "pgfit.lock")), f"{facts['database']} {model}", model)
+            _lock(
+                stack.enter_context(contextlib.closing(Locks(folder / "pgfit.lock"))),
+                f"{facts['database']} {model}",
+                model,
+            )
         draft = folder / f"pgfit_{uuid.uuid4().hex}.new"
         descriptor = stack.enter_context(_opened(draft))
         progress = ProgressFile(descriptor, facts | {"model": model, "command": command, "started": time.time()})
@@ -71,18 +75,16 @@ def _opened(path: Path) -> Iterator[int]:
         os.close(descriptor)
 
 
-def _lock(descriptor: int, key: str, model: str) -> None:
+def _lock(locks: Locks, key: str, model: str) -> None:
     """Locks one byte of the file, at a place that stands for the model."""
     place = int.from_bytes(hashlib.sha256(key.encode()).digest()[:7])
-    try:
-        fcntl.fcntl(descriptor, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_WRLCK, os.SEEK_SET, place, 1, 0))
-    except BlockingIOError:
+    if not locks.take(place):
         raise UserError(
             f'model "{model}" is already being trained',
             sqlstate=_OBJECT_IN_USE,
             detail="Only one run at a time can take its checkpoints.",
             hint="Wait for that run, or cancel it. The view progress shows its process.",
-        ) from None
+        )
 
 
 def _sweep(folder: Path) -> None:
