@@ -42,8 +42,7 @@ _MODULES = {
     **dict.fromkeys(("best_candidate", "best_candidates"), "candidates"),
     "tune": "tune",
     "pretrain": "pretrain",
-    **dict.fromkeys(("confusion_matrix", "explain", "explain_row"), "explain"),
-    "embed": "embed",
+    **dict.fromkeys(("confusion_matrix", "explain"), "explain"),
     "report": "report",
     **dict.fromkeys(("export_model", "import_model"), "exchange"),
     **dict.fromkeys(
