@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .client.exported import ExportedModel, load_model
     from .client.python import Connection, Fitted, connect
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Connection", "ExportedModel", "Fitted", "UserError", "connect", "load_model"]
 
 # ONNX Runtime would report its use to Microsoft from every process that loads it, the database server's included.

@@ -121,17 +121,14 @@ class Call:
         """Prepares to give each row of a relation `width` scores. On Greenplum only the segments can."""
         from ..ports.greenplum.engine import GreenplumEngine
         from ..ports.greenplum.scoring import SegmentScoring
-        from ..ports.postgres.page_scoring import PageScoring, pages_per_run
+        from ..ports.postgres.page_scoring import table_scoring
         from ..ports.postgres.reading import packing
-        from ..ports.postgres.scoring import Scoring
 
         packer = packing(self.db, relation, fields)
         if not self.db.greenplum:
             # Making an engine runs queries, for which it is too late once rows are being scored.
             self._engine = self._engine or self.here
-            if pages := pages_per_run(self.db, relation, packer):
-                return PageScoring(self.db, relation, packer, lambda rows: scorer(rows, self), width, pages)
-            return Scoring(self.db, relation, packer, lambda rows: scorer(rows, self), width, self.scratch())
+            return table_scoring(self.db, relation, packer, lambda rows: scorer(rows, self), width, self.scratch)
         engine = self._engine or self.place({"engine": "greenplum", "device": "cpu"})
         if not isinstance(engine, GreenplumEngine):
             raise UserError(

@@ -28,7 +28,7 @@ _MADLIB_FUNCTIONS = """
     delete_custom_function delete_keras_model generate_model_configs help hyperband_schedule import_madlib_model
     load_custom_function load_keras_model load_model_selection_table load_top_k_accuracy_function madlib_keras_automl
     madlib_keras_evaluate madlib_keras_fit madlib_keras_fit_multiple_model madlib_keras_predict
-    madlib_keras_predict_byom training_preprocessor_dl validation_preprocessor_dl"""
+    madlib_keras_predict_byom train_test_split training_preprocessor_dl validation_preprocessor_dl"""
 # The module of each SQL function. A connection that only scores never imports the others.
 _MODULES = {
     **dict.fromkeys(_MADLIB_FUNCTIONS.split(), "compat"),

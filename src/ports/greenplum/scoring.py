@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Sequence
 
 from ..postgres import sql
-from ..postgres.database import Value
+from ..postgres.database import Row, Value
 from ..postgres.reading import Packer
 from ..postgres.relations import Relation
 from ..postgres.scoring import Scorer, kept_columns, place_of, score_at
@@ -40,9 +40,10 @@ class SegmentScoring:
     def number(self, index: Sql | int) -> Sql:
         return compose("fed.numbers[pg_catalog.int4pl(({index})::pg_catalog.int4, 1)]", index=index)
 
-    def run(self, statement: Sql, *values: Value) -> None:
-        self._db.run(statement, *values)
+    def run(self, statement: Sql, *values: Value) -> list[Row]:
+        rows = self._db.run(statement, *values)
         self._db.run(compose("DROP TABLE {scored}", scored=self._scored))
+        return rows
 
     def _stage(self, keep: Sequence[str], kept: Sequence[Sql]) -> None:
         """Copies each row within its segment or, if all come from one place, to any."""

@@ -85,10 +85,11 @@ class Database:
         yield
         self.run(setting, "synchronize_seqscans", synchronized)
 
-    def run_with(self, stream: Stream, query: Sql, *values: Value) -> None:
+    def run_with(self, stream: Stream, query: Sql, *values: Value) -> list[Row]:
         """Runs a statement whose calls of `_feed`, `_scored` and `_exchange` the stream answers."""
         self._link.stream = stream
-        self._link.request("stream", self._text(query), *_bind(values))
+        rows: list[Row] = self._link.request("stream", self._text(query), *_bind(values))
+        return rows
 
     def commit(self) -> None:
         """Works only under a procedure. What the session has set for the transaction alone ends with it."""

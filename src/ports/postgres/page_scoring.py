@@ -9,14 +9,29 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...modules.deep_learning.rows import Array, Rows
+from ...modules.deep_learning.spool import ScratchFile
 from . import sql
-from .database import Database, Value
+from .database import Database, Row, Value
 from .packing import Packing
 from .relations import Relation
-from .scoring import kept_columns
+from .scoring import Scoring, TableScoring, kept_columns
 from .sql import Sql, compose
 
 _RUN_BYTES = 2 << 20
+
+
+def table_scoring(
+    db: Database,
+    relation: Relation,
+    packing: Packing,
+    score: Callable[[Rows], Array],
+    width: int,
+    scratch: Callable[[], ScratchFile],
+) -> TableScoring:
+    """Chooses the quickest way to score a relation of PostgreSQL."""
+    if pages := pages_per_run(db, relation, packing):
+        return PageScoring(db, relation, packing, score, width, pages)
+    return Scoring(db, relation, packing, score, width, scratch())
 
 
 def pages_per_run(db: Database, relation: Relation, packing: Packing) -> int | None:
@@ -88,9 +103,9 @@ class PageScoring:
             index=index,
         )
 
-    def run(self, statement: Sql, *values: Value) -> None:
+    def run(self, statement: Sql, *values: Value) -> list[Row]:
         with self._db.scanning_in_order():
-            self._db.run_with(self, statement, *values)
+            return self._db.run_with(self, statement, *values)
 
     def feed(self, rows: list[bytes]) -> None:
         for group in map(self._packing.unpack_group, rows):

@@ -364,10 +364,10 @@ class Relay:
         result = self._plpy.execute(query)
         return list(zip(result.colnames(), result.coltypes(), result.coltypmods()))
 
-    def _stream(self, query: str, types: list[str], values: list[Any]) -> None:
+    def _stream(self, query: str, types: list[str], values: list[Any]) -> list[dict[str, Any]]:
         self._streams.append(_Stream())
         try:
-            self._execute(query, types, values)
+            return self._execute(query, types, values)
         finally:
             self._streams.pop()
 

@@ -13,7 +13,7 @@ from ...modules.deep_learning.engine import Site
 from ...modules.deep_learning.rows import Array, Field, Rows
 from ...modules.deep_learning.spool import ScratchFile
 from . import sql
-from .database import Database, Value
+from .database import Database, Row, Value
 from .reading import Packer
 from .relations import Relation
 from .sql import Sql, compose
@@ -36,7 +36,7 @@ class TableScoring(Protocol):
     def number(self, index: Sql | int) -> Sql:
         """Returns the expression for one of the scores of a row of `fed`."""
 
-    def run(self, statement: Sql, *values: Value) -> None: ...
+    def run(self, statement: Sql, *values: Value) -> list[Row]: ...
 
 
 # Takes the relation, its fields, the scorer and the number of scores for each row.
@@ -86,8 +86,8 @@ class Scoring(Scores):
     def number(self, index: Sql | int) -> Sql:
         return score_at(self._db.schema, self._width, index)
 
-    def run(self, statement: Sql, *values: Value) -> None:
-        self._db.run_with(self, statement, *values)
+    def run(self, statement: Sql, *values: Value) -> list[Row]:
+        return self._db.run_with(self, statement, *values)
 
 
 def kept_columns(keep: Sequence[str]) -> list[Sql]:

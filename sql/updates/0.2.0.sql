@@ -1,0 +1,1 @@
+-- What has been made, altered or dropped since release 0.2.0. A new body of a routine or a view needs no step here.
