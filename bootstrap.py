@@ -9,6 +9,7 @@ python3 bootstrap.py lint           ruff, mypy and import-linter
 import hashlib
 import importlib.util
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -17,6 +18,9 @@ import venv
 from pathlib import Path
 
 OLDEST_PYTHON = (3, 11)
+# The releases of TensorFlow that pyproject.toml allows have wheels only within these bounds.
+NEWEST_PYTHON = (3, 14)
+OLDEST_GLIBC = (2, 27)
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = str(VENV / "bin" / "python")
@@ -38,7 +42,8 @@ def succeeds(*command: str, cwd: Path = ROOT) -> bool:
 
 def make_environment() -> None:
     # An environment is of no use once its Python is gone or out of this user's reach.
-    if not succeeds(PYTHON, "-c", f"import sys; sys.exit(sys.version_info < {OLDEST_PYTHON})"):
+    suitable = f"{OLDEST_PYTHON} <= sys.version_info[:2] <= {NEWEST_PYTHON}"
+    if not succeeds(PYTHON, "-c", f"import sys; sys.exit(not {suitable})"):
         print(f"Making {VENV}", flush=True)
         venv.create(VENV, clear=True, symlinks=True)
     if importlib.util.find_spec("ensurepip") and not has_pip():
@@ -79,9 +84,7 @@ def set_up(task: str) -> None:
     make_environment()
     print("Installing pgfit and what it needs. The first time, TensorFlow makes this take a few minutes.", flush=True)
     if subprocess.call([PYTHON, "-m", "pip", "install", "--editable", REQUIREMENTS[task]], cwd=ROOT) != 0:
-        fail(
-            "pip failed, as shown above. If it found no TensorFlow for this Python, remove .venv and use an older one."
-        )
+        fail("pip failed, as shown above.")
     stamp.write_text(digest)
 
 
@@ -96,10 +99,33 @@ def run(task: str, arguments: "list[str]") -> None:
     os.execv(PYTHON, [PYTHON, str(VENV / "bin" / "pgfit"), "demo", *arguments])
 
 
+def dotted(version: "tuple[int, ...]") -> str:
+    return ".".join(map(str, version))
+
+
+def check_platform() -> None:
+    python = sys.version_info[:2]
+    if python < OLDEST_PYTHON:
+        fail(
+            f"pgfit needs Python {dotted(OLDEST_PYTHON)} or later, and this is {dotted(python)}. "
+            "Run bootstrap.py with a newer one."
+        )
+    if python > NEWEST_PYTHON:
+        fail(
+            f"the TensorFlow that pgfit needs has no wheels for Python {dotted(python)}. "
+            f"Run bootstrap.py with Python {dotted(OLDEST_PYTHON)} to {dotted(NEWEST_PYTHON)}."
+        )
+    library, version = platform.libc_ver()
+    if sys.platform == "linux" and (library != "glibc" or tuple(map(int, version.split(".")[:2])) < OLDEST_GLIBC):
+        found = f"glibc {version}" if library == "glibc" else "a Linux without glibc, such as Alpine"
+        fail(
+            f"the TensorFlow that pgfit needs has no wheels for {found}. "
+            f"Use a system or a container with glibc {dotted(OLDEST_GLIBC)} or later, such as Debian 10 or RHEL 8."
+        )
+
+
 def main(arguments: "list[str]") -> None:
-    if sys.version_info < OLDEST_PYTHON:
-        found = sys.version.split()[0]
-        fail(f"pgfit needs Python 3.11 or later, and this is {found}. Run bootstrap.py with a newer one.")
+    check_platform()
     if arguments in (["-h"], ["--help"]):
         print(__doc__)
         return
