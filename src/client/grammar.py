@@ -94,9 +94,10 @@ def _load(choices: _Choices) -> None:
         choices,
         "load",
         "load_command.load",
-        "copy a CSV, Parquet or NumPy file, or a folder of images, into a table",
+        "copy a CSV, Excel, Parquet or NumPy file, or a folder of images, into a table",
         "load customers.csv",
         "load export.csv --table sales.orders --encoding cp1252 --dates dmy --if-exists replace",
+        "load budget.xlsx --sheet 2024",
         "load mnist.npz --arrays x_train,y_train --table digits",
         "load photos/ --dsn 'host=db dbname=shop'",
     )
@@ -105,17 +106,22 @@ def _load(choices: _Choices) -> None:
     add("--table", metavar="T", help="as in SQL (default: the file's name)")
     add("--if-exists", choices=("error", "replace", "append"), default="error", help="(default: %(default)s)")
     add("--arrays", type=_words, metavar="A,B", help="the arrays to take of NumPy's files (default: all)")
-    add = parser.add_argument_group("CSV, where the file itself does not settle it").add_argument
+    add("--sheet", metavar="NAME", help="the sheet to take of a workbook that has several")
+    add = parser.add_argument_group("CSV and Excel, where the file itself does not settle it").add_argument
     add("--encoding", type=_encoding, default="utf-8", metavar="E", help="such as cp1252 or utf-16 (default: utf-8)")
     add("--delimiter", type=_delimiter, metavar="C", help='one character, or "tab"')
+    add("--quotes", action=argparse.BooleanOptionalAction, help="whether quotes enclose cells, or are part of the text")
     add("--skip", type=_count, metavar="N", help="leave out that many lines above the header")
+    add("--skip-first", type=_count, default=0, metavar="N", help="leave out that many rows below the header")
     add("--skip-last", type=_count, metavar="N", help="leave out that many rows at the end")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
     add("--pad", action="store_true", help="fill rows that have too few cells with NULL")
     add("--decimal", choices=(".", ","), metavar="MARK", help='"." or ","')
     add("--dates", choices=("dmy", "mdy"), help="whether the day or the month comes first")
+    add("--first-year", type=_year, metavar="Y", help="the earliest year that two digits can mean, such as 1930")
     add("--null", action="append", default=[], metavar="TEXT", help="one more way to write NULL; may be repeated")
     add("--text", type=_words, action="extend", default=[], metavar="A,B", help="columns to keep just as written")
+    add("--number", type=_words, action="extend", default=[], metavar="A,B", help="columns to convert despite a loss")
 
 
 def _models(choices: _Choices) -> None:
@@ -192,6 +198,12 @@ def _words(text: str) -> list[str]:
 def _count(text: str) -> int:
     if not text.isdecimal() or len(text) > 9:
         raise argparse.ArgumentTypeError(f"{text!r} is no whole number")
+    return int(text)
+
+
+def _year(text: str) -> int:
+    if not 1000 <= _count(text) <= 9900:
+        raise argparse.ArgumentTypeError(f"{text!r} is no year from 1000 to 9900")
     return int(text)
 
 

@@ -12,11 +12,11 @@ import numpy as np
 
 from ...errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UNDEFINED_OBJECT, UserError, shorten, suggest
 from ...modules.deep_learning.rows import Array
+from .duck import MOST_AXES
 from .naming import unique_names
 from .tables import Content
 
 _CHUNK_VALUES = 1 << 18
-_MOST_AXES = 6
 _TYPES = {
     "b1": "boolean",
     **dict.fromkeys(("i1", "u1", "i2"), "smallint"),
@@ -47,6 +47,7 @@ def read_arrays(paths: Sequence[Path], wanted: Sequence[str] | None) -> Content:
     for name, array in found:
         fields += [(field, array[field]) for field in array.dtype.names or ()] or [(name, array)]
     columns = dict(zip(unique_names([name for name, _ in fields]), (array for _, array in fields), strict=True))
+    columns = {name: _as_text(name, array) for name, array in columns.items()}
     types = {name: _type(name, array) for name, array in columns.items()}
     return Content(columns=types, chunks=_chunks(columns, count), size=count, unit=" rows", key="id")
 
@@ -66,14 +67,27 @@ def _open(path: Path) -> list[tuple[str, Array]]:
         ) from None
 
 
+def _as_text(name: str, array: Array) -> Array:
+    """Decodes bytes, and spells out timestamps that are finer than PostgreSQL's."""
+    if array.dtype.kind == "M" and ((array != array.astype("datetime64[us]")) & ~np.isnat(array)).any():
+        return np.where(np.isnat(array), "", array.astype(str))
+    try:
+        return np.strings.decode(array) if array.dtype.kind == "S" else array
+    except UnicodeError:
+        hint = "Decode it before you save it."
+        raise UserError(f'array "{name}" is not text in utf-8', sqlstate=DATA_EXCEPTION, hint=hint) from None
+
+
 def _type(name: str, array: Array) -> str:
-    if array.ndim == 1 and array.dtype.kind in "USM":
-        return "text" if array.dtype.kind != "M" else "date" if array.dtype.str.endswith("[D]") else "timestamp"
-    if array.dtype.str[1:] not in _TYPES or array.ndim > 1 + _MOST_AXES:
+    if array.ndim == 1 and array.dtype.kind == "M":
+        return "date" if array.dtype.str.endswith("[D]") else "timestamp"
+    if array.ndim == 1 and array.dtype.kind in "US":
+        return "text"
+    if array.dtype.str[1:] not in _TYPES or array.ndim > 1 + MOST_AXES:
         raise UserError(
             f'array "{name}" of type {array.dtype} and shape {array.shape} cannot be a column',
             sqlstate=DATATYPE_MISMATCH,
-            hint=f"A row holds one string, one moment, or real numbers on up to {_MOST_AXES} axes.",
+            hint=f"A row holds one string, one moment, or real numbers on up to {MOST_AXES} axes.",
         )
     return _TYPES[array.dtype.str[1:]] + "[]" * (array.ndim > 1)
 
@@ -91,6 +105,4 @@ def _texts(array: Array) -> list[object]:
         return [json.dumps(row, separators=(",", ":")).translate(_BRACES) for row in array.tolist()]
     if array.dtype.kind == "M":
         array = array.astype("datetime64[us]")
-    elif array.dtype.kind == "S":
-        array = np.strings.decode(array, errors="replace")
     return [value if value == value else None for value in array.tolist()]

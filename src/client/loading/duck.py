@@ -1,7 +1,6 @@
 """DuckDB as a reader of Parquet files and data frames, and as the writer of what `COPY` takes."""
 
-import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,10 +12,12 @@ import numpy as np
 
 from ...errors import DATA_EXCEPTION, UserError, shorten
 from ...ports.postgres import sql
-from .tables import CHUNK_BYTES, Content
+from .tables import Content, chunks_of
 
 if TYPE_CHECKING:
     import pandas as pd
+
+MOST_AXES = 6
 
 _TYPES = {
     **dict.fromkeys(("tinyint", "utinyint", "smallint"), "smallint"),
@@ -73,11 +74,18 @@ def workspace() -> Iterator[Workspace]:
             raise (KeyboardInterrupt() if str(error) == "Query interrupted" else error) from None
 
 
-def read_parquet(space: Workspace, path: Path) -> Content:
+def read_parquet(space: Workspace, path: Path, say: Callable[[str], None]) -> Content:
     # DuckDB would take brackets in the name for a pattern, and a folder named like "year=2024" for a column.
     link = space.folder / "input.parquet"
     link.symlink_to(path.resolve(strict=True))
-    return _typed(space, space.db.read_parquet(str(link)))
+    relation = space.db.read_parquet(str(link))
+    for name, type in zip(relation.columns, relation.types, strict=True):
+        value = sql.name(name).text
+        fine = rf"regexp_matches({value}::varchar, '\.\d{{7}}')"
+        if str(type).startswith("TIME") and _any(relation, fine):
+            say(f'column "{name}" is text, since PostgreSQL would round its nanoseconds')
+            relation = relation.select(f"* REPLACE ({value}::varchar{'[]' * _axes(type)} AS {value})")
+    return _typed(space, relation)
 
 
 def read_frame(space: Workspace, frame: "pd.DataFrame") -> Content:
@@ -97,8 +105,37 @@ def literal(text: str) -> str:
 
 
 def _typed(space: Workspace, relation: duckdb.DuckDBPyRelation, names: list[str] | None = None) -> Content:
-    columns = (_column(sql.name(name).text, type) for name, type in zip(relation.columns, relation.types, strict=True))
+    columns = []
+    for name, type in zip(relation.columns, relation.types, strict=True):
+        value = sql.name(name).text
+        columns.append(("jsonb", _json(value)) if _is_ragged(relation, value, _axes(type)) else _column(value, type))
     return space.content(relation, dict(zip(names or relation.columns, columns, strict=True)))
+
+
+def _axes(type: Any) -> int:
+    return 1 + _axes(type.children[0][1]) if type.id in ("list", "array") else 0
+
+
+def _any(relation: duckdb.DuckDBPyRelation, test: str) -> bool:
+    return bool(relation.filter(test).select("1").limit(1).fetchall())
+
+
+def _is_ragged(relation: duckdb.DuckDBPyRelation, value: str, axes: int) -> bool:
+    """Tells whether some list of lists is no array to PostgreSQL, whose sublists have one length above zero."""
+    tests = []
+    for _ in range(axes - 1):
+        lengths = f"list_transform({value}, lambda item: coalesce(len(item), 0))"
+        tests.append(f"list_min({lengths}) < greatest(list_max({lengths}), 1)")
+        value = f"flatten({value})"
+    return axes > MOST_AXES or (axes > 1 and _any(relation, " OR ".join(tests)))
+
+
+def _json(value: str) -> str:
+    """JSON has no NaN or infinity, so they become strings, as in PostgreSQL's own `to_jsonb`."""
+    # The pattern takes strings too, so as not to look inside them. Those get two marks in a row, which are removed.
+    pattern = r'("(?:[^"\\]|\\.)*")|(NaN|-?Infinity)'
+    marked = rf"regexp_replace(to_json({value})::varchar, '{pattern}', '\1' || chr(1) || '\2' || chr(1), 'g')"
+    return f"replace(replace({marked}, chr(1) || chr(1), ''), chr(1), chr(34))"
 
 
 def _column(value: str, type: Any) -> tuple[str, str]:
@@ -111,7 +148,7 @@ def _column(value: str, type: Any) -> tuple[str, str]:
         items = f"list_transform({value}, lambda item: coalesce({text}, 'NULL'))"
         return f"{element.removesuffix('[]')}[]", f"'{{' || array_to_string({items}, ',') || '}}'"
     if type.id in ("struct", "map") or str(type) == "JSON":
-        return "jsonb", f"to_json({value})::varchar"
+        return "jsonb", _json(value)
     if type.id == "blob":
         return "bytea", rf"'\x' || hex({value})"
     return _TYPES.get(type.id, "text"), f"{value}::varchar"
@@ -119,5 +156,4 @@ def _column(value: str, type: Any) -> tuple[str, str]:
 
 def _chunks(path: Path) -> Iterator[tuple[bytes, int]]:
     with path.open("rb") as file:
-        for chunk in iter(functools.partial(file.read, CHUNK_BYTES), b""):
-            yield chunk, len(chunk)
+        yield from chunks_of(file)

@@ -1,6 +1,6 @@
 """Chooses the reader of a file."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -9,13 +9,14 @@ from ...errors import FEATURE_NOT_SUPPORTED, UserError
 from ...ports.postgres.names import TableName
 from . import duck
 from .arrays import read_arrays
-from .delimited import Conventions, read_csv
+from .delimited import read_csv
 from .images import read_images
+from .inference import Conventions, read_sheet
 from .naming import plain_name, unique_names
 from .records import Layout
 from .tables import Content
 
-_NOT_READ = (".xls", ".xlsx", ".xlsm", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".feather", ".pkl")
+_NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".feather", ".pkl")
 
 
 def table_for(path: Path) -> TableName:
@@ -29,6 +30,7 @@ def opened(
     layout: Layout,
     conventions: Conventions,
     arrays: Sequence[str] | None,
+    is_text: Mapping[str, bool],
     say: Callable[[str], None],
 ) -> Iterator[Content]:
     path, suffix = paths[0], paths[0].suffix.lower()
@@ -39,12 +41,18 @@ def opened(
     elif path.is_dir():
         yield read_images(path, say)
     elif suffix in _NOT_READ:
-        raise UserError(f"cannot load a {suffix} file", sqlstate=FEATURE_NOT_SUPPORTED, hint="Save it as CSV first.")
+        raise UserError(f"cannot load a {suffix} file", sqlstate=FEATURE_NOT_SUPPORTED, hint="Save it as CSV or .xlsx.")
     else:
         with duck.workspace() as space:
             if suffix in (".parquet", ".pq"):
-                content = duck.read_parquet(space, path)
+                content = duck.read_parquet(space, path, say)
                 names = unique_names(list(content.columns))
                 yield replace(content, columns=dict(zip(names, content.columns.values(), strict=True)))
+            elif suffix in (".xlsx", ".xlsm"):
+                from . import workbooks
+
+                with workbooks.opened(path, layout, conventions.decimal or ".", say) as sheet:
+                    content = read_sheet(space, sheet, conventions, is_text, say)
+                yield content
             else:
-                yield read_csv(space, path, layout, conventions, say)
+                yield read_sheet(space, read_csv(path, layout, conventions.decimal, say), conventions, is_text, say)

@@ -1,35 +1,33 @@
-"""Finds the table in a text file as a spreadsheet saves it: its delimiter, its header and its rows."""
+"""Finds the table among the rows of a CSV file or a worksheet: its header, and what stands above and below it."""
 
-import csv
-import gzip
 import itertools
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from ...errors import DATA_EXCEPTION, UserError, shorten
 from .tables import check_width
 
 MOST_CELL_CHARACTERS = 10_000_000
-_HEAD_LINES = 500
-_DELIMITERS = ",;\t|"
-_TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.IGNORECASE)
+HEAD_LINES = 500
+_CAPTION = re.compile(r"(grand |sub)?totals?\b.*|sum|.*:", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Layout:
-    """What the user has said of the file. None leaves it to be found."""
+    """What the user's flags say of the file. None leaves it to be found."""
 
-    encoding: str = "utf-8"
-    delimiter: str | None = None
-    skip: int | None = None
-    skip_last: int | None = None
-    header: bool | None = None
-    pad: bool = False
+    encoding: str
+    delimiter: str | None
+    quotes: bool | None
+    sheet: str | None
+    skip: int | None
+    skip_first: int
+    skip_last: int | None
+    header: bool | None
+    pad: bool
 
 
 class Record(NamedTuple):
@@ -37,99 +35,40 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-@dataclass(frozen=True)
-class Sheet:
-    """Every row has as many cells as `names`, which are empty where there is no header."""
+class Sheet(NamedTuple):
+    """A table of texts. `names` are empty without a header, and `decimal` is the mark, if that is known."""
 
-    delimiter: str
-    first_line: int
     names: list[str]
+    first_line: int
+    header_in_doubt: bool
+    decimal: str | None
     rows: Iterator[Record]
 
 
-@contextmanager
-def opened(path: Path, layout: Layout, say: Callable[[str], None]) -> Iterator[Sheet]:
-    csv.field_size_limit(MOST_CELL_CHARACTERS)
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=layout.encoding) as file:
-            yield _sheet(file, layout, say)
-    except UnicodeError:
-        raise UserError(
-            f"the file is not text in {layout.encoding}",
-            sqlstate=DATA_EXCEPTION,
-            hint='Give "--encoding": Excel on Windows writes cp1252 for "CSV" and utf-16 for "Unicode Text".',
-        ) from None
-    except EOFError:
-        raise UserError("the file is cut short", sqlstate=DATA_EXCEPTION) from None
+def question(fact: str, hint: str) -> UserError:
+    return UserError(fact, sqlstate=DATA_EXCEPTION, hint=hint)
 
 
-def _sheet(file: Iterator[str], layout: Layout, say: Callable[[str], None]) -> Sheet:
-    lines = _lines(file)
-    skipped = layout.skip or 0
-    head = list(itertools.islice(lines, skipped, skipped + _HEAD_LINES))
-    if stated := re.fullmatch(r'"?sep=(.)"?\s*', head[0] if head else ""):
-        head, skipped = head[1:], skipped + 1
-    delimiter = layout.delimiter or (stated[1] if stated else max(_DELIMITERS, key=lambda mark: _evenness(head, mark)))
-    records = _without_last(_records(itertools.chain(head, lines), delimiter, skipped), layout.skip_last)
-    first = list(itertools.islice(records, _HEAD_LINES))
-    if not first:
+def find_table(rows: Iterable[Record], layout: Layout, decimal: str | None, say: Callable[[str], None]) -> Sheet:
+    records = _without_last((row for row in rows if any(map(str.strip, row.cells))), layout.skip_last or 0)
+    if not (head := list(itertools.islice(records, HEAD_LINES))):
         raise UserError("the file has no rows", sqlstate=DATA_EXCEPTION)
-    titles = _count_titles(first) if layout.skip is None and layout.header is not False else 0
-    line, names = first[titles]
+    named = layout.header is not False
+    titles = _count_titles(head) if layout.skip is None and named else 0
+    line, names = head[titles]
     check_width(len(names))
     if titles:
         say(f'left out the title above line {line}; "--skip" says how many lines to leave out')
-    rows = _even(itertools.chain(first[titles + (layout.header is not False) :], records), first[titles], layout)
-    return Sheet(delimiter, line, [""] * len(names) if layout.header is False else names, rows)
+    below = itertools.islice(itertools.chain(head, records), titles + named + layout.skip_first, None)
+    body = _checked(below, head[titles], layout)
+    return Sheet(names if named else [""] * len(names), line, layout.header is None, decimal, body)
 
 
-def _lines(file: Iterable[str]) -> Iterator[str]:
-    for number, line in enumerate(file, 1):
-        if "\0" in line:
-            raise UserError(
-                f"line {number} holds a NUL character, which no text in PostgreSQL can",
-                sqlstate=DATA_EXCEPTION,
-                hint='Remove it, or give "--encoding" if the file is in utf-16.',
-            )
-        yield line.removeprefix("\ufeff")
-
-
-def _evenness(lines: list[str], delimiter: str) -> tuple[int, int]:
-    """Counts the rows that have the commonest number of cells, if that is several, and gives that number."""
-    rows = csv.reader((line[:100_000] for line in lines), delimiter=delimiter, skipinitialspace=True)
-    widths = Counter(len(row) for row in rows if any(row))
-    width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
-    return (count, width) if width > 1 else (0, 0)
-
-
-def _records(lines: Iterable[str], delimiter: str, skipped: int) -> Iterator[Record]:
-    """Leaves out the rows in which every cell is empty."""
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = skipped + 1
-    try:
-        for cells in reader:
-            if any(map(str.strip, cells)):
-                yield Record(line, cells)
-            line = skipped + reader.line_num + 1
-    except csv.Error as error:
-        raise UserError(
-            f"the row at line {line} cannot be read: {error}",
-            sqlstate=DATA_EXCEPTION,
-            hint="A cell in quotes must end with its closing quote, and a quote inside it is written twice.",
-        ) from None
-
-
-def _without_last(records: Iterator[Record], count: int | None) -> Iterator[Record]:
-    waiting, record = deque(itertools.islice(records, count or 0)), None
+def _without_last(records: Iterator[Record], count: int) -> Iterator[Record]:
+    waiting = deque(itertools.islice(records, count))
     for record in records:
         waiting.append(record)
         yield waiting.popleft()
-    if count is None and record and _TOTAL.fullmatch(next(filter(None, map(str.strip, record.cells)))):
-        raise UserError(
-            f"line {record.line} looks like a row of totals",
-            sqlstate=DATA_EXCEPTION,
-            hint='Give "--skip-last 1" to leave it out, or "--skip-last 0" to keep it.',
-        )
 
 
 def _count_titles(records: list[Record]) -> int:
@@ -145,26 +84,31 @@ def _count_titles(records: list[Record]) -> int:
     return 0
 
 
-def _even(records: Iterable[Record], first: Record, layout: Layout) -> Iterator[Record]:
-    width = len(first.cells)
-    needed = max(place for place, cell in enumerate(first.cells, 1) if cell.strip())
+def _checked(records: Iterable[Record], first: Record, layout: Layout) -> Iterator[Record]:
+    """Gives every row the header's width, and asks about a row that lacks it and about notes at the end."""
+    width, last = len(first.cells), deque[Record](maxlen=HEAD_LINES)
+    named = [place for place, cell in enumerate(first.cells, 1) if cell.strip()]
     for line, cells in records:
-        if len(cells) != width:
-            if any(map(str.strip, cells[width:])) or (len(cells) < needed and not layout.pad):
-                raise _uneven(Record(line, cells), first)
-            cells = (cells + [""] * width)[:width]
+        if (long := any(map(str.strip, cells[width:]))) or (len(cells) < named[-1] and not layout.pad):
+            raise question(
+                f"line {line} has {len(cells)} cell{'s' * (len(cells) > 1)}, but line {first.line} has {width}: "
+                f'"{shorten(" | ".join(cells), 60)}"',
+                'Put a cell that holds the delimiter in quotes, or give "--delimiter", or "--skip N" for a title.'
+                if long
+                else '"--skip-last N" leaves out notes below the table, and "--pad" fills short rows with NULL.',
+            )
         # Files that were joined repeat their header.
         if cells != first.cells or layout.header is False or width == 1:
-            yield Record(line, cells)
+            last.append(Record(line, cells if len(cells) == width else (cells + [""] * width)[:width]))
+            yield last[-1]
+    notes = list(itertools.takewhile(lambda record: _is_note(record.cells, len(named)), reversed(last)))
+    if 0 < len(notes) < len(last) and layout.skip_last is None:
+        hint = f'Give "--skip-last {len(notes)}" to end the table above it, or "--skip-last 0" to keep it.'
+        raise question(f"line {notes[-1].line} looks like a row of totals or a note", hint)
 
 
-def _uneven(record: Record, first: Record) -> UserError:
-    short = len(record.cells) < len(first.cells)
-    return UserError(
-        f"line {record.line} has {len(record.cells)} cell{'s' * (len(record.cells) > 1)}, but line {first.line} has "
-        f'{len(first.cells)}: "{shorten(" | ".join(record.cells), 60)}"',
-        sqlstate=DATA_EXCEPTION,
-        hint='"--skip-last N" leaves out notes below the table, and "--pad" fills short rows with NULL.'
-        if short
-        else 'Put a cell that holds the delimiter in quotes, or give "--delimiter", or "--skip N" for a title.',
-    )
+def _is_note(cells: list[str], columns: int) -> bool:
+    """A note has a caption, or is words alone in their row. In a table of two columns, one word is a value."""
+    start, *rest = filter(None, map(str.strip, cells))
+    words = any(map(str.isalpha, start)) and (columns > 2 or (columns == 2 and not start.isalnum()))
+    return bool(_CAPTION.fullmatch(start)) or (words and not rest)

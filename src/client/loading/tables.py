@@ -1,9 +1,12 @@
 """Rows on their way into a table, and the one transaction that puts them there."""
 
+import functools
 import itertools
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Literal, get_args
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from tempfile import TemporaryFile
+from typing import IO, Literal, get_args
 
 import psycopg2.extensions
 
@@ -12,6 +15,7 @@ from ...ports.postgres import sql
 from ...ports.postgres.names import TableName
 from ...ports.postgres.sql import Sql, compose
 from ..progress import progress_bar
+from .existing import UNIT_COMMENT, ExistingTable
 
 IfExists = Literal["error", "replace", "append"]
 
@@ -21,13 +25,22 @@ CHUNK_BYTES = 1 << 20
 
 @dataclass(frozen=True, kw_only=True)
 class Content:
-    """`columns` maps names to SQL types. `chunks` are CSV without a header, each with its share of `size` `unit`s."""
+    """Rows to be loaded.
+
+    `columns` maps names to SQL types, and `units` those of numbers to the sign that the file wrote beside them, if any.
+    `chunks` are CSV without a header, each with its share of `size` `unit`s.
+    """
 
     columns: Mapping[str, str]
     chunks: Iterable[tuple[bytes, int]]
     size: int
     unit: str
     key: str | None = None
+    units: Mapping[str, str] = field(default_factory=dict)
+
+
+def chunks_of(file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
+    return ((chunk, len(chunk)) for chunk in iter(functools.partial(file.read, CHUNK_BYTES), b""))
 
 
 def one_value(column: str, data: bytes) -> Content:
@@ -45,23 +58,24 @@ def check_width(columns: int) -> None:
         )
 
 
-def find(cursor: psycopg2.extensions.cursor, table: TableName, if_exists: IfExists) -> TableName | None:
+def find(
+    cursor: psycopg2.extensions.cursor, table: TableName, if_exists: IfExists, key: str | None = None
+) -> ExistingTable | None:
     """Returns the table that the name means now, unless that must be left alone."""
     if if_exists not in get_args(IfExists):
         raise UserError(f'invalid value for if_exists: "{if_exists}"', hint=suggest(if_exists, get_args(IfExists)))
-    cursor.execute(
-        "SELECT nspname, relname FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace "
-        "WHERE c.oid = pg_catalog.to_regclass(%s)",
-        [table.sql.text],
-    )
-    found = cursor.fetchone()
+    found = ExistingTable.find(cursor, table, key)
     if found and if_exists == "error":
         raise UserError(
             f'table "{table.name}" already exists',
             sqlstate=DUPLICATE_TABLE,
             hint='Choose another name, or give "--if-exists replace" or "--if-exists append".',
         )
-    return TableName(*found) if found else None
+    return found
+
+
+def is_kept(existing: ExistingTable, if_exists: IfExists) -> bool:
+    return if_exists == "append" or existing.customized
 
 
 def write(
@@ -75,19 +89,26 @@ def write(
     """Returns the number of rows."""
     check_width(len(content.columns))
     bar = progress_bar(progress, total=content.size, unit=content.unit, unit_scale=True)
-    with cursor.connection, bar:
-        existing = find(cursor, table, if_exists)
-        name = (existing or table).sql
-        if existing and if_exists == "replace":
-            cursor.execute(compose("DROP TABLE {name}", name=name).text)
-        if not existing or if_exists == "replace":
-            columns = sql.join(
-                Sql(f"{sql.name(column).text} {type}{' PRIMARY KEY' * (column == content.key)}")
-                for column, type in content.columns.items()
-            )
-            cursor.execute(compose("CREATE TABLE {name} ({columns})", name=name, columns=columns).text)
+    with cursor.connection, bar, ExitStack() as stack:
+        existing, chunks = find(cursor, table, if_exists, content.key), content.chunks
+        name = (existing.name if existing else table).sql
+        if existing and is_kept(existing, if_exists):
+            existing.check_units(content.units)
+            if existing.at_risk(content.columns):
+                rows = stack.enter_context(TemporaryFile(prefix="pgfit-"))
+                rows.writelines(chunk for chunk, _ in chunks)
+                bar.total, bar.unit, chunks = rows.tell(), "B", chunks_of(rows)
+                rows.seek(0)
+                existing.check_values(cursor, content.columns, rows)
+                rows.seek(0)
+            if if_exists == "replace":
+                _empty(cursor, existing, content)
+        else:
+            if existing:
+                cursor.execute(compose("DROP TABLE {name}", name=name).text)
+            _create(cursor, name, content)
         copy = compose("COPY {name} ({names}) FROM STDIN (FORMAT csv)", name=name, names=sql.names(content.columns))
-        stream = _Stream(content.chunks, bar.update)
+        stream = _Stream(chunks, bar.update)
         try:
             cursor.copy_expert(copy.text, stream)
         except psycopg2.Error:
@@ -95,6 +116,26 @@ def write(
                 raise stream.failure from None
             raise
         return cursor.rowcount
+
+
+def _create(cursor: psycopg2.extensions.cursor, name: Sql, content: Content) -> None:
+    columns = sql.join(
+        Sql(f"{sql.name(column).text} {type}{' PRIMARY KEY' * (column == content.key)}")
+        for column, type in content.columns.items()
+    )
+    cursor.execute(compose("CREATE TABLE {name} ({columns})", name=name, columns=columns).text)
+    for column, unit in content.units.items():
+        if unit:
+            comment = cursor.mogrify("%s", [UNIT_COMMENT + unit]).decode()
+            cursor.execute(f"COMMENT ON COLUMN {name.text}.{sql.name(column).text} IS {comment}")
+
+
+def _empty(cursor: psycopg2.extensions.cursor, table: ExistingTable, content: Content) -> None:
+    """Removes a table's rows, but not those of tables that inherit from it, and adds the columns that it lacks."""
+    cursor.execute(f"TRUNCATE {'' if table.partitioned else 'ONLY '}{table.name.sql.text}")
+    for column, type in content.columns.items():
+        if column not in table.columns:
+            cursor.execute(f"ALTER TABLE {table.name.sql.text} ADD {sql.name(column).text} {type}")
 
 
 class _Stream:
