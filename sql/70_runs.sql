@@ -68,7 +68,7 @@ FROM @extschema@._progress() AS run, json_to_record(run::json) AS (
     pid int, model text, role bigint, command text, phase text, epoch int, step bigint, max_steps bigint,
     rows_per_second float8, loss float8, validation_loss float8, seconds_left float8, started float8);
 COMMENT ON VIEW @extschema@.progress IS
-    'Your calls of fit, train, tune and pretrain that are running now, in any connection.';
+    'Your calls of fit, train, tune and pretrain that are running now, and any that waits for a worker.';
 
 GRANT SELECT ON @extschema@.checkpoints, @extschema@.progress TO PUBLIC;
 

@@ -17,7 +17,8 @@ from ..errors import FEATURE_NOT_SUPPORTED, UserError
 from ..modules.deep_learning.predictor import Predictor
 from ..ports.postgres import catalog
 from ..ports.postgres.database import Database
-from ..ports.postgres.settings import Settings
+from ..ports.postgres.settings import IDLE_SECONDS, Settings
+from . import budget
 
 if TYPE_CHECKING:
     from ..modules.deep_learning.engine import Engine, Keras
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from ..modules.deep_learning.spool import ScratchFile
     from ..modules.deep_learning.version import Version
     from ..ports.local.engine import LocalEngine
+    from ..ports.local.memory import MemoryAccount
     from ..ports.local.processes import Pool
     from ..ports.postgres.relations import Relation
     from ..ports.postgres.scoring import Scorer, TableScoring
@@ -34,6 +36,12 @@ _KEPT_PREDICTORS = 16
 _KEPT_INSIGHTS = 8
 
 
+class Unread:
+    """What holds until a call has read the settings."""
+
+    idle_seconds = IDLE_SECONDS
+
+
 class Warm:
     """Lasts as long as the coordinator. Nothing here can change a result: versions are kept by their digest."""
 
@@ -41,7 +49,7 @@ class Warm:
         self._pool: Pool | None = None
         self.predictors: LRUCache[str, Predictor] = LRUCache(_KEPT_PREDICTORS)
         self.insights: LRUCache[tuple[str | None, ...], Any] = LRUCache(_KEPT_INSIGHTS)
-        self.settings = Settings()
+        self.settings: Settings | Unread = Unread()
         self.workers_used = time.monotonic()
 
     @property
@@ -73,13 +81,20 @@ class Warm:
 class Call:
     def __init__(self, db: Database, warm: Warm) -> None:
         self.db, self._warm = db, warm
+        self._account: MemoryAccount | None = None
         self._engine: CallEngine | None = None
         self._opened: list[CallEngine] = []
 
     @cached_property
     def settings(self) -> Settings:
-        self._warm.settings = Settings.load(self.db)
-        return self._warm.settings
+        """Reading them also puts the coordinator under the server's budget of memory."""
+        settings = self._warm.settings = Settings.load(self.db)
+        self._account = budget.account(settings)
+        return settings
+
+    def check_memory(self) -> None:
+        """Refuses the call if the server's budget has no room for this coordinator."""
+        budget.account(self.settings).check()
 
     @property
     def pool(self) -> Pool:
@@ -144,8 +159,8 @@ class Call:
     def predictor(self, stored: catalog.StoredVersion) -> Predictor:
         predictors = self._warm.predictors
         if stored.digest not in predictors:
-            # A connection that only scores learns its idle time here.
-            self._warm.settings = self.settings
+            # A connection that only scores learns its idle time and its budget here.
+            self.check_memory()
             predictors[stored.digest] = Predictor(catalog.load(self.db, stored))
         return predictors[stored.digest]
 
@@ -178,3 +193,5 @@ class Call:
             engine.close()
             if engine.used_workers:
                 self._warm.workers_used = time.monotonic()
+        if self._account:
+            self._account.release()

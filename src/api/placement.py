@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 from ..errors import FEATURE_NOT_SUPPORTED, OBJECT_NOT_IN_PREREQUISITE_STATE, PROGRAM_LIMIT_EXCEEDED, UserError
@@ -13,10 +14,11 @@ from ..ports.local.engine import LocalEngine
 from ..ports.local.limits import Limits
 from ..ports.local.processes import Pool
 from ..ports.postgres.database import Database
-from ..ports.postgres.runs import shared_folder
+from ..ports.postgres.runs import waiting
 from ..ports.postgres.settings import Settings, wishes
 from ..ports.ray.cluster import Cluster
 from ..ports.ray.engine import RayEngine
+from . import budget
 from .arguments import Reader, choice
 
 
@@ -71,13 +73,17 @@ class Wish:
 
 def limits_of(db: Database, settings: Settings) -> Limits:
     return Limits(
-        ledger=shared_folder(db) / "pgfit.limits",
+        account=budget.account(settings),
+        role=settings.backend.role,
         max_workers=settings.max_workers,
-        cores=settings.threads,
+        max_role_workers=settings.max_role_workers,
+        cores=settings.threads if settings.pinned else None,
         worker_memory_mb=settings.worker_memory_mb,
         spool_mb=settings.spool_mb,
         spool_directory=settings.spool_directory,
+        temp_file_limit=settings.backend.temp_file_limit,
         wait_seconds=settings.wait_seconds,
+        waiting=partial(waiting, db, settings.backend),
     )
 
 

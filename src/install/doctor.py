@@ -1,5 +1,6 @@
 """Finds what keeps pgfit from working in a server, and says how to mend it. Changes nothing."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,6 +16,7 @@ from .dialects import Dialect
 from .extension import CONTROL_FILE, LAUNCH_FILE, LAUNCH_VARIABLE
 from .findings import Finding
 from .interpreter import REINSTALL, check_interpreter
+from .memory import check_memory
 from .runners import LocalRunner, ServerRunner
 from .target import Target
 
@@ -89,7 +91,11 @@ def _check_as_server(cursor: Cursor, dialect: Dialect, version: str) -> Iterator
         else:
             sharedir = _value(cursor, "SELECT setting FROM pg_catalog.pg_config WHERE name = 'SHAREDIR'")
         chosen = runner.run(["printenv", LAUNCH_VARIABLE]).output.rstrip("\n")
-        yield from check_interpreter(runner, chosen or f"{sharedir}/extension/{LAUNCH_FILE}", version)
+        launch_file = chosen or f"{sharedir}/extension/{LAUNCH_FILE}"
+        findings = list(check_interpreter(runner, launch_file, version))
+        yield from findings
+        if all(finding.level != "problem" for finding in findings):
+            yield from check_memory(cursor, runner, json.loads(runner.run(["cat", launch_file]).output)["python"])
     except psycopg2.Error as error:
         yield _failure("plpython3u does not work", error)
     finally:

@@ -5,7 +5,9 @@ import pytest
 from pgfit import __version__
 from pgfit.install.extension import Launch, write_extension
 from pgfit.install.interpreter import closed_folder
+from pgfit.install.memory import judge
 from support.commands import output_of, pgfit
+from support.segments import settings
 
 
 def problems_of(*arguments):
@@ -14,11 +16,22 @@ def problems_of(*arguments):
     return done.stdout
 
 
-def test_healthy_server_answers_through_the_whole_chain(server):
-    report = output_of(pgfit("doctor", "--dsn", server.dsn))
+def test_healthy_server_answers_through_the_whole_chain(server, admin):
+    with settings(admin, memory_mb=700, worker_memory_mb=600):
+        report = output_of(pgfit("doctor", "--dsn", server.dsn))
 
+    assert "ok       pgfit's processes may use 700 MB together" in report
     assert '"keras"' in report
     assert f'the extension in schema "madlib" answers from pgfit {__version__}' in report
+
+
+@pytest.mark.parametrize(
+    ("stated_mb", "level"), [(None, "ok"), (1000, "ok"), (300, "warning"), (1800, "warning"), (1920, "problem")]
+)
+def test_the_budget_of_memory_must_fit_beside_the_shared_buffers(stated_mb, level):
+    container = {"memory": 2048 << 20, "cores": 2, "budget": 1440 << 20, "worker": 640 << 20}
+
+    assert [finding.level for finding in judge(container, 128 << 20, stated_mb)] == ["ok", level]
 
 
 def test_libpq_variables_name_the_server_and_an_ordinary_role_is_told_its_limit(server):

@@ -16,13 +16,20 @@ from .rows import Array, Rows
 
 Shapes = tuple[tuple[int, ...], ...]
 
+# A file up to this size may be written however little space is left.
+SMALL_FILE = 1 << 20
+_MOST_KEPT_FREE = 1 << 30
+_HINT = 'Use fewer rows or columns, or ask a superuser to change the setting "spool_directory".'
+
 
 class ScratchFile:
+    """A nameless file that leaves a tenth of its disk free, or a gigabyte if that is less."""
+
     def __init__(self, directory: str | None) -> None:
-        self._directory = directory or tempfile.gettempdir()
+        self.directory = directory or tempfile.gettempdir()
         self.size = 0
         try:
-            self._file = tempfile.TemporaryFile(buffering=0, dir=self._directory)  # noqa: SIM115
+            self._file = tempfile.TemporaryFile(buffering=0, dir=self.directory)  # noqa: SIM115
         except OSError as error:
             raise self._failure(error) from None
 
@@ -43,7 +50,22 @@ class ScratchFile:
             raise self._failure(error) from None
 
     def reserve(self, size: int) -> None:
-        """Is told the size that the file is about to have. A subclass may refuse it."""
+        """Is told the size that the file is about to have, and may refuse it."""
+        if size <= SMALL_FILE:
+            return
+        free, capacity = self.disk_space()
+        if free - (size - self.size) < min(capacity // 10, _MOST_KEPT_FREE):
+            raise UserError(
+                "could not write pgfit's spool: its disk is nearly full",
+                sqlstate=DISK_FULL,
+                detail=f"The {free >> 20} MB that are free are left to others.",
+                hint=_HINT,
+            )
+
+    def disk_space(self) -> tuple[int, int]:
+        """Returns the free bytes and the capacity, which are boundless where the file system states none."""
+        disk = os.fstatvfs(self._file.fileno())
+        return (disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize) if disk.f_blocks else (2**62, 2**62)
 
     def read(self, start: int, size: int) -> bytes:
         return os.pread(self._file.fileno(), size, start)
@@ -55,7 +77,7 @@ class ScratchFile:
         return UserError(
             f"could not write pgfit's spool: {os.strerror(error.errno or errno.EIO).lower()}",
             sqlstate=DISK_FULL if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else IO_ERROR,
-            hint='Use fewer rows or columns, or ask a superuser to change the setting "spool_directory".',
+            hint=_HINT,
         )
 
 

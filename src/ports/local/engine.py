@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from ...errors import UserError
 from ...modules.deep_learning import devices
 from ...modules.deep_learning.devices import Device, Gpu
 from .limits import Limits
@@ -51,6 +52,7 @@ class LocalEngine(SpoolEngine):
         super().__init__(limits, segments, most_segments, say)
         self._pool, self._threads, self._device, self._seat = pool, threads, device, seat
         self._workers: list[WorkerProcess] = []
+        self._placements: list[Placement] = []
         self._warned = False
         self.used_workers = False
 
@@ -65,12 +67,15 @@ class LocalEngine(SpoolEngine):
             kind = found.type + "s" * (found.count > 1)
             self._say(f"{sharers} segments share {found.count} {kind}, which may be slow", "warning")
         self.used_workers = True
-        # On a busy server there may be fewer. Each keeps its threads, so that the result stays the same.
-        seats = [self._seat or (i, count) for i in range(self._pool.permits.hold(count, self.limits))]
-        placements = [
+        seats = [self._seat or (i, count) for i in range(count)]
+        self._placements = [
             Placement(self._threads // count, found.device(*seat) if found else devices.CPU) for seat in seats
         ]
-        self._workers = self._pool.get(placements, self.limits)
+        self._use(self._pool.permits.hold(count, self.limits))
+
+    def _use(self, count: int) -> None:
+        """On a busy server there are fewer than were wanted. Each keeps its threads, so the result stays the same."""
+        self._workers = self._pool.get(self._placements[:count], self.limits)
 
     def _room(self) -> int:
         return min(self._threads, self._accelerators.count) if self._accelerators else self._threads
@@ -96,12 +101,22 @@ class LocalEngine(SpoolEngine):
         raise devices.unavailable(type, "TensorFlow finds no device of that type on the database server.")
 
     def _round(self, method: str, requests: Requests) -> list[Any]:
-        # A call nested in this one may have replaced the workers, or a round that failed may have left them at work.
+        # An engine with a seat is one of several that work together, and would hold the others up.
+        if self._workers and not self._seat:
+            held = self._pool.permits.rebalance(len(self._placements))
+            if min(held, len(self._placements)) != len(self._workers):
+                self._use(held)
+        # A call nested in this one may have replaced the workers, or a round that failed may have stopped them.
         # One that died by itself is reported instead.
         if not self._workers or any(worker.stopped or worker.owes_reply for worker in self._workers):
             self.start_workers()
         count = len(self._workers)
-        return [reply for at in range(0, len(requests), count) for reply in self._turn(method, requests[at:][:count])]
+        try:
+            turns = [self._turn(method, requests[at:][:count]) for at in range(0, len(requests), count)]
+        except UserError:
+            self._pool.stop_busy()
+            raise
+        return [reply for replies in turns for reply in replies]
 
     def _turn(self, method: str, requests: Requests) -> list[Any]:
         asked = self._workers[: len(requests)]

@@ -16,10 +16,12 @@ from typing import Any, Protocol, cast
 
 from ...errors import CONFIGURATION_LIMIT_EXCEEDED, EXTERNAL_ROUTINE_EXCEPTION, UserError, shorten
 from ...modules.deep_learning.devices import CPU, Device
-from .limits import Limits, Permits
+from .limits import Limits
+from .memory import lift_limit, private_bytes
+from .permits import Permits
 
 _NICENESS = 10
-_SECONDS_BETWEEN_WEIGHINGS = 0.1
+_SECONDS_BETWEEN_WEIGHINGS = 0.05
 
 
 class Role(Protocol):
@@ -81,7 +83,10 @@ class WorkerProcess:
                 stderr=self._chatter,
                 start_new_session=True,
             )
+        if limits.account:
+            limits.account.adopt(self._process.pid)
         with contextlib.suppress(OSError):
+            lift_limit(self._process.pid)
             _restrain(self._process.pid, limits.cores)
 
     @property
@@ -134,21 +139,28 @@ class WorkerProcess:
         return self._link.fileno()
 
     def check_memory(self) -> None:
-        """Ends a worker that has outgrown its limit. Under a limit of the kernel's, TensorFlow would just abort."""
+        """Ends a worker that has outgrown a limit. Under a limit of the kernel's, TensorFlow would just abort."""
         most = self.limits.worker_memory_mb
-        if most and self._process.poll() is None and _private_bytes(self._process.pid) > most << 20:
+        try:
+            if self.limits.account:
+                self.limits.account.check()
+            if most and self._process.poll() is None and private_bytes(self._process.pid) > most << 20:
+                raise UserError(
+                    f'a pgfit worker has outgrown the limit "worker_memory_mb" of {most} MB',
+                    sqlstate=CONFIGURATION_LIMIT_EXCEEDED,
+                    hint="Use a smaller batch size or network, or ask a superuser to raise that setting.",
+                )
+        except UserError:
             self.stop()
-            raise UserError(
-                f'a pgfit worker has outgrown the limit "worker_memory_mb" of {most} MB',
-                sqlstate=CONFIGURATION_LIMIT_EXCEEDED,
-                hint="Use a smaller batch size or network, or ask a superuser to raise that setting.",
-            )
+            raise
 
     def stop(self) -> None:
         self._process.kill()
         self._process.wait()
         self._link.close()
         self._chatter.close()
+        if self.limits.account:
+            self.limits.account.forget(self._process.pid)
 
     def _send(self, method: str, arguments: Sequence[object]) -> None:
         request = pickle.dumps((method, arguments), pickle.HIGHEST_PROTOCOL)
@@ -190,11 +202,6 @@ def _restrain(pid: int, cores: int | None) -> None:
     Path(f"/proc/{pid}/autogroup").write_text(str(_NICENESS))
 
 
-def _private_bytes(pid: int) -> int:
-    _, resident, shared, *_ = map(int, Path(f"/proc/{pid}/statm").read_text().split())
-    return (resident - shared) * os.sysconf("SC_PAGESIZE")
-
-
 class Pool:
     """The workers of one connection. They stay warm between calls. Several pools may share the connection's permits."""
 
@@ -231,3 +238,10 @@ class Pool:
 
     def stop(self) -> None:
         self.get([], Limits())
+
+    def stop_busy(self) -> None:
+        """Stops the workers that a failed round has left at work, where nobody would watch their memory."""
+        for worker in self._workers:
+            if not worker.usable:
+                worker.stop()
+        self._workers = [worker for worker in self._workers if not worker.stopped]

@@ -16,6 +16,7 @@ from ...modules.deep_learning.rows import Array, Field
 from ...modules.deep_learning.spool import RawSpool, ScratchFile
 from .limits import Limits
 from .processes import Placement, WorkerProcess
+from .scratch import scratch_file
 
 Say = Callable[[str, Literal["debug", "notice", "warning"]], None]
 Requests = Sequence[Sequence[object]]
@@ -73,7 +74,7 @@ class SpoolEngine(ABC):
             self._say(f"{self._rounds} training rounds moved at most {self._round_bytes} bytes each", "debug")
 
     def scratch(self) -> ScratchFile:
-        self._files.append(self.limits.scratch())
+        self._files.append(scratch_file(self.limits))
         return self._files[-1]
 
     def open(self, source: Source, key: Sequence[Field] = ()) -> Table:

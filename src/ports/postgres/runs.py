@@ -14,19 +14,25 @@ import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from ...errors import OBJECT_IN_USE, UserError
 from ..local.locks import Locks
 from .database import Database
+from .settings import Backend
 
 _RECORD_BYTES = 4096
 
 
 class ProgressFile:
+    """One row of the view `progress`."""
+
     def __init__(self, descriptor: int, facts: dict[str, object]) -> None:
         self._descriptor, self._facts = descriptor, facts
+        self.phase = ""
 
     def report(self, phase: str, **figures: float | None) -> None:
+        self.phase = phase
         self._facts |= {
             name: value if value is None or math.isfinite(value) else None for name, value in figures.items()
         }
@@ -35,34 +41,51 @@ class ProgressFile:
             os.pwrite(self._descriptor, json.dumps(self._facts | {"phase": phase}).encode().ljust(_RECORD_BYTES), 0)
 
 
-def shared_folder(db: Database) -> Path:
-    return Path(db.as_owner("SELECT current_setting('data_directory') AS path")[0]["path"], "pg_stat_tmp")
+# The row of each call that has one. A call has a `Database` of its own.
+_rows: WeakKeyDictionary[Database, ProgressFile] = WeakKeyDictionary()
 
 
 @contextlib.contextmanager
 def running(db: Database, model: str, command: str, *, alone: bool) -> Iterator[ProgressFile]:
-    """A run that takes checkpoints must be `alone` on its model, because a model has one set of them."""
-    facts = db.look_up(
-        """SELECT pg_backend_pid() AS pid, (SELECT oid::bigint FROM pg_roles WHERE rolname = current_user) AS role,
-            (SELECT oid::bigint FROM pg_database WHERE datname = current_database()) AS database"""
-    )[0]
-    folder = shared_folder(db)
+    """Shows a run in `progress`. One that takes checkpoints must be `alone` on its model, which has one set of them."""
+    backend = Backend.load(db)
     with contextlib.ExitStack() as stack:
         if alone:
-            _lock(
-                stack.enter_context(contextlib.closing(Locks(folder / "pgfit.lock"))),
-                f"{facts['database']} {model}",
-                model,
-            )
-        draft = folder / f"pgfit_{uuid.uuid4().hex}.new"
-        descriptor = stack.enter_context(_opened(draft))
-        progress = ProgressFile(descriptor, facts | {"model": model, "command": command, "started": time.time()})
-        progress.report("checking")
+            locks = stack.enter_context(contextlib.closing(Locks(backend.folder / "pgfit.lock")))
+            _lock(locks, f"{backend.database} {model}", model)
+        _rows[db] = stack.enter_context(_shown(backend, "checking", model=model, command=command))
+        stack.callback(_rows.pop, db)
+        yield _rows[db]
+
+
+@contextlib.contextmanager
+def waiting(db: Database, backend: Backend, reason: str) -> Iterator[None]:
+    """Shows that a call waits for a worker. It runs no query, because rows may be being scored."""
+    with contextlib.ExitStack() as stack:
+        if row := _rows.get(db):
+            stack.callback(row.report, row.phase)
+            row.report("waiting")
+        else:
+            stack.enter_context(_shown(backend, "waiting"))
+        db.say(f"waiting for a worker: {reason}")
+        yield
+
+
+@contextlib.contextmanager
+def _shown(backend: Backend, phase: str, **facts: object) -> Iterator[ProgressFile]:
+    facts |= {"pid": backend.pid, "role": backend.role, "database": backend.database, "started": time.time()}
+    draft = backend.folder / f"pgfit_{uuid.uuid4().hex}.new"
+    with _opened(draft) as descriptor:
+        progress = ProgressFile(descriptor, facts)
+        progress.report(phase)
         # Readers delete a file that nobody has locked, so it gets its name only once it is.
         fcntl.flock(descriptor, fcntl.LOCK_EX)
-        stack.callback(draft.rename(draft.with_suffix(".run")).unlink, missing_ok=True)
-        _sweep(folder)
-        yield progress
+        path = draft.rename(draft.with_suffix(".run"))
+        try:
+            _sweep(backend.folder)
+            yield progress
+        finally:
+            path.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager

@@ -1,0 +1,65 @@
+"""The file in which every connection of a server, in whatever database, shows the others what it uses.
+
+A connection holds a lock on its entry. The kernel frees it however the process ends, so no count is left too high.
+"""
+
+import contextlib
+import itertools
+import os
+import struct
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from .locks import Locks
+
+_ENTRY = struct.Struct("qqdqq")
+# Byte 0 is the lock of the whole ledger, and byte n that of the nth entry.
+_WHOLE = 0
+
+
+class Entry(NamedTuple):
+    """What one connection uses. `role` is an oid, `waiting_since` a monotonic time or 0, and the last two are bytes."""
+
+    role: int = 0
+    workers: int = 0
+    waiting_since: float = 0
+    memory: int = 0
+    spooled: int = 0
+
+
+class Ledger:
+    """One connection's view of the file: its `own` entry, which it writes, and the others."""
+
+    def __init__(self, path: Path) -> None:
+        self._locks, self._threads = Locks(path), threading.RLock()
+        self.own = Entry()
+        with self.exclusive():
+            self._place = next(place for place in itertools.count(1) if self._locks.take(place))
+            self.post()
+
+    def post(self, **changes: Any) -> None:
+        with self._threads:
+            self.own = self.own._replace(**changes)
+            # Only a new entry takes space. A full disk must not keep a connection from scoring.
+            with contextlib.suppress(OSError):
+                os.pwrite(self._locks.fileno(), _ENTRY.pack(*self.own), (self._place - 1) * _ENTRY.size)
+
+    def others(self) -> list[Entry]:
+        size = os.fstat(self._locks.fileno()).st_size
+        entries = _ENTRY.iter_unpack(os.pread(self._locks.fileno(), size - size % _ENTRY.size, 0))
+        return [Entry(*fields) for place, fields in enumerate(entries, 1) if self._locks.is_taken(place)]
+
+    @contextlib.contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Keeps two connections from taking the same last worker or megabyte."""
+        with self._threads:
+            self._locks.take(_WHOLE, wait=True)
+            try:
+                yield
+            finally:
+                self._locks.release(_WHOLE)
+
+    def close(self) -> None:
+        self._locks.close()
