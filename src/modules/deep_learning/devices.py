@@ -42,10 +42,6 @@ class Device:
     mask: str | None = _NO_GPU
     megabytes: int | None = None
 
-    @property
-    def nvidia(self) -> bool:
-        return self.mask not in (None, _NO_GPU)
-
     def environment(self) -> dict[str, str]:
         mask = {} if self.mask is None else {MASK_VARIABLE: self.mask}
         # The cap is to be a ceiling. Otherwise TensorFlow takes all of it at once, however small the network.

@@ -17,6 +17,7 @@ from ..architecture import Architecture
 from ..architecture.checks import MAX_VALUES, MAX_WEIGHTS, show, too_large
 from ..architecture.graph import Call, Constant, Network, Port, Ref, Shape, Spec, find, specs
 from . import legacy
+from .accelerators import avoid_cudnn_for_masks
 from .failures import reason
 from .layers import MemberDense, MemberInputs, MemberOutputs
 
@@ -55,6 +56,7 @@ def build(architecture: Architecture) -> keras.Model:
         model = builder.network(architecture.network, None)
     for layer in builder.frozen:
         layer.trainable = False
+    avoid_cudnn_for_masks(model)
     model.keras_2 = architecture.keras_2
     return model
 

@@ -30,6 +30,7 @@ def use(threads: int, device: Device) -> None:
     if device.megabytes:
         limit = tf.config.LogicalDeviceConfiguration(memory_limit=device.megabytes)
         tf.config.set_logical_device_configuration(found[device.number], [limit])
+    # With this, Keras also rules out XLA, some of whose GPU code is not deterministic.
     tf.config.experimental.enable_op_determinism()
     # Deterministic TensorFlow refuses to draw random numbers until it has a seed.
     keras.utils.set_random_seed(0)

@@ -9,6 +9,7 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
+from keras.src.trainers.trainer import model_supports_jit
 
 from ..batches import BatchSource, staged
 from ..engine import Spec, State, Sums, Weights
@@ -16,6 +17,7 @@ from ..features.targets import Classes
 from ..metrics import Tally, tally
 from ..rows import Array
 from ..spool import Chunk
+from .accelerators import deterministic
 from .build import build
 from .controls import freeze, mix_precision
 from .hardware import return_freed_memory
@@ -48,6 +50,7 @@ class Loop:
         self._optimizer.build(self._model.trainable_weights)
         self._fresh_optimizer = read(self._optimizer.variables)
         self._compiled = functools.cache(self._compile)
+        self._xla_compiles: dict[tuple[tuple[int, ...], ...], bool] = {}
         self._has_run = False
         self.array_bytes = sum(array.nbytes for array in read(self._model.weights) + 2 * self._fresh_optimizer)
 
@@ -81,7 +84,7 @@ class Loop:
         for chunk in batches.chunks(0, 0, batches.steps):
             for start in range(0, len(chunk), batches.batch_size):
                 batch = chunk[start : start + batches.batch_size]
-                loss, output = self._function("evaluate", batch)(_tensors(batch))
+                loss, output = self._functions(batch)["evaluate"](_tensors(batch))
                 sums += Sums(len(batch), float(loss) * len(batch), (), self._tally(batch, output))
         return replace(sums, metrics=tuple(read(variables)))
 
@@ -103,19 +106,26 @@ class Loop:
             stacked = keras.tree.map_structure(
                 lambda array: _stack(array[: steps * size], batches.chunk_steps, size), _tensors(chunk)
             )
-            calls.append(_bound(self._function("xla", chunk), stacked, steps))
+            calls.append(_bound(functools.partial(self._train_stack, self._functions(chunk)), stacked, steps))
             chunk = chunk[steps * size :]
         if len(chunk):
-            calls.append(_bound(self._function("train", chunk), _tensors(chunk), size))
+            calls.append(_bound(self._functions(chunk)["train"], _tensors(chunk), size))
         return calls
 
     def _uses_xla(self, batch_size: int) -> bool:
         if batch_size > _LARGEST_RANDOM_BATCH and random_variables(self._model):
             return False
-        return bool(self.spec.xla and self._model.supports_jit)
+        return bool(self.spec.xla and model_supports_jit(self._model))
 
-    def _function(self, kind: str, chunk: Chunk) -> Any:
-        return self._compiled(tuple(x.shape[1:] for x in chunk.inputs), tuple(y.shape[1:] for y in chunk.targets))[kind]
+    def _train_stack(self, functions: dict[str, Any], stacked: Any, steps: int) -> Any:
+        """Trains under XLA, or without it if the step has an operation that XLA cannot compile."""
+        shapes = tuple(tuple(tensor.shape) for tensor in keras.tree.flatten(stacked))
+        if shapes not in self._xla_compiles:
+            self._xla_compiles[shapes] = _compiles(functions["xla"], stacked)
+        return functions["xla" if self._xla_compiles[shapes] else "stack"](stacked, steps)
+
+    def _functions(self, chunk: Chunk) -> dict[str, Any]:
+        return self._compiled(tuple(x.shape[1:] for x in chunk.inputs), tuple(y.shape[1:] for y in chunk.targets))
 
     def _compile(self, inputs: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> dict[str, Any]:
         def signature(*leading: None) -> Any:
@@ -128,11 +138,12 @@ class Loop:
             return tf.function(body, input_signature=arguments, autograph=False, jit_compile=xla or None)
 
         count = tf.TensorSpec([], tf.int32)
-        train = function(self._train_step, signature(None))
+        train = function(deterministic(self._train_step), signature(None))
         return {
             "train": function(functools.partial(_over_rows, train), signature(None), count),
             "xla": function(functools.partial(_over_stack, train), signature(None, None), count, xla=True),
-            "evaluate": function(self._evaluate_step, signature(None)),
+            "stack": function(functools.partial(_over_stack, train), signature(None, None), count),
+            "evaluate": function(deterministic(self._evaluate_step), signature(None)),
         }
 
     def _train_step(self, batch: Any) -> Any:
@@ -149,6 +160,18 @@ class Loop:
         outputs = run_model(self._model, inputs, training=False)
         self._objective.update_metrics(targets, outputs, weights)
         return self._objective.loss(targets, outputs, weights), outputs[0]
+
+
+def _compiles(function: Any, stacked: Any) -> bool:
+    """Tries a run of no steps, which changes no variable and reads no row, so the answer follows from the request."""
+    try:
+        function(stacked, 0)
+    except (MemoryError, tf.errors.ResourceExhaustedError):
+        raise
+    except Exception:
+        # If the fault is not XLA's, the plain loop raises it again.
+        return False
+    return True
 
 
 def _tensors(chunk: Chunk) -> Any:

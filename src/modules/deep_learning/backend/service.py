@@ -18,7 +18,7 @@ from ..devices import Device
 from ..engine import Output, Spec, State, Sums, Weights
 from ..parameters import CompileParams
 from ..rows import Array, inference_batch_size
-from . import events, flat_weights, hardware, networks
+from . import accelerators, events, flat_weights, hardware, networks
 from .build import build, output_activations
 from .export import to_onnx
 from .loop import Loop, run_model
@@ -37,7 +37,6 @@ class KerasService:
     def __init__(self) -> None:
         self._loops: list[Loop] = []
         self._scorers: LRUCache[str, Callable[..., Any]] = LRUCache(_KEPT_SCORERS)
-        self._has_xla = True
 
     def devices(self, type: str) -> list[str]:
         return hardware.describe(type)
@@ -45,8 +44,6 @@ class KerasService:
     def use(self, threads: int, device: Device) -> None:
         """Must come before any request but `devices`."""
         hardware.use(threads, device)
-        # A plug-in brings kernels, but need not bring a compiler.
-        self._has_xla = device.type == "CPU" or device.nvidia
 
     def design(self, blueprint: Blueprint) -> str:
         return networks.design(blueprint)
@@ -96,7 +93,11 @@ class KerasService:
         return self._loop(spec).metrics(sums)
 
     def export(self, architecture: Architecture, weights: Weights, samples: Sequence[Array]) -> bytes | None:
-        return to_onnx(_with_weights(architecture, weights), samples)
+        model = _with_weights(architecture, weights)
+        # cuDNN's operations have no ONNX form.
+        accelerators.avoid_cudnn(model)
+        with accelerators.full_precision():
+            return to_onnx(model, samples)
 
     def score(
         self, key: str, model: tuple[Architecture, Weights] | None, inputs: Sequence[Array]
@@ -105,13 +106,16 @@ class KerasService:
             if model is None:
                 return None
             forward = functools.partial(run_model, _with_weights(*model), training=False)
-            self._scorers[key] = tf.function(forward, autograph=False, reduce_retracing=True)
+            self._scorers[key] = tf.function(
+                accelerators.deterministic(forward), autograph=False, reduce_retracing=True
+            )
         size = inference_batch_size(sum(x[0].size for x in inputs))
-        batches = [self._scorers[key]([x[i : i + size] for x in inputs]) for i in range(0, len(inputs[0]), size)]
+        with accelerators.full_precision():
+            batches = [self._scorers[key]([x[i : i + size] for x in inputs]) for i in range(0, len(inputs[0]), size)]
         return [np.concatenate(parts, dtype=np.float32) for parts in zip(*batches, strict=True)]
 
     def _loop(self, spec: Spec) -> Loop:
-        spec = replace(_without_rate(spec)[0], xla=spec.xla and self._has_xla)
+        spec = _without_rate(spec)[0]
         loop = next((loop for loop in self._loops if loop.spec == spec), None) or Loop(spec)
         loops = [loop, *(other for other in self._loops if other is not loop)]
         totals = itertools.accumulate(_BYTES_OF_GRAPHS + own.array_bytes for own in loops)
