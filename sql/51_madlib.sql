@@ -5,6 +5,12 @@ CREATE FUNCTION @extschema@.version() RETURNS text LANGUAGE sql IMMUTABLE AS $$
 $$;
 COMMENT ON FUNCTION @extschema@.version() IS 'The release of MADlib whose functions pgfit provides, and pgfit''s own.';
 
+-- A number as JSON, with all its digits whatever the session's extra_float_digits.
+CREATE FUNCTION @extschema@._unrounded(value float8) RETURNS json
+LANGUAGE sql STABLE STRICT SET extra_float_digits = 3 AS $$
+    SELECT pg_catalog.to_json(value)
+$$;
+
 CREATE FUNCTION @extschema@.training_preprocessor_dl(
     source_table varchar, output_table varchar, dependent_varname varchar, independent_varname varchar,
     buffer_size integer DEFAULT NULL, normalizing_const real DEFAULT 1.0, num_classes integer[] DEFAULT NULL,
@@ -13,7 +19,8 @@ RETURNS void LANGUAGE sql AS $$
     SELECT @extschema@._do('training_preprocessor_dl', pg_catalog.json_build_object(
         'source_table', source_table, 'output_table', output_table, 'dependent_varname', dependent_varname,
         'independent_varname', independent_varname, 'buffer_size', buffer_size,
-        'normalizing_const', normalizing_const, 'num_classes', num_classes, 'distribution_rules', distribution_rules))
+        'normalizing_const', @extschema@._unrounded(normalizing_const), 'num_classes', num_classes,
+        'distribution_rules', distribution_rules))
 $$;
 COMMENT ON FUNCTION @extschema@.training_preprocessor_dl(varchar, varchar, varchar, varchar, integer, real, integer[],
     text) IS
@@ -221,7 +228,8 @@ CREATE FUNCTION @extschema@.madlib_keras_predict(
 RETURNS void LANGUAGE sql AS $$
     SELECT @extschema@._do('madlib_keras_predict', pg_catalog.json_build_object(
         'model_table', model_table, 'test_table', test_table, 'id_col', id_col,
-        'independent_varname', independent_varname, 'output_table', output_table, 'threshold', pred_type,
+        'independent_varname', independent_varname, 'output_table', output_table,
+        'threshold', @extschema@._unrounded(pred_type),
         'use_gpus', use_gpus, 'mst_key', mst_key))
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_keras_predict(varchar, varchar, varchar, varchar, varchar, double precision,
@@ -237,8 +245,8 @@ RETURNS void LANGUAGE sql AS $$
     SELECT @extschema@._do('madlib_keras_predict_byom', pg_catalog.json_build_object(
         'model_arch_table', model_arch_table, 'model_id', model_id, 'test_table', test_table, 'id_col', id_col,
         'independent_varname', independent_varname, 'output_table', output_table, 'pred_type', pred_type,
-        'use_gpus', use_gpus, 'class_values', class_values, 'normalizing_const', normalizing_const,
-        'dependent_count', dependent_count))
+        'use_gpus', use_gpus, 'class_values', class_values,
+        'normalizing_const', @extschema@._unrounded(normalizing_const), 'dependent_count', dependent_count))
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_keras_predict_byom(varchar, integer, varchar, varchar, varchar, varchar,
     varchar, boolean, text[], double precision, integer) IS
@@ -252,8 +260,8 @@ RETURNS void LANGUAGE sql AS $$
     SELECT @extschema@._do('madlib_keras_predict_byom', pg_catalog.json_build_object(
         'model_arch_table', model_arch_table, 'model_id', model_id, 'test_table', test_table, 'id_col', id_col,
         'independent_varname', independent_varname, 'output_table', output_table, 'top', pred_type,
-        'use_gpus', use_gpus, 'class_values', class_values, 'normalizing_const', normalizing_const,
-        'dependent_count', dependent_count))
+        'use_gpus', use_gpus, 'class_values', class_values,
+        'normalizing_const', @extschema@._unrounded(normalizing_const), 'dependent_count', dependent_count))
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_keras_predict_byom(varchar, integer, varchar, varchar, varchar, varchar,
     integer, boolean, text[], double precision, integer) IS
@@ -266,9 +274,10 @@ CREATE FUNCTION @extschema@.madlib_keras_predict_byom(
 RETURNS void LANGUAGE sql AS $$
     SELECT @extschema@._do('madlib_keras_predict_byom', pg_catalog.json_build_object(
         'model_arch_table', model_arch_table, 'model_id', model_id, 'test_table', test_table, 'id_col', id_col,
-        'independent_varname', independent_varname, 'output_table', output_table, 'threshold', pred_type,
-        'use_gpus', use_gpus, 'class_values', class_values, 'normalizing_const', normalizing_const,
-        'dependent_count', dependent_count))
+        'independent_varname', independent_varname, 'output_table', output_table,
+        'threshold', @extschema@._unrounded(pred_type),
+        'use_gpus', use_gpus, 'class_values', class_values,
+        'normalizing_const', @extschema@._unrounded(normalizing_const), 'dependent_count', dependent_count))
 $$;
 COMMENT ON FUNCTION @extschema@.madlib_keras_predict_byom(varchar, integer, varchar, varchar, varchar, varchar, double
     precision, boolean, text[], double precision, integer) IS

@@ -184,3 +184,27 @@ def test_a_superusers_custom_metric_runs_on_the_segments(admin, analyst):
     call(analyst, "madlib_keras_fit", *arguments, *[None] * 6, "objects")
 
     assert analyst.value("SELECT training_metrics_final FROM model_summary") == 1
+
+
+@pytest.mark.parametrize("grouping", [None, "id"])
+@pytest.mark.parametrize("replace", [False, True])
+def test_a_split_has_the_sizes_asked_for(analyst, grouping, replace):
+    analyst.run("CREATE VIEW tens AS SELECT id AS row_id, id % 10 AS id, x FROM points")
+
+    call(analyst, "train_test_split", "tens", "parts", 0.8, None, grouping, None, replace, True)
+    call(analyst, "train_test_split", "tens", "marked", 0.5, 0.2, grouping, "row_id", replace)
+
+    train, test = ([id for (id,) in analyst.rows(f"SELECT row_id FROM parts_{part}")] for part in ("train", "test"))
+    assert (len(train), len(test)) == (400, 100)
+    assert (sorted(train + test) == list(range(1, 501))) != replace
+    assert columns(analyst, "parts_test")[-1] == ("x", "real[]")
+    assert analyst.rows("SELECT split, count(*) FROM marked GROUP BY 1 ORDER BY 1") == [(0, 100), (1, 250)]
+    assert not grouping or analyst.rows("SELECT count(*) FROM parts_test GROUP BY id") == [(10,)] * 10
+
+
+def test_an_architecture_table_goes_with_its_last_row(analyst):
+    load(analyst, "{}", table="brief")
+
+    call(analyst, "delete_keras_model", "brief", 1)
+
+    assert analyst.rows("SELECT 1 FROM pg_tables WHERE tablename = 'brief'") == []

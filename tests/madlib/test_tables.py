@@ -163,7 +163,7 @@ def test_help_names_every_argument_of_its_function(user):
            WHERE pronamespace = 'madlib'::regnamespace GROUP BY 1 HAVING bool_or(proargnames = '{message}')"""
     )
 
-    assert len(functions) == 16
+    assert len(functions) == 17
     for name, arguments in functions:
         overview, empty, usage, question, other = user.rows(
             f"SELECT madlib.{name}(), madlib.{name}(''), madlib.{name}('usage'), madlib.{name}('?'), madlib.{name}('x')"

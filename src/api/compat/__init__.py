@@ -11,6 +11,7 @@ from .importing import import_madlib_model
 from .predict import madlib_keras_predict, madlib_keras_predict_byom
 from .preprocessors import training_preprocessor_dl, validation_preprocessor_dl
 from .selection import generate_model_configs, hyperband_schedule, load_model_selection_table
+from .train_test_split import train_test_split
 
 __all__ = [
     "delete_custom_function",
@@ -29,6 +30,7 @@ __all__ = [
     "madlib_keras_fit_multiple_model",
     "madlib_keras_predict",
     "madlib_keras_predict_byom",
+    "train_test_split",
     "training_preprocessor_dl",
     "validation_preprocessor_dl",
 ]

@@ -21,6 +21,19 @@ parameters and history; and model_output_table_summary, with the arguments."""
 
 # For each function: what it does, its arguments, and what it writes.
 _HELP = {
+    "train_test_split": (
+        "Divides a table's rows at random into a training set and a test set.",
+        """source_table: a table or a view
+output_table: the table to create
+train_proportion: the share of the rows for training, above 0 and below 1
+test_proportion: the share for testing (default: the rest)
+grouping_cols: columns, with commas between them; each of their combinations is divided by itself (default: none)
+target_cols: the columns to keep beside those (default: all, as does '*')
+with_replacement: whether a row can be drawn more than once, even for both sets (default false)
+separate_output_tables: whether to write a table for each set (default false)""",
+        """Writes output_table, whose last column, split, is 1 for training and 0 for testing;
+or output_table_train and output_table_test, without that column.""",
+    ),
     "training_preprocessor_dl": (
         "Shuffles a table's rows and packs them into buffers for madlib_keras_fit.",
         """source_table: a table or a view

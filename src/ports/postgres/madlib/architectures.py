@@ -8,7 +8,7 @@ from ..database import Database
 from ..names import TableName
 from ..relations import Relation, find_table
 from ..sql import compose
-from . import tables
+from . import changes, tables
 
 _COLUMNS = ("model_id", "model_arch", "model_weights", "name", "description", "__internal_madlib_id__")
 
@@ -39,8 +39,9 @@ def delete(db: Database, text: str | None, model_id: int | None) -> None:
     tables.check_columns(table, _COLUMNS)
     if model_id is None or not tables.read(db, table, {"model_id": "int4"}, ("model_id", model_id)):
         raise _unknown(table, model_id)
-    db.run(compose("DELETE FROM {table} WHERE model_id OPERATOR(pg_catalog.=) $1", table=table.sql), model_id)
-    tables.drop_if_empty(db, table)
+    template = "DELETE FROM {table} WHERE model_id OPERATOR(pg_catalog.=) $1"
+    changes.modify(db, table, lambda name: compose(template, table=name), model_id)
+    changes.drop_if_empty(db, table)
 
 
 def read(db: Database, text: str | None, model_id: int | None) -> tuple[str, bytes | None]:

@@ -8,7 +8,7 @@ from ....errors import DATA_EXCEPTION, UNDEFINED_OBJECT, UserError
 from ..database import Database
 from ..relations import Relation
 from ..sql import Sql, compose
-from . import tables
+from . import changes, tables
 from .summaries import Variables
 from .tables import Cell
 
@@ -59,25 +59,26 @@ class ModelTables:
     """Where a model and its summary will go. To `replace` them they must exist, and `weights` are then the old ones."""
 
     def __init__(self, db: Database, text: str | None, *, replace: bool) -> None:
-        self._db, self._replace = db, replace
+        self._db = db
+        self._old: list[Relation] = []
         self.weights: bytes | None = None
         if replace:
             tables.given("model", text, "output")
             self.weights = StoredModel.read(db, "model", text, None).weights
-            self.model, self._summary = (tables.owned(db, "model", text, suffix).sql for suffix in ("", "_summary"))
+            self._old = [tables.owned(db, "model", text, suffix) for suffix in ("", "_summary")]
+            self.model, self._summary = (table.sql for table in self._old)
         else:
             self.model, self._summary = (name.sql for name in tables.claimed(db, "model", text, "_summary"))
 
     def write(self, weights: bytes, architecture: str, summary: Mapping[str, Cell]) -> None:
-        if self._replace:
+        db = self._db
+        if self._old:
             template = "UPDATE {model} SET model_weights = $1, model_arch = $2::pg_catalog.json"
-            self._db.run(compose(template, model=self.model), weights, architecture)
-            tables.drop(self._db, self._summary)
+            changes.modify(db, self._old[0], lambda name: compose(template, model=name), weights, architecture)
         else:
-            tables.create(
-                self._db, self.model, {"model_weights": ("bytea", weights), "model_arch": ("json", architecture)}
-            )
-        tables.create(self._db, self._summary, summary)
+            tables.create(db, self.model, {"model_weights": ("bytea", weights), "model_arch": ("json", architecture)})
+        reused = self._old and changes.reuse(db, self._old[1], summary)
+        (tables.insert if reused else tables.create)(db, self._summary, summary)
 
 
 class ModelRow(NamedTuple):
@@ -93,18 +94,21 @@ class MultiModelTables:
     def __init__(self, db: Database, text: str | None, *, warm: bool) -> None:
         argument, suffixes = "model_output_table", ("_info", "_summary")
         self._db, self._text, self.warm = db, tables.given(argument, text, "output"), warm
-        self._old: Relation | None = None
+        self._old: list[Relation] = []
         if warm:
-            found = [tables.owned(db, argument, text, suffix) for suffix in ("", *suffixes)]
-            self._old, self.tables = found[0], [table.sql for table in found]
-            tables.check_columns(self._old, ("mst_key", "model_weights", "model_arch", "__dist_key__"))
+            self._old = [tables.owned(db, argument, text, suffix) for suffix in ("", *suffixes)]
+            self.tables = [table.sql for table in self._old]
+            tables.check_columns(self._old[0], ("mst_key", "model_weights", "model_arch", "__dist_key__"))
+            # They will be replaced, so they must not be other tables that happen to have those names.
+            tables.check_columns(self._old[1], ("mst_key", "model_id", "compile_params", "training_loss_final"))
+            tables.check_columns(self._old[2], ("model_info", "model_arch_table", "madlib_version"))
         else:
             self.tables = [name.sql for name in tables.claimed(db, argument, text, *suffixes)]
         self.model, self._info, self._summary = self.tables
 
     def weights(self, key: int) -> bytes | None:
         """Returns those that a warm start finds for that key."""
-        row = self._old and tables.read(self._db, self._old, {"model_weights": "bytea"}, ("mst_key", key))
+        row = self.warm and tables.read(self._db, self._old[0], {"model_weights": "bytea"}, ("mst_key", key))
         return row["model_weights"] if row else None
 
     def name_cells(self) -> dict[str, Cell]:
@@ -114,9 +118,7 @@ class MultiModelTables:
         """Holds one model's weights at a time."""
         db, info = self._db, list[Mapping[str, Cell]]()
         if self.warm:
-            db.run(compose("DELETE FROM {model}", model=self.model))
-            tables.drop(db, self._info)
-            tables.drop(db, self._summary)
+            changes.clear(db, self._old[0])
         for row in rows:
             cells: dict[str, Cell] = {
                 "mst_key": ("int4", row.key),
@@ -126,5 +128,10 @@ class MultiModelTables:
             }
             (tables.insert if self.warm or info else tables.create)(db, self.model, cells)
             info.append(row.info)
-        tables.create_keyed(db, self._info, info, Sql("PRIMARY KEY (mst_key)"))
-        tables.create(db, self._summary, summary)
+        if self.warm and changes.reuse(db, self._old[1], info[0]):
+            for own in info:
+                tables.insert(db, self._info, own)
+        else:
+            tables.create_keyed(db, self._info, info, Sql("PRIMARY KEY (mst_key)"))
+        reused = self.warm and changes.reuse(db, self._old[2], summary)
+        (tables.insert if reused else tables.create)(db, self._summary, summary)

@@ -13,8 +13,9 @@ from ..database import Database
 from ..names import TableName
 from ..relations import Relation, find_table
 from ..sql import compose
-from . import tables
+from . import changes, tables
 
+_BARE_NAME = re.compile(r"[a-z_][a-z0-9_]*")
 _TOP_K = re.compile(r"returns top_([0-9]{1,9})_accuracy")
 
 
@@ -38,13 +39,16 @@ class ObjectTable:
     def __init__(self, db: Database, table: Relation) -> None:
         self._db, self._table = db, table
         trust = db.look_up(
-            """SELECT (SELECT rolsuper FROM pg_roles WHERE oid = relowner) AS owned, oid::regclass::text AS name,
+            """SELECT (SELECT rolsuper FROM pg_roles WHERE oid = relowner) AS owned, relname,
+                (SELECT nspname FROM pg_namespace WHERE oid = relnamespace) AS schema,
                 EXISTS (SELECT 1 FROM pg_roles r WHERE NOT rolsuper AND rolname <> 'pg_write_all_data'
                         AND has_any_column_privilege(r.oid, $1::oid, 'INSERT, UPDATE')) AS writable
             FROM pg_class WHERE oid = $1::oid""",
             table.oid,
         )[0]
-        self.name: str = trust["name"]
+        # PostgreSQL's own quoting would depend on quote_all_identifiers.
+        parts = trust["schema"], trust["relname"]
+        self.name = ".".join(part if _BARE_NAME.fullmatch(part) else sql.name(part).text for part in parts)
         if table.kind != "r" or not trust["owned"] or trust["writable"]:
             owned = table.kind == "r" and trust["owned"]
             raise UserError(
@@ -58,7 +62,7 @@ class ObjectTable:
     @classmethod
     def find(cls, db: Database, text: str) -> "ObjectTable":
         """Takes a bare name, or one qualified with this schema or a real MADlib's, as a model's summary holds."""
-        qualified = text.strip().lower().startswith((f"{db.schema_name}.", "madlib."))
+        qualified = text.strip().lower().replace('"', "").startswith((f"{db.schema_name}.", "madlib."))
         table = find_table(db, text if qualified else sql.name(db.schema_name, text).text)
         if not table:
             raise UserError(
@@ -106,7 +110,7 @@ class ObjectTable:
             )
         template = "DELETE FROM {table} WHERE name OPERATOR(pg_catalog.=) $1"
         self._db.run(compose(template, table=self._table.sql), rows[0]["name"])
-        tables.drop_if_empty(self._db, self._table)
+        changes.drop_if_empty(self._db, self._table)
 
     def pickle(self, name: str) -> bytes | None:
         query = "SELECT description, object FROM ONLY {table} WHERE lower(name) = lower($1) ORDER BY name <> $1, name"

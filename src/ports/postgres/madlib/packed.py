@@ -70,7 +70,7 @@ class PackedTable:
             len(self.variables.independent),
         )
         columns = [table.find(name) for name in names]
-        if not table.find("buffer_id") or not all(column and column.base == "bytea" for column in columns):
+        if not table.find("buffer_id") or not all(column and column.family == "bytea" for column in columns):
             raise UserError(
                 f"{table.shown} is not a packed table",
                 sqlstate=WRONG_OBJECT_TYPE,

@@ -29,7 +29,7 @@ class RankedTable:
                 hint=f'Write it in parentheses, as "({clash})", to have it named "id".',
             )
         self._source = variables.selected(db, table, [*inputs, *self._ids])
-        if any(column.base == "bytea" for column in self._source.columns[: len(inputs)]):
+        if any(column.family == "bytea" for column in self._source.columns[: len(inputs)]):
             raise UserError(
                 f"{table.shown} is a packed table",
                 sqlstate=WRONG_OBJECT_TYPE,

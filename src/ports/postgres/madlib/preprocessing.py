@@ -171,17 +171,17 @@ class Preprocessor:
     def _classes(self, variable: Variable, column: Column, slots: int | None) -> list[str | None] | None:
         if column.family in ("array", "vector"):
             return None
-        counts = self._counts(self._label(column), MAX_CLASSES + 1)
-        if slots is None and column.family in ("float", "numeric") and packing.are_measurements(counts, self.rows):
+        labels = set(self._labels(column, ()).values())
+        if slots is None and column.family in ("float", "numeric") and packing.are_measurements(labels, self.rows):
             self._db.say(f'dependent variable "{variable.name}" is taken as a quantity; for classes, give num_classes')
             return None
-        if max(len(counts), slots or 0) > MAX_CLASSES:
+        if max(len(labels), slots or 0) > MAX_CLASSES:
             raise UserError(
                 f'dependent variable "{variable.name}" has more than {MAX_CLASSES} classes',
                 sqlstate=PROGRAM_LIMIT_EXCEEDED,
                 hint=f"To predict it as a quantity, give ARRAY[{variable.name}].",
             )
-        classes = packing.class_order(counts, column.family in NUMBERS)
+        classes = packing.class_order(labels, column.family in NUMBERS)
         if slots is not None and slots < len(classes):
             raise UserError(
                 f'num_classes is {slots}, but "{variable.name}" has {len(classes)} classes',
@@ -195,8 +195,8 @@ class Preprocessor:
             label and label_key(label, numeric): slot for slot, label in enumerate(packing.without_padding(classes))
         }
         slots = {}
-        for label in self._counts(self._label(column), MAX_CLASSES + 1):
-            if (key := label and label_key(label, numeric)) not in known:
+        for label, spelling in self._labels(column, classes).items():
+            if (key := spelling and label_key(spelling, numeric)) not in known:
                 raise UserError(
                     f'class {"NULL" if label is None else repr(shorten(label))} of "{variable.name}" '
                     "is not in the training table",
@@ -213,6 +213,37 @@ class Preprocessor:
             width=len(classes),
         )
         return _Packed(name=variable.name, row=row, shape=(len(classes),), value_bytes=2, slots=slots)
+
+    def _labels(self, column: Column, classes: Sequence[str | None]) -> dict[str | None, str | None]:
+        """Maps each label in the source to one spelling of all that equal it, which is that in `classes` if any is.
+
+        Texts can be equal though spelt differently: in `citext`, and under a nondeterministic collation.
+        """
+        label = self._label(column)
+        if column.family != "text":
+            return {own: own for own in self._counts(label, MAX_CLASSES + 1)}
+        is_citext = column.base.replace('"', "").rpartition(".")[2] == "citext"
+        query = compose(
+            """SELECT label, spelling FROM (
+                SELECT label, known,
+                    pg_catalog.first_value(label) OVER (PARTITION BY value ORDER BY known DESC, label) AS spelling
+                FROM (SELECT {value} AS value, {label} COLLATE pg_catalog."C" AS label, false AS known
+                      FROM {source} AS source GROUP BY 1, 2
+                      UNION ALL
+                      SELECT class::{type}, class COLLATE pg_catalog."C", true FROM pg_catalog.unnest($1) AS class
+                ) AS labels) AS spelt
+            WHERE NOT known LIMIT {most}""",
+            value=sql.name("source", column.name) if is_citext else label,
+            label=label,
+            source=self._table.sql,
+            type=Sql(column.base if is_citext else "pg_catalog.text"),
+            most=MAX_CLASSES + 1,
+        )
+        rows, known = self._db.run(query, [own for own in classes if own is not None]), set(classes)
+        if len(rows) > MAX_CLASSES:
+            # The list is cut short, and must not pass for a whole one with fewer classes.
+            return {row["label"]: row["label"] for row in rows}
+        return {row["label"]: row["label"] if row["label"] in known else row["spelling"] for row in rows}
 
     def _label(self, column: Column) -> Sql:
         plain = column.family in ("integer", "numeric", "boolean", "text")

@@ -9,7 +9,7 @@ from ..database import Database
 from ..names import TableName
 from ..relations import Relation, find_table
 from ..sql import Sql, compose
-from . import tables
+from . import changes, tables
 from .tables import Cell
 
 _ARGUMENT = "model_selection_table"
@@ -88,7 +88,8 @@ class Selection:
     def extend(self, db: Database, sources: Sources, configurations: Sequence[Configuration]) -> None:
         check_count(len(self.configurations) + len(configurations))
         if sources != self.sources:
-            db.run(compose("UPDATE {summary} SET object_table = $1", summary=self.summary.sql), sources.object_table)
+            template = "UPDATE {summary} SET object_table = $1"
+            changes.modify(db, self.summary, lambda name: compose(template, summary=name), sources.object_table)
         _append(db, self.table.sql, max(self.configurations, default=0), configurations)
 
     def _another(self, kind: str, name: str) -> UserError:

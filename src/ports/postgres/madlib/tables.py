@@ -1,6 +1,8 @@
 """Finds input tables, claims output tables, and reads and writes their rows."""
 
-from collections.abc import Mapping, Sequence
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, LiteralString
 
 from ....errors import (
@@ -166,13 +168,26 @@ def insert(db: Database, name: Sql, cells: Mapping[str, Cell]) -> None:
     db.run(compose(template, name=name, columns=sql.names(cells), casts=casts), *values)
 
 
+def blank_row(cells: Mapping[str, Cell]) -> Sql:
+    """Returns a query whose columns have the names and types of those cells."""
+    nulls = (
+        compose("NULL::{type} AS {name}", type=_type(type), name=sql.name(own)) for own, (type, _) in cells.items()
+    )
+    return compose("SELECT {nulls}", nulls=sql.join(nulls))
+
+
 def drop(db: Database, name: Sql) -> None:
     db.run(compose("DROP TABLE {name}", name=name))
 
 
-def drop_if_empty(db: Database, table: Relation) -> None:
-    if not db.run(compose("SELECT 1 FROM {table} LIMIT 1", table=table.sql)):
-        drop(db, table.sql)
+@contextmanager
+def staged(db: Database, beside: TableName, rows: Sql) -> Iterator[Sql]:
+    """Keeps a query's rows in a table that no publication sends on. After an error, the rollback removes it."""
+    name = TableName(beside.schema, f"pgfit_staged_{uuid.uuid4().hex}").sql
+    kind = Sql("TEMPORARY" if str(beside.schema).startswith("pg_temp") else "UNLOGGED")
+    db.run(compose("CREATE {kind} TABLE {name} AS {rows}{spread}", kind=kind, name=name, rows=rows, spread=db.spread))
+    yield name
+    drop(db, name)
 
 
 def take_turn(db: Database, name: TableName) -> None:

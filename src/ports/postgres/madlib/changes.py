@@ -1,0 +1,76 @@
+"""Changes and drops the tables that MADlib's functions made earlier, without losing what else is in them."""
+
+from collections.abc import Callable, Mapping
+
+from ....errors import OBJECT_NOT_IN_PREREQUISITE_STATE
+from ..database import Database, Value
+from ..link import DatabaseError
+from ..names import TableName
+from ..relations import Relation
+from ..sql import Sql, compose
+from . import tables
+
+
+def modify(db: Database, table: Relation, statement: Callable[[Sql], Sql], *values: Value) -> None:
+    """Runs an UPDATE or a DELETE, which `statement` writes for a table's name.
+
+    A publication forbids both on a table with no key, and most of MADlib's have none. Such a table is truncated and
+    filled again from a changed copy. REPLICA IDENTITY FULL would stop the subscriber, which cannot compare `json`.
+    """
+    try:
+        db.run(statement(table.sql), *values)
+    except DatabaseError as error:
+        if error.sqlstate != OBJECT_NOT_IN_PREREQUISITE_STATE or db.greenplum or not (name := _refillable(db, table)):
+            raise
+        _lock(db, table)
+        with tables.staged(db, name, compose("SELECT * FROM {table}", table=table.sql)) as copy:
+            db.run(statement(copy), *values)
+            db.run(compose("TRUNCATE {table}", table=table.sql))
+            template = "INSERT INTO {table} OVERRIDING SYSTEM VALUE SELECT * FROM {copy}"
+            db.run(compose(template, table=table.sql, copy=copy))
+
+
+def clear(db: Database, table: Relation) -> None:
+    modify(db, table, lambda name: compose("DELETE FROM {table}", table=name))
+
+
+def reuse(db: Database, table: Relation, cells: Mapping[str, tables.Cell]) -> bool:
+    """Empties a table that has those columns, so that it keeps its grants, views and subscribers. Drops any other."""
+    columns = db.describe(compose("SELECT * FROM {table} LIMIT 0", table=table.sql))
+    if table.kind == "r" and columns == db.describe(tables.blank_row(cells)):
+        clear(db, table)
+        return True
+    tables.drop(db, table.sql)
+    return False
+
+
+def drop_if_empty(db: Database, table: Relation) -> None:
+    """Keeps a table that is another's, or that may have rows which this transaction cannot see."""
+    any_row = compose("SELECT 1 FROM {table} LIMIT 1", table=table.sql)
+    # Greenplum 6 has no column for row security.
+    query = """SELECT 1 FROM pg_class c WHERE oid = $1::oid AND relkind = 'r' AND pg_has_role(relowner, 'USAGE')
+        AND row_to_json(c) ->> 'relrowsecurity' IS DISTINCT FROM 'true'
+        AND current_setting('transaction_isolation') LIKE 'read %'"""
+    if not db.run(any_row) and db.look_up(query, table.oid):
+        # The lock waits for whoever is inserting.
+        _lock(db, table)
+        if not db.run(any_row):
+            tables.drop(db, table.sql)
+
+
+def _lock(db: Database, table: Relation) -> None:
+    db.run(compose("LOCK TABLE {table}", table=table.sql))
+
+
+def _refillable(db: Database, table: Relation) -> TableName | None:
+    """Returns the table's name if filling it again would keep every row, here and on its subscribers."""
+    rows = db.look_up(
+        """SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE c.oid = $1::oid AND relkind = 'r' AND pg_has_role(relowner, 'USAGE')
+            AND NOT (relrowsecurity OR relhassubclass OR relhastriggers OR relhasrules)
+            AND current_setting('transaction_isolation') LIKE 'read %'
+            AND NOT EXISTS (SELECT 1 FROM pg_publication_tables JOIN pg_publication USING (pubname)
+                            WHERE (schemaname, tablename) = (nspname, relname) AND NOT (pubinsert AND pubtruncate))""",
+        table.oid,
+    )
+    return TableName(rows[0]["nspname"], rows[0]["relname"]) if rows else None
