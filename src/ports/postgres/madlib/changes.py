@@ -49,7 +49,7 @@ def drop_if_empty(db: Database, table: Relation) -> None:
     any_row = compose("SELECT 1 FROM {table} LIMIT 1", table=table.sql)
     # Greenplum 6 has no column for row security.
     query = """SELECT 1 FROM pg_class c WHERE oid = $1::oid AND relkind = 'r' AND pg_has_role(relowner, 'USAGE')
-        AND row_to_json(c) ->> 'relrowsecurity' IS DISTINCT FROM 'true'
+        AND (row_to_json(c) ->> 'relrowsecurity') IS DISTINCT FROM 'true'
         AND current_setting('transaction_isolation') LIKE 'read %'"""
     if not db.run(any_row) and db.look_up(query, table.oid):
         # The lock waits for whoever is inserting.
