@@ -2,14 +2,18 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from ....errors import OBJECT_NOT_IN_PREREQUISITE_STATE, UserError, listing
-from ..engine import Site, Table
+from ..architecture import Architecture
+from ..augmenting import Augmentation
+from ..engine import RateSchedule, Site, Table
 from ..features.split import hashed
+from ..features.summary import Feature
 from ..hashing import mix
+from ..parameters import CompileParams, EarlyStopping, Function, Optimizer
 from ..rows import Field, Rows
 from .request import Request
 
@@ -18,32 +22,97 @@ ORDER = "order"
 
 
 def of_arguments(request: Request, *, validated: bool) -> Fingerprint:
-    """Covers what decides the weights at a given step. How long the run goes on is free to change."""
-    fit, controls, limits = request.fit, request.controls, request.limits
+    """Covers what decides the weights at a given step. How long the run goes on is free to change.
+
+    Checkpoints store these digests, so the keys and the text that is hashed are part of the stored format. That text
+    is the `repr` of built-in values and of `_Record`s, never of another class. A new argument joins that text only
+    when its value is not the one that earlier releases implied.
+    """
+    fit, controls, limits, network = request.fit, request.controls, request.limits, request.network
     values = {
         "target": request.target.name,
         "task": request.task,
-        "features": request.features,
-        "architecture": getattr(request.network, "text", request.network),
-        "compile_params": request.compile,
+        "features": tuple(map(_feature, request.features)),
+        "architecture": network.text if isinstance(network, Architecture) else network,
+        "compile_params": _compile_params(request.compile),
         "batch_size": fit.batch_size,
         "fit_params": (fit.shuffle, fit.steps_per_epoch, fit.class_weight),
         "validation": validated,
         "validation_fraction": request.validation_fraction,
-        "split_by": request.split_by,
+        "split_by": request.split_by and _Record("SplitBy", field=_field(request.split_by.field)),
         "image_size": request.image_size,
-        "augment": request.augment,
-        "weight_column": request.weight,
+        "augment": request.augment and _augmentation(request.augment),
+        "weight_column": request.weight and _field(request.weight),
         "seed": request.seed,
         "precision": controls.precision,
         "accumulate_steps": controls.accumulate_steps,
         "clip_norm": controls.clip_norm,
         "freeze": controls.frozen,
-        "schedule": controls.schedule,
-        "monitor": (limits.monitor, fit.early_stopping and replace(fit.early_stopping, patience=0)),
+        "schedule": controls.schedule and _schedule(controls.schedule),
+        "monitor": (limits.monitor, fit.early_stopping and _early_stopping(fit.early_stopping)),
         "epochs_between_evals": limits.epochs_between_evals,
     }
     return {name: hashlib.sha256(repr(value).encode()).hexdigest()[:16] for name, value in values.items()}
+
+
+class _Record:
+    """A value with named parts, written as `Tag(key=value, ...)`. Tags and keys stay when classes are renamed."""
+
+    def __init__(self, tag: str, /, **parts: object) -> None:
+        self._text = f"{tag}({', '.join(f'{key}={value!r}' for key, value in parts.items())})"
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def _field(field: Field) -> _Record:
+    return _Record("Field", name=field.name, reading=field.reading)
+
+
+def _feature(feature: Feature) -> _Record:
+    field = _field(feature.field)
+    return _Record("Feature", field=field, treatment=feature.treatment, named=feature.named, guessed=feature.guessed)
+
+
+def _compile_params(params: CompileParams) -> _Record:
+    return _Record(
+        "CompileParams",
+        optimizer=params.optimizer and _optimizer(params.optimizer),
+        losses=tuple(map(_function, params.losses)),
+        loss_weights=params.loss_weights,
+        metrics=tuple(map(_function, params.metrics)),
+        weighted_metrics=tuple(map(_function, params.weighted_metrics)),
+    )
+
+
+def _optimizer(optimizer: Optimizer) -> _Record:
+    return _Record("Optimizer", name=optimizer.name, arguments=dict(optimizer.arguments), keras_2=optimizer.keras_2)
+
+
+def _function(own: Function) -> _Record:
+    return _Record(
+        "Function", written=own.written, builtin=own.builtin, arguments=dict(own.arguments), pickled=own.pickled
+    )
+
+
+def _augmentation(augment: Augmentation) -> _Record:
+    return _Record("Augmentation", flip=augment.flip, crop=augment.crop, images=())
+
+
+def _schedule(own: RateSchedule) -> _Record:
+    return _Record("RateSchedule", kind=own.kind, warmup_steps=own.warmup_steps, steps=own.steps, factor=own.factor)
+
+
+def _early_stopping(rule: EarlyStopping) -> _Record:
+    """The patience only says when to stop."""
+    return _Record(
+        "EarlyStopping",
+        patience=0,
+        monitor=rule.monitor,
+        mode=rule.mode,
+        min_delta=rule.min_delta,
+        restore_best_weights=rule.restore_best_weights,
+    )
 
 
 @dataclass(frozen=True)
