@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ import pytest
 from pgfit import __version__
 from pgfit.install.dialects import Dialect
 from pgfit.install.extension import PACKAGE, script, update_scripts
+from support import releases
 from support.sql import refused
 from support.stored import SCORE, STORED, store
 
@@ -31,60 +33,120 @@ MEMBERS = """
               UNION SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal ORDER BY 1)
     FROM members LEFT JOIN pg_proc p ON (classid, objid) = (p.tableoid, p.oid)
     LEFT JOIN pg_class c ON (classid, objid) = (c.tableoid, c.oid) ORDER BY name"""
-# What a made-up release 0.0.9 does to today's schema, and the steps that it and its successor would have needed.
-EARLIER = """
-    DROP FUNCTION @extschema@.drop_version;
-    CREATE FUNCTION @extschema@.retired() RETURNS int LANGUAGE sql RETURN 1;
-    ALTER TABLE pgfit_models.checkpoint_parts DROP data;
-    ALTER VIEW @extschema@.models RESET (security_barrier);
-    COMMENT ON VIEW @extschema@.models IS 'Outdated.';"""
-STEPS = {
-    "0.0.9": "DROP FUNCTION @extschema@.retired; ALTER TABLE pgfit_models.checkpoint_parts ADD data bytea NOT NULL;",
-    "0.0.10": "ALTER TABLE pgfit_models.checkpoint_parts ALTER data SET STORAGE EXTERNAL;",
-}
 
 
-@pytest.fixture
-def release(primary, request):
-    """Installs today's script under another version's number, with some more SQL, in a database of its own."""
-
-    def install(version, more=""):
-        with primary.connect(primary.superuser) as admin:
-            folder = Path(admin.value("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'"), "extension")
-            admin.run(f'CREATE DATABASE "{version}"')
-        (folder / f"pgfit--{version}.sql").write_text(script().replace(__version__, version) + more)
-        client = primary.connect(primary.superuser, version)
-        request.addfinalizer(client.close)
-        client.run("CREATE EXTENSION pgfit VERSION %s CASCADE", version)
-        return client, folder
-
-    return install
-
-
-def test_an_upgraded_extension_equals_a_fresh_one_and_keeps_its_models(primary, release, tmp_path):
-    old, folder = release("0.0.9", EARLIER)
-    store(old, "veteran")
-    templates = shutil.copytree(PACKAGE / "sql", tmp_path / "sql", ignore=shutil.ignore_patterns("*.*.*.sql"))
-    for version, step in STEPS.items():
-        (templates / "updates" / f"{version}.sql").write_text(step)
-    for name, text in update_scripts(templates).items():
-        (folder / name).write_text(text)
-
-    with primary.connect(primary.superuser) as fresh, primary.connect("analyst", "0.0.9") as analyst:
+@pytest.fixture(scope="module", params=releases.VERSIONS)
+def upgraded(primary, request):
+    """A database that an earlier release filled, after ALTER EXTENSION. Gives its name, which is the release's."""
+    version = request.param
+    (extension_folder(primary) / f"pgfit--{version}.sql").write_text(releases.frozen(version, "postgres.sql"))
+    restore(primary, version, releases.dump(version))
+    with primary.connect(primary.superuser, version) as admin, primary.connect("analyst", version) as analyst:
+        assert admin.value("SELECT extversion FROM pg_extension WHERE extname = 'pgfit'") == version
         with refused("55000", "ALTER EXTENSION pgfit UPDATE"):
-            analyst.value(SCORE, "veteran")
-        assert old.rows(MEMBERS) != fresh.rows(MEMBERS)
-
-        old.run("ALTER EXTENSION pgfit UPDATE")
-
-        assert old.rows(MEMBERS) == fresh.rows(MEMBERS)
-        assert 0 < analyst.value(SCORE, "veteran") < 1
+            analyst.value(SCORE, "ensemble")
+        admin.run("ALTER EXTENSION pgfit UPDATE")
+        assert 0 < analyst.value(SCORE, "ensemble") < 1
+    return version
 
 
-def test_an_extension_that_is_newer_than_the_package_is_refused(release):
-    newer, _ = release("99.0.0")
+@pytest.fixture(scope="module")
+def veteran(primary, upgraded):
+    with primary.connect("analyst", upgraded) as client:
+        yield client
 
-    with refused("55000", "Install version 99.0.0 of the Python package"):
+
+def extension_folder(server):
+    with server.connect(server.superuser) as admin:
+        return Path(admin.value("SELECT setting FROM pg_config WHERE name = 'SHAREDIR'"), "extension")
+
+
+def restore(server, database, dump):
+    with server.connect(server.superuser) as admin:
+        admin.run(f'CREATE DATABASE "{database}"')
+    psql = [server.bindir / "psql", "-Xq", "-v", "ON_ERROR_STOP=1", server.dsn.replace("/postgres?", f"/{database}?")]
+    restored = subprocess.run(psql, input=dump, text=True, capture_output=True)
+    assert restored.returncode == 0, restored.stderr
+
+
+def members(server, database):
+    with server.connect(server.superuser, database) as admin:
+        return {name: rest for name, *rest in admin.rows(MEMBERS)}
+
+
+def is_measured(value):
+    return isinstance(value[0] if isinstance(value, list) else value, float)
+
+
+def check_answers(client, answers, tolerance):
+    for query, rows in answers.items():
+        found = client.rows(query)
+        assert len(found) == len(rows) > 0, query
+        for new, old in zip(found, rows, strict=True):
+            near = [pytest.approx(x, rel=tolerance, abs=tolerance / 10) if is_measured(x) else x for x in old]
+            assert list(new) == near, query
+
+
+def test_every_earlier_release_is_frozen():
+    assert {path.stem for path in (PACKAGE / "sql" / "updates").glob("*.sql")} == {*releases.VERSIONS, __version__}
+
+
+def test_an_upgraded_extension_equals_a_fresh_one(primary, upgraded):
+    assert members(primary, upgraded) == members(primary, "postgres")
+
+
+def test_upgraded_models_give_the_answers_that_they_gave(upgraded, veteran):
+    check_answers(veteran, releases.answers(upgraded)["answers"], 1e-4)
+
+
+def test_every_upgraded_version_can_be_reported_and_exported(veteran):
+    for (version,) in veteran.rows("SELECT model || '@' || version FROM madlib.model_versions"):
+        assert veteran.value("SELECT length(madlib.export_model(%s))", version) > 1000
+    for model in ("typed", "tuned", "prior"):
+        assert model in veteran.value("SELECT madlib.report(%s)", model)
+
+
+def test_a_changed_argument_is_noticed_in_an_earlier_releases_checkpoint(upgraded, veteran):
+    statement = releases.answers(upgraded)["sequels"]["elaborate run"]["statement"]
+
+    for old, new, name in (
+        ("momentum=0.9", "momentum=0.8", "compile_params"),
+        ("min_delta=0.001", "min_delta=0.01", "monitor"),
+        ('"warmup_steps": 2', '"warmup_steps": 3', "schedule"),
+        ('"augment": true', '"augment": "flip"', "augment"),
+        ('"split_by": "day"', '"split_by": {"groups": "day"}', "split_by"),
+        ("day, weight FROM", "day, weight + 1 AS weight FROM", "source column weight"),
+    ):
+        with refused("55000", f'Changed: "{name}"'):
+            veteran.run(statement.replace(old, new))
+
+
+def test_runs_and_studies_go_on_to_the_results_that_the_earlier_release_reached(upgraded, veteran):
+    for name, sequel in releases.answers(upgraded)["sequels"].items():
+        veteran.notices.clear()
+
+        veteran.run(sequel["statement"])
+
+        assert name == "study" or any(notice.startswith("resuming from step") for notice in veteran.notices), name
+        check_answers(veteran, sequel["answers"], 1e-3)
+
+
+def test_an_update_takes_the_steps_of_every_release_since(tmp_path):
+    templates = shutil.copytree(PACKAGE / "sql", tmp_path / "sql")
+    for version in ("0.0.9", "0.0.10"):
+        (templates / "updates" / f"{version}.sql").write_text(f"-- Since {version}.")
+
+    steps = {name: re.findall(r"-- Since (.*)\.", text) for name, text in update_scripts(templates).items()}
+
+    assert steps[f"pgfit--0.0.9--{__version__}.sql"] == ["0.0.9", "0.0.10"]
+    assert steps[f"pgfit--0.0.10--{__version__}.sql"] == ["0.0.10"]
+
+
+def test_an_extension_that_is_newer_than_the_package_is_refused(primary):
+    (extension_folder(primary) / "pgfit--99.0.0.sql").write_text(script().replace(__version__, "99.0.0"))
+    restore(primary, "newer", "CREATE EXTENSION pgfit VERSION '99.0.0' CASCADE")
+
+    with primary.connect(primary.superuser, "newer") as newer, refused("55000", "Install version 99.0.0"):
         newer.run("SELECT madlib.drop_model('any', true)")
 
 
@@ -117,7 +179,7 @@ def test_its_architecture_and_weights_still_build_the_same_network(analyst, file
     assert analyst.value(query, f"rebuilt {file}") == pytest.approx(answer, rel=1e-4, abs=1e-6)
 
 
-@pytest.mark.parametrize("change", ["format = 2", "kind = 'forest'"])
+@pytest.mark.parametrize("change", ["format = 99", "kind = 'forest'"])
 def test_a_version_of_a_later_release_is_refused(admin, analyst, change):
     model = store(admin, f"later {change}")
     admin.run(
