@@ -25,7 +25,7 @@ $$;
 CREATE SCHEMA pgfit_models;
 -- @end
 COMMENT ON SCHEMA pgfit_models IS
-    'pgfit''s private tables, and for each model or study an empty table that stands for its owner and grants.';
+    'pgfit''s private tables, and for each model or study an empty view that stands for its owner and grants.';
 GRANT USAGE ON SCHEMA pgfit_models TO PUBLIC;
 
 CREATE TABLE pgfit_models.models (
@@ -97,8 +97,10 @@ JOIN pg_namespace n ON n.oid = c.relnamespace AND n.nspname = 'pgfit_models';
 JOIN pg_class c ON c.oid = to_regclass('pgfit_models.model_' || m.id);
 -- @end
 
+-- On an anchor, REFERENCES stands for the privilege 'score', and SELECT for 'read'.
 CREATE VIEW pgfit_models.usable_models AS
-SELECT * FROM pgfit_models.owned_models WHERE pg_has_role(owner, 'USAGE') OR has_table_privilege(anchor, 'SELECT');
+SELECT *, pg_has_role(owner, 'USAGE') OR has_table_privilege(anchor, 'SELECT') AS readable
+FROM pgfit_models.owned_models WHERE pg_has_role(owner, 'USAGE') OR has_table_privilege(anchor, 'SELECT, REFERENCES');
 
 -- Takes back what ALTER DEFAULT PRIVILEGES gave away.
 CREATE FUNCTION pgfit_models.make_private(relation regclass) RETURNS void
@@ -115,16 +117,13 @@ BEGIN
 END
 $$;
 
+-- An anchor is a view, because the owner of a table could add a column and store rows in it.
 CREATE FUNCTION pgfit_models.create_anchor(name text, owner name) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
     anchor text := 'pgfit_models.' || quote_ident(name);
 BEGIN
-    -- @if greenplum6
-    -- DROP EXTENSION leaves the anchors behind.
-    EXECUTE format('DROP TABLE IF EXISTS %s', anchor);
-    -- @end
-    EXECUTE format('CREATE TABLE %s ()', anchor);
+    EXECUTE format('CREATE VIEW %s AS SELECT true AS anchor WHERE false', anchor);
     PERFORM pgfit_models.make_private(anchor::regclass);
     EXECUTE format('ALTER TABLE %s OWNER TO %I', anchor, owner);
 END
@@ -148,12 +147,15 @@ BEGIN
 END
 $$;
 
+-- A connection keeps what it has loaded under this digest. That of a role which may only score is another, so the role
+-- never reaches what was loaded with the right to read.
 CREATE VIEW @extschema@._usable_versions WITH (security_barrier) AS
-SELECT m.name AS model, m.deployed_version, v.model_id, v.version, v.digest, v.kind, v.format, v.scorer
+SELECT m.name AS model, m.deployed_version, v.model_id, v.version,
+    CASE WHEN m.readable THEN v.digest ELSE 'score ' || v.digest END AS digest, v.kind, v.format, v.scorer, m.readable
 FROM pgfit_models.usable_models m JOIN pgfit_models.versions v ON v.model_id = m.id;
 
 CREATE VIEW @extschema@._usable_parts WITH (security_barrier) AS
-SELECT p.* FROM pgfit_models.usable_models m JOIN pgfit_models.parts p ON p.model_id = m.id;
+SELECT p.* FROM pgfit_models.usable_models m JOIN pgfit_models.parts p ON p.model_id = m.id WHERE m.readable;
 
 CREATE VIEW @extschema@.models WITH (security_barrier) AS
 SELECT m.name AS model, pg_get_userbyid(m.owner) AS owner, m.deployed_version,
@@ -163,18 +165,21 @@ FROM pgfit_models.usable_models m
 LEFT JOIN pgfit_models.versions v ON v.model_id = m.id AND v.version = m.deployed_version;
 COMMENT ON VIEW @extschema@.models IS 'The models that you own or may score, each with its deployed version.';
 
+-- A source and the arguments can quote the rows' values.
 CREATE VIEW @extschema@.model_versions WITH (security_barrier) AS
 SELECT m.name AS model, v.version, v.version IS NOT DISTINCT FROM m.deployed_version AS deployed,
-    v.task, v.source, v.target, v.features, v.classes, v.training_rows, v.validation_rows, v.metrics,
-    v.epochs, v.best_epoch, v.stop_reason, v.scorer, v.compile_params, v.fit_params, v.options, v.seconds,
-    v.created_by, v.created_at
+    v.task, CASE WHEN m.readable THEN v.source END AS source, v.target, v.features, v.classes,
+    v.training_rows, v.validation_rows, v.metrics, v.epochs, v.best_epoch, v.stop_reason, v.scorer,
+    CASE WHEN m.readable THEN v.compile_params END AS compile_params,
+    CASE WHEN m.readable THEN v.fit_params END AS fit_params, CASE WHEN m.readable THEN v.options END AS options,
+    v.seconds, v.created_by, v.created_at
 FROM pgfit_models.usable_models m JOIN pgfit_models.versions v ON v.model_id = m.id;
 COMMENT ON VIEW @extschema@.model_versions IS 'Every version of the models that you own or may score.';
 
 CREATE VIEW @extschema@.training_log WITH (security_barrier) AS
 SELECT m.name AS model, e.version, e.epoch, e.step, e.loss, e.validation_loss, e.metrics, e.seconds
-FROM pgfit_models.usable_models m JOIN pgfit_models.epochs e ON e.model_id = m.id;
-COMMENT ON VIEW @extschema@.training_log IS 'The loss and metrics after each epoch of each version.';
+FROM pgfit_models.usable_models m JOIN pgfit_models.epochs e ON e.model_id = m.id WHERE m.readable;
+COMMENT ON VIEW @extschema@.training_log IS 'The loss and metrics after each epoch, of the models that you own or may read.';
 
 GRANT SELECT ON @extschema@._usable_versions, @extschema@._usable_parts, @extschema@.models,
     @extschema@.model_versions, @extschema@.training_log TO PUBLIC;

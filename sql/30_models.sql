@@ -64,11 +64,13 @@ $$;
 COMMENT ON FUNCTION @extschema@.rename_model(text, text) IS
     'Renames a model, keeping its versions and grants.';
 
-CREATE FUNCTION @extschema@.grant_model(model text, role text) RETURNS void LANGUAGE sql AS $$
-    SELECT @extschema@._do('grant_model', pg_catalog.json_build_object('model', model, 'role', role))
+CREATE FUNCTION @extschema@.grant_model(model text, role text, privilege text DEFAULT NULL) RETURNS void
+LANGUAGE sql AS $$
+    SELECT @extschema@._do(
+        'grant_model', pg_catalog.json_build_object('model', model, 'role', role, 'privilege', privilege))
 $$;
-COMMENT ON FUNCTION @extschema@.grant_model(text, text) IS
-    'Lets a role, or public, score with a model and read its weights.';
+COMMENT ON FUNCTION @extschema@.grant_model(text, text, text) IS
+    'Lets a role, or public, score with a model. The privilege "read" also shows it what the model has learned.';
 
 CREATE FUNCTION @extschema@.revoke_model(model text, role text) RETURNS void LANGUAGE sql AS $$
     SELECT @extschema@._do('revoke_model', pg_catalog.json_build_object('model', model, 'role', role))

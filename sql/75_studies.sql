@@ -49,7 +49,7 @@ CREATE VIEW pgfit_models.visible_studies AS
 SELECT id, name AS study, NULL::text AS model, owner FROM pgfit_models.owned_studies WHERE pg_has_role(owner, 'USAGE')
 UNION ALL
 SELECT s.id, m.name || '@' || s.version, m.name, m.owner
-FROM pgfit_models.studies s JOIN pgfit_models.usable_models m ON m.id = s.model_id;
+FROM pgfit_models.studies s JOIN pgfit_models.usable_models m ON m.id = s.model_id WHERE m.readable;
 
 SELECT pgfit_models.make_private(relation), pg_extension_config_dump(relation, '')
 FROM unnest('{pgfit_models.studies, pgfit_models.studies_id_seq, pgfit_models.trials}'::regclass[]) AS relation;
@@ -59,7 +59,7 @@ CREATE VIEW @extschema@.trials WITH (security_barrier) AS
 SELECT v.study, v.model, s.version, t.trial, t.state, t.origin, t.config, t.value, t.error, t.epochs, t.steps,
     t.seconds, t.started_at
 FROM pgfit_models.visible_studies v JOIN pgfit_models.studies s USING (id) JOIN pgfit_models.trials t ON t.study_id = id;
-COMMENT ON VIEW @extschema@.trials IS 'Every trial of your studies, and of the tuned models that you own or may score.';
+COMMENT ON VIEW @extschema@.trials IS 'Every trial of your studies, and of the tuned models that you own or may read.';
 
 CREATE VIEW @extschema@.studies WITH (security_barrier) AS
 SELECT v.study, v.model, s.version, pg_get_userbyid(v.owner) AS owner, s.strategy, s.direction, s.metric, s.space,
@@ -78,7 +78,7 @@ LEFT JOIN pgfit_models.trials best
     ON best.study_id = id AND best.trial = (CASE direction WHEN 'minimize' THEN lowest[2] ELSE highest[2] END)::int
 LEFT JOIN pgfit_models.trials baseline ON baseline.study_id = id AND baseline.trial = baseline_trial;
 COMMENT ON VIEW @extschema@.studies IS
-    'Your studies, and those of the tuned models that you own or may score, each with its best trial.';
+    'Your studies, and those of the tuned models that you own or may read, each with its best trial.';
 
 GRANT SELECT ON @extschema@.trials, @extschema@.studies TO PUBLIC;
 

@@ -1,1 +1,35 @@
 -- What has been made, altered or dropped since release 0.1.0. A new body of a routine or a view needs no step here.
+
+DROP FUNCTION @extschema@.grant_model(text, text);
+
+-- Anchors become views, with the same owners and grants. One that its owner has given a column, or has made another
+-- object depend on, stays a table.
+DO $$
+DECLARE
+    old record;
+    granted record;
+BEGIN
+    FOR old IN
+        SELECT 'pgfit_models.' || relname AS anchor, relowner, relacl
+        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE nspname = 'pgfit_models' AND relkind = 'r' AND relname ~ '^(model|study)_[0-9]+$'
+          AND NOT EXISTS (SELECT 1 FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped)
+    LOOP
+        BEGIN
+            EXECUTE format('DROP TABLE %s', old.anchor);
+        EXCEPTION WHEN dependent_objects_still_exist THEN
+            CONTINUE;
+        END;
+        EXECUTE format('CREATE VIEW %s AS SELECT true AS anchor WHERE false', old.anchor);
+        PERFORM pgfit_models.make_private(old.anchor::regclass);
+        EXECUTE format('ALTER TABLE %s OWNER TO %I', old.anchor, pg_get_userbyid(old.relowner));
+        FOR granted IN SELECT * FROM aclexplode(old.relacl) WHERE privilege_type = 'SELECT' AND grantee <> old.relowner LOOP
+            EXECUTE format('GRANT SELECT ON %s TO %s%s', old.anchor,
+                           CASE granted.grantee WHEN 0 THEN 'PUBLIC' ELSE quote_ident(pg_get_userbyid(granted.grantee)) END,
+                           CASE WHEN granted.is_grantable THEN ' WITH GRANT OPTION' END);
+        END LOOP;
+        -- What this script creates joins the extension, and pg_dump would leave it out.
+        EXECUTE format('ALTER EXTENSION pgfit DROP VIEW %s', old.anchor);
+    END LOOP;
+END
+$$;

@@ -13,8 +13,12 @@ from .call import Call
 
 
 def evaluate(call: Call, *, model: str | None, source: str | None) -> dict[str, float]:
-    version = catalog.version_of(call.db, required("model", model))
+    version = version_to_score(call.db, model)
     return finite(measure(call, Evaluate(version), labelled_rows(call.db, version, source)).metrics())
+
+
+def version_to_score(db: Database, model: str | None) -> Version:
+    return catalog.load_for_scoring(db, catalog.find(db, required("model", model)))
 
 
 def labelled_rows(db: Database, version: Version, source: str | None) -> TableSource:

@@ -7,15 +7,13 @@ from ..modules.deep_learning.features.targets import Classes
 from ..modules.deep_learning.version import Version
 from ..modules.report.confusion import Confuse
 from ..modules.report.importance import Importance, Losses, Shuffle
-from ..ports.postgres import catalog
 from ..ports.postgres.reading import TableSource
-from .arguments import required
 from .call import Call
-from .evaluate import labelled_rows, measure
+from .evaluate import labelled_rows, measure, version_to_score
 
 
 def explain(call: Call, *, model: str | None, source: str | None) -> list[dict[str, Any]]:
-    version = catalog.version_of(call.db, required("model", model))
+    version = version_to_score(call.db, model)
     return [each._asdict() for each in importances(call, version, labelled_rows(call.db, version, source))]
 
 
@@ -31,7 +29,7 @@ def importances(call: Call, version: Version, rows: TableSource) -> list[Importa
 
 
 def confusion_matrix(call: Call, *, model: str | None, source: str | None) -> list[dict[str, Any]]:
-    version = catalog.version_of(call.db, required("model", model))
+    version = version_to_score(call.db, model)
     if not isinstance(version.target, Classes):
         raise UserError(
             f'model "{model}" is for regression', sqlstate=WRONG_OBJECT_TYPE, hint="Use evaluate or report."

@@ -1,7 +1,7 @@
 """The functions with which an owner manages a model."""
 
 from ..ports.postgres.ownership import OwnedModel, find_owned, owned
-from .arguments import required
+from .arguments import choice, required
 from .call import Call
 
 
@@ -24,8 +24,9 @@ def rename_model(call: Call, *, model: str | None, new_name: str | None) -> None
     _owned(call, model).rename(required("new_name", new_name))
 
 
-def grant_model(call: Call, *, model: str | None, role: str | None) -> None:
-    _owned(call, model).grant(required("role", role))
+def grant_model(call: Call, *, model: str | None, role: str | None, privilege: str | None) -> None:
+    chosen = "score" if privilege is None else choice('argument "privilege"', privilege, ("score", "read"))
+    _owned(call, model).grant(required("role", role), read=chosen == "read")
 
 
 def revoke_model(call: Call, *, model: str | None, role: str | None) -> None:

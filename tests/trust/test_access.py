@@ -43,7 +43,7 @@ def check_shut_out(client, model):
 def test_a_loaded_model_is_out_of_reach_after_a_revoke_and_under_another_role(server, admin, analyst):
     model = store(admin, "well guarded")
     admin.run("CREATE ROLE visitor; CREATE ROLE outsider; CREATE ROLE gate LOGIN NOINHERIT IN ROLE visitor, outsider")
-    analyst.run("SELECT madlib.grant_model(%s, 'visitor')", model)
+    analyst.run("SELECT madlib.grant_model(%s, 'visitor', 'read')", model)
     with server.connect("gate") as client:
         client.run("SET ROLE visitor")
         for call in USES:

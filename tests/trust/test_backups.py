@@ -11,6 +11,8 @@ from support.stored import POINTS, SCORE, store
 NETWORK = {"features": ["x", "k"], "architecture": "[4]"}
 RUN = {"epochs": 3, "batch_size": 30, "checkpoint_steps": 8}
 VIEWS = ("models", "model_versions", "training_log", "checkpoints", "studies", "trials", "settings")
+PRIOR_FIT = f"SELECT madlib.fit(%s, $$(SELECT * FROM {POINTS} p LIMIT 20)$$, 'y', architecture => 'prior_fitted')"
+OWN = "SELECT model FROM madlib.models UNION ALL SELECT study FROM madlib.studies"
 ALL_SCORES = "SELECT madlib.predict_proba(%s, to_jsonb(p), true) FROM analyst.points p ORDER BY id"
 
 
@@ -20,7 +22,7 @@ def filled(primary):
     with primary.connect(primary.superuser) as admin, primary.connect() as analyst:
         admin.run("CREATE ROLE backup LOGIN IN ROLE pg_read_all_data")
         admin.run("INSERT INTO madlib.settings VALUES ('idle_seconds', '200')")
-        analyst.run(f"CREATE TABLE points AS SELECT * FROM {POINTS} p")
+        analyst.run(f"CREATE TABLE points WITH (parallel_workers = 2) AS SELECT * FROM {POINTS} p")
         train(analyst, "halfway", "points", "y", options=RUN | {"max_steps": 16}, **NETWORK)
         store(admin, "twice"), store(admin, "twice", file="mixed"), store(admin, "theirs", "stranger")
         analyst.run(
@@ -44,10 +46,11 @@ def contents(server, database):
         return seen | {name: admin.rows(ALL_SCORES, name) for name in ("halfway", "twice", "twice@2", "theirs")}
 
 
-def restore(source, target, database, format, folder):
+def restore(source, target, database, format, folder, *flags):
     """Dumps as a role that is no superuser."""
     dump, into = folder / "dump", target.dsn.replace("/postgres?", f"/{database}?")
-    output_of(run(source.bindir / "pg_dump", source.dsn.replace("//postgres@", "//backup@"), "-F", format, "-f", dump))
+    backup = source.dsn.replace("//postgres@", "//backup@")
+    output_of(run(source.bindir / "pg_dump", backup, "-F", format, "-f", dump, *flags))
     with target.connect(target.superuser) as admin:
         admin.run(f"CREATE DATABASE {database}")
     if format == "plain":
@@ -77,6 +80,58 @@ def test_after_a_custom_dump_is_restored_the_run_and_the_study_go_on(filled, ser
         assert analyst.value("SELECT trial FROM madlib.ask('kept')") == 4
 
 
+def test_after_a_restore_of_the_schema_alone_new_models_and_studies_inherit_nothing(filled, server, tmp_path):
+    restore(filled, server, "schema_only", "plain", tmp_path, "--schema-only")
+
+    with server.connect("stranger", "schema_only") as stranger, server.connect("analyst", "schema_only") as analyst:
+        for name in ("first", "second"):
+            stranger.run(PRIOR_FIT, name)
+            stranger.run("""SELECT madlib.create_study(%s, '{"x": [1]}')""", name)
+
+        assert len(stranger.rows(OWN)) == 4
+        assert analyst.rows(OWN) == []
+
+
+@pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ"])
+def test_what_drop_owned_leaves_makes_no_role_wait_for_another(server, admin, isolation):
+    def create(client, name):
+        client.run(PRIOR_FIT, f"{name} {isolation}")
+        client.run("""SELECT madlib.create_study(%s, '{"x": [1]}')""", f"{name} {isolation}")
+
+    admin.run("CREATE ROLE leaver")
+    store(admin, "orphan", "leaver")
+    admin.run("""SET ROLE leaver; SELECT madlib.create_study('orphan', '{"x": [1]}'); RESET ROLE""")
+    admin.run("DROP OWNED BY leaver; DROP ROLE leaver")
+    with server.connect() as first, server.connect("stranger") as second:
+        first.run("BEGIN")
+        create(first, "sweeping")
+        second.run(f"BEGIN ISOLATION LEVEL {isolation}; SET LOCAL lock_timeout = '2s'")
+
+        create(second, "beside")
+        first.run("COMMIT")
+        create(second, "after")
+        second.run("ROLLBACK")
+
+    for table in ("models", "studies"):
+        assert admin.rows(f"SELECT FROM pgfit_models.{table} WHERE name = 'orphan'") == []
+
+
+def test_a_publication_of_all_tables_hinders_no_change_and_has_no_anchor(filled):
+    with filled.connect(filled.superuser) as admin:
+        admin.run("BEGIN; CREATE PUBLICATION everything FOR ALL TABLES; SET LOCAL ROLE analyst")
+        published = "SELECT schemaname || '.' || tablename FROM pg_publication_tables WHERE schemaname <> 'analyst'"
+
+        admin.run(PRIOR_FIT, "published")
+        admin.run(
+            """SELECT madlib.tell('kept', 3, 1); SELECT madlib.drop_study('kept'), madlib.drop_version('twice', 2);
+               SELECT madlib.drop_model('halfway'); RESET ROLE; DELETE FROM madlib.settings"""
+        )
+
+        keyed = admin.rows("SELECT indrelid::regclass::text FROM pg_index WHERE indisprimary")
+        assert ("pgfit_models.parts",) in admin.rows(published)
+        assert set(admin.rows(published)) <= set(keyed)
+
+
 @pytest.fixture
 def standby(filled, tmp_path):
     cluster = Cluster(filled.bindir, tmp_path)
@@ -99,6 +154,9 @@ def test_a_hot_standby_scores_and_follows_a_deploy(filled, standby):
         for query in readings:
             assert reader.rows(query, "twice") == writer.rows(query, "twice")
         assert reader.rows("SELECT * FROM madlib.progress") == []
+        with standby.connect("stranger") as grantee:
+            assert grantee.value(SCORE, "twice") == writer.value(SCORE, "twice")
+            assert evaluate(grantee, "twice", POINTS) == evaluate(writer, "twice", POINTS)
         with refused("25006", "read-only"):
             fit(reader, "twice", "points", "y")
 

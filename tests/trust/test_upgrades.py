@@ -12,6 +12,7 @@ from pgfit import __version__
 from pgfit.install.dialects import Dialect
 from pgfit.install.extension import PACKAGE, script, update_scripts
 from support import releases
+from support.commands import output_of, run
 from support.sql import refused
 from support.stored import SCORE, STORED, store
 
@@ -75,7 +76,7 @@ def members(server, database):
 
 
 def is_measured(value):
-    return isinstance(value[0] if isinstance(value, list) else value, float)
+    return any(isinstance(item, float) for item in (value if isinstance(value, list) else [value]))
 
 
 def check_answers(client, answers, tolerance):
@@ -104,6 +105,30 @@ def test_every_upgraded_version_can_be_reported_and_exported(veteran):
         assert veteran.value("SELECT length(madlib.export_model(%s))", version) > 1000
     for model in ("typed", "tuned", "prior"):
         assert model in veteran.value("SELECT madlib.report(%s)", model)
+
+
+@pytest.mark.parametrize("way", ["upgraded", "upgraded and restored", "restored"])
+def test_an_earlier_releases_grants_still_let_their_roles_read(primary, upgraded, way):
+    database = upgraded if way == "upgraded" else f"{upgraded}_{len(way)}"
+    if way == "restored":
+        restore(primary, database, releases.frozen(upgraded, "dump.sql"))
+    elif way != "upgraded":
+        dump = run(primary.bindir / "pg_dump", primary.dsn.replace("/postgres?", f"/{upgraded}?"))
+        restore(primary, database, output_of(dump))
+
+    with primary.connect("stranger", database) as stranger, primary.connect("analyst", database) as analyst:
+        assert stranger.rows("SELECT model, owner FROM madlib.models ORDER BY 1") == [
+            ("integer", "analyst"),
+            ("plain", "analyst"),
+        ]
+        assert stranger.value("SELECT length(madlib.export_model('plain') || madlib.export_model('integer'))") > 1000
+        analyst.run("BEGIN; SELECT madlib.drop_model('plain'), madlib.drop_study('study'); ROLLBACK")
+
+
+def test_no_upgraded_anchor_can_hold_rows(veteran):
+    kinds = "SELECT DISTINCT relkind FROM pg_class WHERE relname ~ '^(model|study)_[0-9]+$'"
+
+    assert veteran.rows(kinds) == [("v",)]
 
 
 def test_a_changed_argument_is_noticed_in_an_earlier_releases_checkpoint(upgraded, veteran):

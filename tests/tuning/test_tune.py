@@ -52,6 +52,12 @@ def test_the_best_trial_becomes_the_version_and_failures_are_recorded(analyst, s
         analyst.run("SELECT madlib.ask('gridded@1')")
     assert trials(stranger, "gridded", "trial") == []
     analyst.run("SELECT madlib.rename_model('gridded', 'shared'), madlib.grant_model('shared', 'stranger')")
+    assert (
+        trials(stranger, "shared", "trial")
+        == stranger.rows("SELECT * FROM madlib.studies WHERE model = 'shared'")
+        == []
+    )
+    analyst.run("SELECT madlib.grant_model('shared', 'stranger', 'read')")
     assert set(trials(stranger, "shared", "study")) == {("shared@1",)}
     analyst.run("SELECT madlib.drop_model('shared')")
     assert trials(analyst, "shared", "trial") == []

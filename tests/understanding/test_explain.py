@@ -113,7 +113,7 @@ def test_a_grantee_needs_no_tensorflow_no_rows_and_no_writes(server, analyst, de
     calls = ("madlib.embed('dear', %s)", "madlib.explain_row('dear', %s)")
     with server.connect("stranger") as stranger:
         stranger.run("SET default_transaction_read_only = on")
-        analyst.run("SELECT madlib.grant_model('dear', 'stranger')")
+        analyst.run("SELECT madlib.grant_model('dear', 'stranger', 'read')")
         for call in calls:
             assert stranger.rows(f"SELECT * FROM {call}", ROW) == analyst.rows(f"SELECT * FROM {call}", ROW)
         assert workers(stranger) == []

@@ -67,7 +67,7 @@ def test_without_a_source_a_grantee_gets_the_findings_of_the_fit(server, analyst
         stranger.run("SET default_transaction_read_only = on")
         with refused("42501", "permission denied"):
             Page(stranger, "reported")
-        analyst.run("SELECT madlib.grant_model('reported', 'stranger')")
+        analyst.run("SELECT madlib.grant_model('reported', 'stranger', 'read')")
         page = Page(stranger, "reported@1")
         assert workers(stranger) == []
     analyst.run("SELECT madlib.drop_model('reported')")

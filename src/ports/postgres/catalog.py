@@ -1,4 +1,4 @@
-"""Reads the catalog of models, through views that show the caller only what it may score."""
+"""Reads the catalog of models, and holds the caller to its privilege: "score" or "read"."""
 
 import re
 from dataclasses import dataclass
@@ -22,14 +22,19 @@ REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
 
 @dataclass(frozen=True)
 class StoredVersion:
-    """`digest` is a hash of the version's parts, so it says when a loaded version can be used again."""
+    """A version that the caller may score and, if it is `readable`, read.
 
+    `digest` says when a loaded version can be used again. It follows the version's parts and the caller's privilege.
+    """
+
+    model: str
     model_id: int
     version: int
     digest: str
     kind: str
     format: int
     scorer: str
+    readable: bool
 
 
 def check_name(name: str) -> str:
@@ -55,7 +60,7 @@ def find(db: Database, model: str) -> StoredVersion:
     if db.on_segment:
         return _find_on_segment(db, name, number)
     rows = db.look_up(
-        "SELECT model_id, version, digest, kind, format, scorer FROM {schema}._usable_versions "
+        "SELECT model, model_id, version, digest, kind, format, scorer, readable FROM {schema}._usable_versions "
         "WHERE model = $1 AND version = coalesce($2::int, deployed_version)",
         name,
         number,
@@ -70,21 +75,28 @@ def find(db: Database, model: str) -> StoredVersion:
 def _find_on_segment(db: Database, name: str, number: str | None) -> StoredVersion:
     """A Greenplum segment cannot read the views."""
     rows = db.as_owner(
-        "SELECT model_id, version, digest, kind, format, scorer, pgfit_models.may_score($3::name, id) AS allowed "
-        "FROM pgfit_models.models LEFT JOIN pgfit_models.versions "
+        "SELECT id, version, digest, kind, format, scorer FROM pgfit_models.models LEFT JOIN pgfit_models.versions "
         "ON model_id = id AND version = coalesce($2::int, deployed_version) WHERE name = $1",
         name,
         number,
-        db.caller(),
     )
-    allowed = rows[0].pop("allowed") if rows else None
-    if allowed is None:
+    rights = rows and db.look_up(
+        "SELECT pg_has_role(relowner, 'USAGE') OR has_table_privilege(c.oid, 'SELECT') AS reads, "
+        "has_table_privilege(c.oid, 'REFERENCES') AS scores FROM pg_class c "
+        "JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = 'pgfit_models' AND relname = $1::name",
+        f"model_{rows[0]['id']}",
+    )
+    if not rights:
         raise _missing(name, f"The view {db.schema_name}.models lists those that you may score.")
-    if not allowed:
+    row, readable = rows[0], rights[0]["reads"]
+    if not (readable or rights[0]["scores"]):
         raise _denied(db, name)
-    if rows[0]["version"] is None:
+    if row["version"] is None:
         raise _no_version(db, name, number)
-    return StoredVersion(**rows[0])
+    digest = row.pop("digest")
+    return StoredVersion(
+        name, row.pop("id"), digest=digest if readable else f"score {digest}", readable=readable, **row
+    )
 
 
 def _no_version(db: Database, name: str, number: str | None) -> UserError:
@@ -98,29 +110,58 @@ def _no_version(db: Database, name: str, number: str | None) -> UserError:
 
 
 def load(db: Database, stored: StoredVersion, *, whole: bool = False, networks: bool = False) -> Version:
-    """Unless it is to be `whole`, a version that has an ONNX form comes with only the parts that scoring needs.
+    """Returns a version's parts. Unless it is to be `whole`, one with an ONNX form has only those that scoring needs.
 
-    Only a caller that takes `networks` gets one that `pretrain` made.
+    Only a caller that takes `networks` gets one that `pretrain` made. Both take the privilege "read".
     """
+    if whole or networks:
+        _check_readable(db, stored)
+    return _load(db, stored, whole=whole, networks=networks)
+
+
+def version_of(db: Database, model: str, *, whole: bool = False) -> Version:
+    """Finds and loads a version that the caller may read."""
+    _check_readable(db, stored := find(db, model))
+    return load(db, stored, whole=whole)
+
+
+def load_for_scoring(db: Database, stored: StoredVersion, *, whole: bool = False) -> Version:
+    """Loads a version that the caller may score, but perhaps not read.
+
+    Nothing of it may reach the caller, in a result or a message, but the names of its columns and classes, and
+    predictions for the caller's own rows.
+    """
+    return _load(db, stored, whole=whole, networks=False)
+
+
+def _check_readable(db: Database, stored: StoredVersion) -> None:
+    if not stored.readable:
+        raise UserError(
+            f'permission denied for model "{stored.model}"',
+            sqlstate=INSUFFICIENT_PRIVILEGE,
+            detail="You may score it, but this would show what it has learned.",
+            hint=f"Its owner can allow that with {db.schema_name}.grant_model and the privilege 'read'.",
+        )
+
+
+def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -> Version:
     if stored.kind == PRETRAINED and not networks:
         raise only_pretrained()
-    parts = (db.as_owner if db.on_segment else db.look_up)(
+    # The view has the statement's own snapshot, in which a version that has since been pruned still has its parts.
+    private = db.on_segment or not stored.readable
+    parts = (db.as_owner if private else db.look_up)(
         "SELECT name, piece, data FROM {parts} WHERE model_id = $1 AND version = $2 "
         "AND (name IN ('encoding', 'onnx') OR $3)",
         stored.model_id,
         stored.version,
         whole or stored.scorer != "onnx" or stored.kind != KIND,
-        parts=sql.name("pgfit_models", "parts") if db.on_segment else sql.name(db.schema_name, "_usable_parts"),
+        parts=sql.name("pgfit_models", "parts") if private else sql.name(db.schema_name, "_usable_parts"),
     )
     # A later format, which this refuses, may have other parts.
     version = Version(pieces.joined(parts), stored.kind, stored.format)
     if not parts:
         raise UserError("the model has just been dropped", sqlstate=UNDEFINED_OBJECT, hint="Use another version.")
     return version
-
-
-def version_of(db: Database, model: str, *, whole: bool = False) -> Version:
-    return load(db, find(db, model), whole=whole)
 
 
 def unusable(db: Database, name: str) -> UserError:

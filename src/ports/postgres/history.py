@@ -9,7 +9,7 @@ from .database import Database
 
 
 def history(db: Database, stored: StoredVersion) -> History:
-    name = db.look_up("SELECT model FROM {schema}._usable_versions WHERE model_id = $1", stored.model_id)[0]["model"]
+    name = stored.model
     versions = _records(
         db,
         "SELECT model, version, deployed, source, training_rows, validation_rows, metrics::text, epochs, best_epoch, "

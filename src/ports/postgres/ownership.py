@@ -1,8 +1,4 @@
-"""Changes the catalog of models. Every change runs with the extension's rights, so each checks the caller's first.
-
-A model's owner and grants are those of its anchor, an empty table. PostgreSQL itself therefore dumps and restores them,
-and handles REASSIGN OWNED and DROP ROLE.
-"""
+"""Changes the catalog of models. Each change runs with the extension's rights, so it checks the caller's first."""
 
 import hashlib
 import re
@@ -23,12 +19,13 @@ from ...errors import (
 from ...modules.deep_learning.features.targets import Classes
 from ...modules.deep_learning.version import Version
 from . import pieces, sql
+from .anchors import MODELS
 from .catalog import check_name, no_such_version, unusable
 from .database import Database
 from .link import DatabaseError
 from .names import identifier
 from .sql import Sql
-from .writing import cascade, check_writable, create_anchor, insert
+from .writing import cascade, check_writable, insert
 
 
 @dataclass(frozen=True)
@@ -97,10 +94,10 @@ class OwnedModel:
     def drop(self) -> None:
         self.db.as_owner("DELETE FROM pgfit_models.models WHERE id = $1", self.id)
         cascade(self.db)
-        self.db.as_owner("DROP TABLE {anchor}", anchor=_anchor(self.id))
+        MODELS.drop(self.db, self.id)
 
     def rename(self, name: str) -> None:
-        _sweep(self.db)
+        MODELS.sweep(self.db, name)
         try:
             self.db.as_owner("UPDATE pgfit_models.models SET name = $2 WHERE id = $1", self.id, check_name(name))
         except DatabaseError as error:
@@ -110,12 +107,18 @@ class OwnedModel:
                 f'model "{name}" already exists', sqlstate=DUPLICATE_OBJECT, hint="Choose another name."
             ) from None
 
-    def grant(self, role: str) -> None:
-        self.db.as_owner("GRANT SELECT ON {anchor} TO {role}", anchor=_anchor(self.id), role=self._grantee(role))
+    def grant(self, role: str, *, read: bool) -> None:
+        """Sets the role's privilege, so a grant to score takes back one to read."""
+        anchor, grantee = MODELS.name(self.id), self._grantee(role)
+        if read:
+            self.db.as_owner("GRANT SELECT ON {anchor} TO {role}", anchor=anchor, role=grantee)
+        else:
+            self.db.as_owner("REVOKE SELECT ON {anchor} FROM {role} CASCADE", anchor=anchor, role=grantee)
+            self.db.as_owner("GRANT REFERENCES ON {anchor} TO {role}", anchor=anchor, role=grantee)
 
     def revoke(self, role: str) -> None:
         self.db.as_owner(
-            "REVOKE ALL ON {anchor} FROM {role} CASCADE", anchor=_anchor(self.id), role=self._grantee(role)
+            "REVOKE ALL ON {anchor} FROM {role} CASCADE", anchor=MODELS.name(self.id), role=self._grantee(role)
         )
 
     def set_owner(self, role: str) -> None:
@@ -130,7 +133,7 @@ class OwnedModel:
                 sqlstate=INSUFFICIENT_PRIVILEGE,
                 hint="As with a table, only a member of the new owner, or a superuser, can give it a model.",
             )
-        self.db.as_owner("ALTER TABLE {anchor} OWNER TO {role}", anchor=_anchor(self.id), role=sql.name(role))
+        self.db.as_owner("ALTER TABLE {anchor} OWNER TO {role}", anchor=MODELS.name(self.id), role=sql.name(role))
 
     def _delete_versions(self, versions: Iterable[int]) -> None:
         for version in versions:
@@ -171,9 +174,10 @@ def find_owned(db: Database, name: str) -> OwnedModel | None:
 def owned_or_new(db: Database, name: str) -> OwnedModel:
     if model := find_owned(db, name):
         return model
-    _sweep(db)
+    MODELS.sweep(db, name)
+    id = MODELS.new_id(db)
     try:
-        id = db.as_owner("INSERT INTO pgfit_models.models (name) VALUES ($1) RETURNING id", name)[0]["id"]
+        db.as_owner("INSERT INTO pgfit_models.models (id, name) VALUES ($1, $2)", id, name)
     except DatabaseError as error:
         if error.sqlstate != UNIQUE_VIOLATION:
             raise
@@ -183,7 +187,7 @@ def owned_or_new(db: Database, name: str) -> OwnedModel:
         raise UserError(
             f'model "{name}" was created concurrently', sqlstate=SERIALIZATION_FAILURE, hint="Try again."
         ) from None
-    create_anchor(db, f"model_{id}")
+    MODELS.create(db, id)
     return OwnedModel(db, id, name, None)
 
 
@@ -200,20 +204,10 @@ def check_owner(db: Database, name: str) -> bool:
     return bool(rows)
 
 
-def _sweep(db: Database) -> None:
-    """Deletes the models whose anchor is gone, as after DROP OWNED."""
-    db.as_owner("DELETE FROM pgfit_models.models WHERE id NOT IN (SELECT id FROM pgfit_models.owned_models)")
-    cascade(db)
-
-
 def _array(items: Iterable[str | None]) -> str:
     """Writes a text[] in PostgreSQL's notation, because Greenplum 6 does not make one of a JSON array."""
     quoted = ("NULL" if item is None else '"' + re.sub(r'["\\]', r"\\\g<0>", item) + '"' for item in items)
     return "{" + ",".join(quoted) + "}"
-
-
-def _anchor(id: int) -> Sql:
-    return sql.name("pgfit_models", f"model_{id}")
 
 
 def _role(db: Database, role: str) -> str:

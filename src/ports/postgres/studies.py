@@ -19,7 +19,8 @@ from ...errors import (
     suggest,
 )
 from ...modules.tuning.records import SIGNS, Record
-from . import ownership, sql, writing
+from . import ownership, writing
+from .anchors import STUDIES
 from .catalog import MAX_NAME_LENGTH, REFERENCE
 from .database import Database
 from .link import DatabaseError
@@ -83,7 +84,7 @@ class Study:
     def drop(self) -> None:
         self.db.as_owner("DELETE FROM pgfit_models.studies WHERE id = $1", self.id)
         writing.cascade(self.db)
-        self.db.as_owner("DROP TABLE {anchor}", anchor=sql.name("pgfit_models", f"study_{self.id}"))
+        STUDIES.drop(self.db, self.id)
 
 
 def create(db: Database, name: str, definition: Mapping[str, Any]) -> None:
@@ -94,12 +95,7 @@ def create(db: Database, name: str, definition: Mapping[str, Any]) -> None:
             sqlstate=INVALID_NAME,
             hint=f'Use 1 to {MAX_NAME_LENGTH} characters, and do not end with "@" and a number.',
         )
-    # DROP OWNED takes a study's anchor and leaves its rows.
-    db.as_owner(
-        "DELETE FROM pgfit_models.studies WHERE name IS NOT NULL "
-        "AND id NOT IN (SELECT id FROM pgfit_models.owned_studies)"
-    )
-    writing.cascade(db)
+    STUDIES.sweep(db, name)
     try:
         id = _insert(db, {**definition, "name": name})
     except DatabaseError as error:
@@ -110,7 +106,7 @@ def create(db: Database, name: str, definition: Mapping[str, Any]) -> None:
             sqlstate=DUPLICATE_OBJECT,
             hint=f"Names are unique in a database. Choose another, or use {db.schema_name}.drop_study.",
         ) from None
-    writing.create_anchor(db, f"study_{id}")
+    STUDIES.create(db, id)
 
 
 def record_tuning(db: Database, model: str, version: int, definition: Mapping[str, Any], records: list[Record]) -> None:
@@ -158,7 +154,7 @@ def owned(db: Database, name: str) -> Study:
 
 
 def _insert(db: Database, row: Mapping[str, Any]) -> int:
-    id: int = db.as_owner("SELECT nextval('pgfit_models.studies_id_seq') AS id")[0]["id"]
+    id = STUDIES.new_id(db)
     writing.insert(db, "studies", [{**row, "id": id}])
     return id
 

@@ -31,10 +31,6 @@ def insert(db: Database, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
         )
 
 
-def create_anchor(db: Database, name: str) -> None:
-    db.as_owner("SELECT pgfit_models.create_anchor($1, $2::name)", name, db.caller())
-
-
 def cascade(db: Database) -> None:
     """Greenplum records foreign keys, but does not act on them."""
     if db.greenplum:
