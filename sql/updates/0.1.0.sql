@@ -33,3 +33,21 @@ BEGIN
     END LOOP;
 END
 $$;
+
+-- @if not greenplum
+CREATE FUNCTION @extschema@._share_limits() RETURNS trigger
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    limits text := (
+        SELECT string_agg(name || ':' || value, ' ' ORDER BY name) FROM @extschema@.settings
+        WHERE name IN ('max_role_workers', 'max_workers', 'memory_mb', 'spool_mb', 'threads', 'worker_memory_mb'));
+BEGIN
+    EXECUTE format('ALTER DATABASE %I SET pgfit.server_limits = %s', current_database(),
+                   coalesce(quote_literal(limits), 'DEFAULT'));
+    RETURN NULL;
+END
+$$;
+CREATE TRIGGER share_limits AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON @extschema@.settings
+FOR EACH STATEMENT EXECUTE FUNCTION @extschema@._share_limits();
+UPDATE @extschema@.settings SET value = value;
+-- @end
