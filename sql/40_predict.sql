@@ -36,7 +36,8 @@ CREATE FUNCTION @extschema@._score(result text, reference text, input anyelement
 -- @if greenplum
 -- PL/pgSQL in Greenplum 6 takes no row of a subquery.
 LANGUAGE sql STABLE
-SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET IntervalStyle = postgres SET lc_monetary = 'C' AS $$
+SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO, YMD' SET IntervalStyle = postgres SET TimeZone = 'UTC'
+SET extra_float_digits = 3 SET lc_monetary = 'C' SET bytea_output = hex SET quote_all_identifiers = off AS $$
     SELECT coalesce(
         @extschema@._relay_score(reference, result, to_json(input)::text,
                                  pg_typeof(input) NOT IN ('json'::regtype, 'jsonb'::regtype), label),
@@ -44,7 +45,8 @@ SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET IntervalSty
 $$;
 -- @else
 LANGUAGE plpgsql STABLE
-SET search_path = pg_catalog, pg_temp SET extra_float_digits = 3 SET IntervalStyle = postgres SET lc_monetary = 'C' AS $$
+SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO, YMD' SET IntervalStyle = postgres SET TimeZone = 'UTC'
+SET extra_float_digits = 3 SET lc_monetary = 'C' SET bytea_output = hex SET quote_all_identifiers = off AS $$
 BEGIN
     RETURN coalesce(
         @extschema@._relay_score(reference, result, to_json(input)::text,

@@ -1,15 +1,15 @@
 """`predict_table`."""
 
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
-from ..ports.postgres import catalog, relations
-from ..ports.postgres.predictions import PredictionTable
+from ..ports.postgres import catalog
+from ..ports.postgres.predictions import IfExists, PredictionTable
 from . import arguments, placement
 from .arguments import required
 from .call import Call
 
-_TABLE_OPTIONS = placement.READERS | {"if_exists": partial(arguments.choice, choices=("error", "replace", "append"))}
+_TABLE_OPTIONS = placement.READERS | {"if_exists": partial(arguments.choice, choices=get_args(IfExists))}
 
 
 def predict_table(
@@ -20,8 +20,6 @@ def predict_table(
     if_exists = chosen.get("if_exists", "error")
     stored = catalog.find(db, required("model", model))
     predictor = call.table_predictor(stored, chosen)
-    relation = relations.resolve(db, required("source", source))
-    table = PredictionTable(
-        db, relation, required("output", output), arguments.names("keep", keep), if_exists, predictor.target
-    )
-    return table.write(predictor, stored.version, call.scoring)
+    source, output = required("source", source), required("output", output)
+    table = PredictionTable(db, source, output, arguments.names("keep", keep), if_exists, predictor)
+    return table.write(stored.version, call.scoring)

@@ -22,7 +22,7 @@ from ..ports.postgres.names import TableName
 from . import model_files
 from .connection import explained
 from .loading import duck, tables
-from .session import Cursor, Session, address
+from .session import EXACT_FLOATS, Cursor, Session, address
 
 Source = str | pd.DataFrame
 Names = str | Iterable[str] | None
@@ -129,7 +129,7 @@ class Connection:
             kept = [_POSITION, *(kept or ())]
         with self._source(source, numbered=True) as rows, self._temporary("predictions") as output:
             self._session.call("predict_table", model=model, source=rows, output=output, keep=kept, options=options)
-            scored = self.query(f"SELECT * FROM {output}")
+            scored = self.query(f"{EXACT_FLOATS} SELECT * FROM {output}")
         return _aligned(scored, source)
 
     @explained()
@@ -297,7 +297,9 @@ class Connection:
 
     def _view(self, view: str, key: str, name: str | None, order: str) -> pd.DataFrame:
         where = "" if name is None else f"WHERE {key} = %(name)s"
-        return self.query(f"SELECT * FROM {self._session.schema}.{view} {where} ORDER BY {order}", {"name": name})
+        return self.query(
+            f"{EXACT_FLOATS} SELECT * FROM {self._session.schema}.{view} {where} ORDER BY {order}", {"name": name}
+        )
 
     @contextmanager
     def _source(self, source: Source, *, numbered: bool = False) -> Iterator[str]:

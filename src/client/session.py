@@ -17,6 +17,9 @@ from .server import EmbeddedServer
 
 Cursor = psycopg2.extensions.cursor
 
+# Goes before a query. A role or a server may be set to round the floats that it sends.
+EXACT_FLOATS = "SET LOCAL extra_float_digits = 3;"
+
 _POLL_SECONDS = 0.5
 _COUNTED = {"fit": "steps", "tune": "trials"}
 
@@ -72,7 +75,8 @@ class Session:
             if value is not None
         }
         named = ", ".join(f"{name} := %({name})s" for name in given)
-        return self.run(f"SELECT * FROM {self.schema}.{function}({named})", given, counted=_COUNTED.get(function))
+        query = f"{EXACT_FLOATS} SELECT * FROM {self.schema}.{function}({named})"
+        return self.run(query, given, counted=_COUNTED.get(function))
 
     def value(self, function: str, /, **arguments: object) -> Any:
         return self.call(function, **arguments).fetchall()[0][0]

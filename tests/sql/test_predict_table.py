@@ -1,14 +1,6 @@
-import json
-
 import pytest
 
-from support.sql import Background, columns, fit, refused, wait_until
-
-
-def predict_table(client, model, source, output, keep=None, **options):
-    return client.value(
-        "SELECT madlib.predict_table(%s, %s, %s, %s, %s)", model, source, output, keep, json.dumps(options)
-    )
+from support.sql import Background, columns, fit, predict_table, refused, wait_until
 
 
 def test_two_classes_get_the_key_the_class_and_both_probabilities(analyst, churn):
@@ -42,17 +34,26 @@ def test_scores_stay_with_their_rows_across_many_chunks_of_a_volatile_source(ana
     assert analyst.rows("SELECT DISTINCT age, prediction FROM many ORDER BY 1") == [(10, "a"), (35, "b"), (60, "c")]
 
 
-@pytest.mark.parametrize("type", ["smallint", "numeric", "real", "money"])
-def test_a_regression_is_written_in_the_targets_type(analyst, customers, type):
-    source = f"(SELECT age, (age * 480)::{type} AS y FROM customers)"
-    fit(analyst, "typed", source, "y", options={"epochs": 10})
+@pytest.mark.parametrize("type", ["smallint", "numeric(7, 0)", "real", "money"])
+def test_a_regression_is_not_rounded(analyst, customers, type):
+    name = f"typed_{type[:4]}"
+    fit(analyst, name, f"(SELECT age, (age * 480)::{type} AS y FROM customers)", "y", options={"epochs": 10})
 
-    predict_table(analyst, "typed", "(SELECT unnest(ARRAY[40, 1000]) AS age)", f"typed_{type}")
+    predict_table(analyst, name, "(SELECT unnest(ARRAY[40, 1000]) AS age)", name)
 
-    assert columns(analyst, f"typed_{type}")[1] == ("prediction", type)
-    low, high = analyst.rows(f"SELECT prediction::numeric::float8 FROM typed_{type} ORDER BY age")
+    assert columns(analyst, name)[1] == ("prediction", "numeric" if "numeric" in type else "double precision")
+    low, high = analyst.rows(f"SELECT prediction::float8, madlib.predict_value('{name}', t) FROM {name} t ORDER BY age")
     assert low[0] == pytest.approx(19200, rel=0.05)
-    assert high[0] >= 32767
+    assert low[0] == pytest.approx(low[1], rel=1e-6)
+    assert high[0] > 32767
+
+
+@pytest.mark.parametrize("type", ["integer", "numeric(9,0)"])
+def test_an_existing_column_that_would_round_is_refused(analyst, worth, type):
+    analyst.run(f"DROP TABLE IF EXISTS rounding; CREATE TABLE rounding (id int, prediction {type})")
+
+    with refused("42804", 'ALTER TABLE rounding ALTER "prediction" TYPE float8'):
+        predict_table(analyst, worth, "customers", "rounding", if_exists="append")
 
 
 def test_an_empty_source_makes_an_empty_table(analyst, worth):

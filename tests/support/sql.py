@@ -30,6 +30,11 @@ def evaluate(client, model, source):
     return dict(client.rows("SELECT * FROM madlib.evaluate(%s, %s)", model, source))
 
 
+def predict_table(client, model, source, output, keep=None, **options):
+    query = "SELECT madlib.predict_table(%s, %s, %s, %s, %s)"
+    return client.value(query, model, source, output, keep, json.dumps(options))
+
+
 def columns(client, table):
     query = "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = %s::regclass"
     return client.rows(query + " AND attnum > 0 ORDER BY attnum", table)

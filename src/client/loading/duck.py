@@ -11,6 +11,7 @@ import duckdb
 import numpy as np
 
 from ...errors import DATA_EXCEPTION, UserError, shorten
+from ...modules.deep_learning.features.literals import to_json
 from ...ports.postgres import sql
 from .tables import Content, chunks_of
 
@@ -94,10 +95,17 @@ def read_frame(space: Workspace, frame: "pd.DataFrame") -> Content:
         raise UserError("the data frame has two columns of one name", hint="Rename one of them.")
     # DuckDB ignores the case of names, and takes no NumPy array of several axes as a value.
     plain = frame.set_axis([f"column_{place}" for place in range(len(names))], axis=1)
+    documents = set()
     for name in plain.columns[plain.dtypes == "object"]:
         plain[name] = plain[name].apply(lambda value: value.tolist() if isinstance(value, np.ndarray) else value)
+        kinds = set(map(type, plain[name].dropna()))
+        if dict in kinds or (list in kinds and len(kinds) > 1):
+            # DuckDB would give all objects the same keys, and spell a mixture as Python does.
+            plain[name] = plain[name].map(to_json, na_action="ignore")
+            documents.add(name)
     space.db.execute(f"SET pandas_analyze_sample = {len(plain) + 1}")
-    return _typed(space, space.db.from_df(plain), names)
+    columns = ", ".join(f"{name}::JSON AS {name}" if name in documents else name for name in plain.columns)
+    return _typed(space, space.db.from_df(plain).select(columns), names)
 
 
 def literal(text: str) -> str:

@@ -11,9 +11,15 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-# "text" gives a `Coded` of strings, and "image" one of pictures. Every other reading but "array" gives one float64 per
-# row, with NaN for NULL. Those of time are in seconds.
-Reading = Literal["number", "boolean", "money", "datetime", "time", "interval", "text", "array", "image"]
+# "text" gives a `Coded` of strings, and "image" one of pictures. "json" gives strings too, for a value of any type.
+# Every other reading but "array" gives one float64 per row, with NaN for NULL. Those of time are in seconds.
+Reading = Literal[
+    "number", "boolean", "datetime", "time", "interval", "text", "json", "array", "image",
+    "money", "money0", "money1", "money3", "money4",
+]  # fmt: skip
+TEXTS: tuple[Reading, ...] = ("text", "json")
+# PostgreSQL stores money as a count of the smallest coin, so a reading says how many decimal places the currency has.
+MONEY_PLACES: dict[Reading, int] = {"money": 2, "money0": 0, "money1": 1, "money3": 3, "money4": 4}
 
 
 class Field(NamedTuple):
@@ -81,7 +87,7 @@ class Rows:
     def single(cls, fields: Sequence[Field], values: Sequence[Any]) -> "Rows":
         """Takes a float, an array, or else a text, a picture or None, for each field."""
         columns = [
-            Coded.of([value]) if field.reading in ("text", "image") else np.asarray(value)[None]
+            Coded.of([value]) if field.reading in (*TEXTS, "image") else np.asarray(value)[None]
             for field, value in zip(fields, values, strict=True)
         ]
         return cls(1, dict(zip(fields, columns, strict=True)))

@@ -22,7 +22,7 @@ from .rows import Field
 if TYPE_CHECKING:
     from .architecture import Architecture
 
-FORMAT = 1
+FORMAT = 2
 KIND = "keras"
 # A network made by `pretrain`, and a model that is such a network with its context.
 PRETRAINED, PRIOR_FITTED = "pretrained", "prior_fitted"
@@ -85,7 +85,7 @@ class Version:
     @cached_property
     def _decoded(self) -> tuple[Encoding, Target]:
         stored = json.loads(self.parts["encoding"], object_hook=_from_json)
-        return stored["features"], stored["target"]
+        return stored["features"].among([stored["target"].column]), stored["target"]
 
     def network(self) -> tuple["Architecture", Weights]:
         if self.kind != KIND:

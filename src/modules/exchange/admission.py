@@ -17,7 +17,7 @@ from ..deep_learning.features.columns import MOST_CATEGORIES
 from ..deep_learning.features.encoding import Categories, Encoding, Part
 from ..deep_learning.features.targets import Classes, Target
 from ..deep_learning.fitting import holdout
-from ..deep_learning.rows import Array, Reading, show_shape
+from ..deep_learning.rows import TEXTS, Array, Reading, show_shape
 from ..deep_learning.version import KIND, PRETRAINED, Version, check_finite, unpack_arrays
 from ..prior_fitted import network as pretrained
 from ..prior_fitted.design import Design
@@ -108,7 +108,7 @@ def _check_target(target: Target) -> None:
         _require(len(places) > 1 and places == list(range(len(places))), "there must be two or more different labels")
         _require(target.positive in ((0, 1) if len(places) == 2 else (None,)), "only one of two classes is positive")
     else:
-        _require(target.scale > 0 and target.reading not in ("text", "array", "image"), "the target is no quantity")
+        _require(target.scale > 0 and target.reading not in (*TEXTS, "array", "image"), "the target is no quantity")
 
 
 def _check_inputs(encoding: Encoding, shapes: Sequence[tuple[int | None, ...] | None]) -> None:

@@ -1,15 +1,18 @@
 """Reads Python's values to the same rows as a table of them gives."""
 
 import datetime as dt
+import json
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ...errors import INVALID_TEXT_REPRESENTATION, UserError
+from ..deep_learning.features.literals import json_text, parse_money
 from ..deep_learning.features.summary import mixed_shapes
-from ..deep_learning.rows import Array, Coded, Field, Picture, Rows
+from ..deep_learning.rows import MONEY_PLACES, Array, Coded, Field, Picture, Rows
 
 
 def rows_of(columns: Mapping[Field, Sequence[Any]]) -> Rows:
@@ -21,6 +24,8 @@ def _column(field: Field, values: Sequence[Any]) -> Any:
     try:
         if field.reading == "text":
             return Coded.of([None if value is None else _text(value) for value in values])
+        if field.reading == "json":
+            return Coded.of(list(map(json_text, values)))
         if field.reading == "image":
             return Coded.of([None if value is None else Picture(_image(value), field.name) for value in values])
         if field.reading == "array":
@@ -47,7 +52,9 @@ def _image(value: Any) -> bytes | Array:
 
 
 def _arrays(field: Field, values: Sequence[Any]) -> Array:
-    arrays = [np.array([] if value is None else value, np.float64, ndmin=1) for value in values]
+    # A driver that does not know pgvector gives its values as text.
+    lists = (json.loads(value) if isinstance(value, str) else value for value in values)
+    arrays = [np.array([] if value is None else value, np.float64, ndmin=1) for value in lists]
     shapes = list(dict.fromkeys(array.shape for array in arrays if array.size)) or [(0,)]
     if len(shapes) > 1:
         raise mixed_shapes(field.name, *shapes[:2])
@@ -55,6 +62,8 @@ def _arrays(field: Field, values: Sequence[Any]) -> Array:
 
 
 def _moment(value: dt.date | np.datetime64 | str) -> float:
+    if isinstance(value, str) and value.lower() in ("infinity", "-infinity"):
+        return float(value)
     moment = dt.datetime.fromisoformat(str(value))
     return (moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)).timestamp()
 
@@ -63,9 +72,13 @@ def _time(value: dt.time | str) -> float:
     return _moment(f"1970-01-01 {value}")
 
 
+def _money(places: int, value: Any) -> float:
+    return parse_money(str(value), places)
+
+
 _NUMBERS: dict[str, Callable[[Any], float]] = {
     "datetime": _moment,
     "time": _time,
-    "money": lambda value: float(str(value).replace("$", "").replace(",", "")),
     "interval": lambda value: value / dt.timedelta(seconds=1),
+    **{reading: partial(_money, places) for reading, places in MONEY_PLACES.items()},
 }

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..deep_learning.engine import Site
-from ..deep_learning.features.encoding import Categories, Encoding, Numbers, category_key
+from ..deep_learning.features.encoding import Categories, Encoding, Numbers
 from ..deep_learning.predictor import Predictor
-from ..deep_learning.rows import Array, Coded, Field, Rows
+from ..deep_learning.rows import TEXTS, Array, Coded, Field, Rows
 
 _MOST_GROUPS = 32
 _FEWEST_IN_A_GROUP = 10
@@ -75,10 +75,10 @@ class Background:
 
 
 def _counts(part: Categories, rows: Rows) -> Counter[Any]:
-    known, other = set(part.values), _OTHER_TEXT if part.fields[0].reading == "text" else _OTHER_NUMBER
+    values = (_OTHER_TEXT if part.fields[0].reading in TEXTS else _OTHER_NUMBER, *part.values)
     counts: Counter[Any] = Counter()
     for value, count in rows.coded(part.fields[0]).counts().items():
-        counts[key if (key := category_key(value)) in known else other] += count
+        counts[values[part.place(value)]] += count
     return counts
 
 
@@ -95,4 +95,4 @@ def _grouped(values: Array) -> list[tuple[Any, int]]:
 def _column(field: Field, values: list[Any]) -> Array | Coded:
     if field.reading == "array":
         return np.zeros((1, 0))
-    return Coded.of(values) if field.reading in ("text", "image") else np.array(values, np.float64)
+    return Coded.of(values) if field.reading in (*TEXTS, "image") else np.array(values, np.float64)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..deep_learning.features.split import hashed
 from ..deep_learning.features.targets import Classes, Target
-from ..deep_learning.rows import Array, Coded, Field, Rows
+from ..deep_learning.rows import TEXTS, Array, Coded, Field, Rows
 
 # A column leaks if it leaves at most this share of the error of guessing from a random row.
 _SHARE_LEFT = 0.02
@@ -46,7 +46,7 @@ class Errors:
         for i, field in enumerate(fields):
             if (keys := _keys(field, rows.columns[field])) is not None:
                 # A few rows with the very same number are more likely copies of one row than a pattern.
-                gaps = actual - actual[_nearest(keys, 1 if field.reading == "text" else max(rows.count / 100, 1))]
+                gaps = actual - actual[_nearest(keys, 1 if field.reading in TEXTS else max(rows.count / 100, 1))]
                 errors[i] = np.count_nonzero(gaps) if isinstance(target, Classes) else gaps @ gaps
         return cls(errors, by_chance)
 
@@ -65,7 +65,7 @@ class Errors:
 def _keys(field: Field, column: Array | Coded) -> Array | None:
     """Returns finite numbers by which like values sort together, or None for arrays and images."""
     if isinstance(column, Coded):
-        return hashed(column).astype(np.float64) if field.reading == "text" else None
+        return hashed(column).astype(np.float64) if field.reading in TEXTS else None
     return np.nan_to_num(column.clip(-1e300, 1e300), nan=1e301) if column.ndim == 1 else None
 
 

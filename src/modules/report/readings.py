@@ -3,7 +3,7 @@
 from ..deep_learning.features.encoding import Categories, Cycles, Elements, Encoding, Numbers, Part
 from ..deep_learning.features.images import Pixels
 from ..deep_learning.features.text import Ngrams, Words
-from ..deep_learning.rows import Field, show_shape
+from ..deep_learning.rows import MONEY_PLACES, Field, show_shape
 
 _KINDS = {"boolean": "true or false", "datetime": "point in time", "time": "time of day", "interval": "length of time"}
 _PERIODS = {1: "day", 7: "week", 365: "year"}
@@ -23,7 +23,7 @@ def _phrase(part: Part, field: Field, place: int) -> str:
     match part:
         case Numbers():
             phrase = _KINDS.get(field.reading, "number") + ", by its logarithm" * (place in part.logs)
-            if field.reading in ("number", "money") and place not in part.logs and not part.raw:
+            if field.reading in ("number", *MONEY_PLACES) and place not in part.logs and not part.raw:
                 phrase += f", centred on {part.center[place]:.4g} and scaled by {part.scale[place]:.4g}"
             return phrase + ", with a flag for NULL" * (place in part.flagged)
         case Cycles():

@@ -10,18 +10,20 @@ column, then the count of rows.
 """
 
 import math
+import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, LiteralString
+from typing import Any, LiteralString, get_args
 
 import numpy as np
 
-from ...errors import DATATYPE_MISMATCH, INVALID_BINARY_REPRESENTATION, UserError, shorten
+from ...errors import DATATYPE_MISMATCH, INVALID_BINARY_REPRESENTATION, INVALID_TEXT_REPRESENTATION, UserError, shorten
+from ...modules.deep_learning.features.literals import JSON, json_text, parse_money
 from ...modules.deep_learning.features.summary import mixed_shapes
-from ...modules.deep_learning.rows import Array, Coded, Field, Picture, Rows
+from ...modules.deep_learning.rows import MONEY_PLACES, TEXTS, Array, Coded, Field, Picture, Rows
 from . import sql
-from .columns import Column
+from .columns import Column, Family, money_unit
 from .sql import Sql, compose
 
 _HEADER = struct.Struct("=iii")
@@ -38,8 +40,8 @@ _TEXT: LiteralString = "{value}::pg_catalog.text"
 _AS_NUMBER: dict[str, LiteralString] = {
     "integer": _FLOAT,
     "float": _FLOAT,
-    "numeric": _FLOAT,
-    "money": "pg_catalog.cash_div_cash({value}, {schema}._money_unit())",
+    "numeric": "{schema}._double({value})",
+    "money": "pg_catalog.cash_div_cash({value}, {money_unit})",
     "boolean": "{value}::pg_catalog.int4::pg_catalog.float8",
 }
 _AS_ARRAY: LiteralString = "{value}::pg_catalog.float8[]"
@@ -51,28 +53,32 @@ _FILE_BYTES: LiteralString = (
 _TEXT_BYTES: LiteralString = r"coalesce({schema}._utf8({value}), E'\\xff')"
 # How each reading is taken from each family of types.
 _CONVERSIONS: dict[str, Mapping[str, LiteralString]] = {
-    "number": _AS_NUMBER | {"text": "{value}::pg_catalog.text::pg_catalog.float8"},
-    "money": _AS_NUMBER | {"text": "{schema}._number('money', {value}::pg_catalog.text)"},
+    # A number in a text leaves as that text, and is parsed here as a single row's is.
+    **{reading: _AS_NUMBER | {"text": _TEXT} for reading in ("number", *MONEY_PLACES)},
     "boolean": _AS_NUMBER | {"text": "{value}::pg_catalog.text::pg_catalog.bool::pg_catalog.int4::pg_catalog.float8"},
     "datetime": {"datetime": _EPOCH, "text": "{schema}._number('datetime', {value}::pg_catalog.text)"},
     "time": {"time": _EPOCH, "text": "{schema}._number('time', {value}::pg_catalog.text)"},
     "interval": {"interval": _EPOCH, "text": "{schema}._number('interval', {value}::pg_catalog.text)"},
     "array": {
-        **dict.fromkeys(("integer", "float", "numeric"), "ARRAY[{value}::pg_catalog.float8]"),
+        **dict.fromkeys(("integer", "float"), "ARRAY[{value}::pg_catalog.float8]"),
+        "numeric": "ARRAY[{schema}._double({value})]",
         "boolean": "ARRAY[{value}::pg_catalog.int4::pg_catalog.float8]",
         "array": _AS_ARRAY,
         "vector": _VECTOR,
         "text": "pg_catalog.translate({value}::pg_catalog.text, '[]', '{{}}')::pg_catalog.float8[]",
     },
     "image": {"bytea": "{value}::pg_catalog.bytea", "array": _AS_ARRAY, "vector": _VECTOR},
-    "text": dict.fromkeys(("integer", "float", "numeric", "boolean", "text"), _TEXT)
+    "json": dict.fromkeys(get_args(Family), "{schema}._json({value})"),
+    "text": dict.fromkeys(("integer", "numeric", "boolean", "text"), _TEXT)
+    | {"float": "{schema}._float_text({value})"}
     | dict.fromkeys(
         ("money", "datetime", "time", "interval", "array", "vector", "bytea", "other"), "{schema}._text({value})"
     ),
 }
+# Every value of such a type fits a float8.
+_BOUNDED_NUMERIC = re.compile(r"numeric\([0-9]{1,2},-?[0-9]{1,2}\)(\[\])?")
 _MEANINGS = {
-    "money": "a number",
-    "number": "a number",
+    **dict.fromkeys(("number", *MONEY_PLACES), "a number"),
     "datetime": "a date or timestamp",
     "array": "an array of numbers",
     "image": "an image",
@@ -92,8 +98,13 @@ class Packing:
         self._key = {Field(column.name, "text"): column for column in key if self._images}
         columns = {**columns, **self._key}
         self._arrays = [field for field in columns if field.reading == "array"]
-        self._texts = [field for field in columns if field.reading == "text"]
-        self._numbers = [field for field in columns if field.reading not in ("array", "image", "text")]
+        self._texts = [
+            field
+            for field, column in columns.items()
+            if field.reading in TEXTS or (column.family == "text" and field.reading in ("number", *MONEY_PLACES))
+        ]
+        others = {*self._arrays, *self._images, *self._texts}
+        self._numbers = [field for field in columns if field not in others]
         values = {field: _converted(schema, field, column) for field, column in columns.items()}
         numbers = []
         if self._numbers:
@@ -122,7 +133,9 @@ class Packing:
             if not 0 < count < len(packed):
                 raise ValueError
             texts = _split_texts(packed[count * self._numbers_size : -_GROUP_COUNT.size], count * len(self._texts))
-            coded = {field: _coded(texts[at * count : (at + 1) * count]) for at, field in enumerate(self._texts)}
+            coded = {
+                field: _column(field, texts[at * count : (at + 1) * count]) for at, field in enumerate(self._texts)
+            }
             return Rows(count, self._unpack_numbers(packed, count) | coded)
 
     @property
@@ -146,7 +159,7 @@ class Packing:
             images[field], rest = zip(*map(_unpack_file if is_file else _unpack_pixels, rest), strict=True)
         texts = _split_texts(b"".join(rest), len(packed) * len(self._texts))
         for place, field in enumerate(self._texts):
-            columns[field] = _coded(texts[place :: len(self._texts)])
+            columns[field] = _column(field, texts[place :: len(self._texts)])
         for field, contents in images.items():
             pictures = [
                 None if content is None else Picture(content, field.name, self._row_key(columns, place))
@@ -171,10 +184,16 @@ def _converted(schema: Sql, field: Field, column: Column) -> Sql:
         )
     if column.family == "array" and column.base == "boolean" and field.reading in ("array", "image"):
         template = "{value}::pg_catalog.int4[]::pg_catalog.float8[]"
+    if column.base == "numeric" and field.reading not in TEXTS:
+        if column.family == "array":
+            template = _AS_ARRAY if _BOUNDED_NUMERIC.fullmatch(column.type) else "{schema}._doubles({value})"
+        elif field.reading != "array" and _BOUNDED_NUMERIC.fullmatch(column.type):
+            template = _FLOAT
     if column.base == "inet" and field.reading == "text":
         # Its cast to text adds a mask that its output, and so its JSON, leaves off.
         template = "pg_catalog.abbrev({value})"
-    return compose(template, schema=schema, value=sql.name("source", column.name))
+    value = sql.name("source", column.name)
+    return compose(template, schema=schema, value=value, money_unit=money_unit(schema, field.reading))
 
 
 def _concatenated(pieces: Sequence[Sql]) -> Sql:
@@ -214,9 +233,27 @@ def _split_texts(data: bytes, count: int) -> list[bytes]:
     return texts
 
 
-def _coded(texts: Sequence[bytes]) -> Coded:
+def _column(field: Field, texts: Sequence[bytes]) -> Coded | Array:
     coded = Coded.of(texts)
-    return Coded(coded.codes, [None if text == _NULL_TEXT else text.decode() for text in coded.values])
+    values = [None if text == _NULL_TEXT else text.decode() for text in coded.values]
+    if field.reading == "text":
+        return Coded(coded.codes, values)
+    if field.reading == "json":
+        return Coded.of([text and json_text(JSON.decode(text)) for text in values])[coded.codes]
+    return np.array([_number(field, text) for text in values], np.float64)[coded.codes]
+
+
+def _number(field: Field, text: str | None) -> float:
+    try:
+        if text is None:
+            return math.nan
+        return parse_money(text, MONEY_PLACES[field.reading]) if field.reading in MONEY_PLACES else float(text)
+    except ValueError:
+        raise UserError(
+            f'invalid value for column "{field.name}": "{shorten(str(text))}"',
+            sqlstate=INVALID_TEXT_REPRESENTATION,
+            hint="The model reads this column as a number.",
+        ) from None
 
 
 def _unpack_file(row: bytes) -> tuple[bytes | None, bytes]:

@@ -9,99 +9,213 @@ from typing import Literal
 import numpy as np
 
 from ...errors import (
+    CARDINALITY_VIOLATION,
+    DATATYPE_MISMATCH,
     DUPLICATE_COLUMN,
     DUPLICATE_TABLE,
+    INVALID_COLUMN_REFERENCE,
     UNDEFINED_COLUMN,
     WRONG_OBJECT_TYPE,
     UserError,
     listing,
 )
 from ...modules.deep_learning.engine import Site
-from ...modules.deep_learning.features.targets import Classes, Quantity, Target
+from ...modules.deep_learning.features.targets import Classes, Quantity
 from ...modules.deep_learning.predictor import Predictor
 from ...modules.deep_learning.rows import Array, Rows
 from . import sql
-from .columns import FIRST_USER_OID, Column, classify, type_sql
+from .columns import FIRST_USER_OID, Column, classify, equality, money_unit, type_sql
 from .database import Database, Value
 from .link import DatabaseError
 from .names import TableName
-from .relations import Relation, find_table
-from .scoring import Prepare, finished
+from .relations import Relation, find_table, resolve
+from .replacing import UPDATE_HINT, Replacement
+from .scoring import Prepare, TableScoring, finished
 from .sql import Sql, compose
 
-IfExists = Literal["error", "replace", "append"]
+IfExists = Literal["error", "replace", "append", "update"]
 
-# The largest float8 that each integer type holds.
-_INTEGER_LIMITS = {"smallint": 2**15 - 1, "integer": 2**31 - 1, "bigint": 2**63 - 1024}
+PREDICTION_COLUMNS = ("prediction", "confidence", "probability", "model_version")
 _MODIFIER = re.compile(r"\([-0-9,]+\)")
+_WHOLE_NUMERIC = re.compile(r"numeric\([0-9]+,(0|-[0-9]+)\)")
 
 
 class PredictionTable:
-    """Making one checks the names and writes nothing."""
+    """The output of one call. Making one checks the names, and writes nothing."""
 
     def __init__(
         self,
         db: Database,
-        source: Relation,
+        source: str,
         output: str,
         keep: Sequence[str] | None,
         if_exists: IfExists,
-        target: Target,
+        predictor: Predictor,
     ) -> None:
-        self._db, self._source, self._target, self._replace = db, source, target, if_exists == "replace"
+        self._db, self._predictor, self._target = db, predictor, predictor.target
         self._name = TableName.parse(output)
-        self._existing = find_table(db, self._name.sql.text, output)
+        self._existing = existing = find_table(db, self._name.sql.text, output)
+        self._updates = bool(existing) and if_exists == "update"
+        self._replacement = Replacement(db, existing) if existing and if_exists == "replace" else None
+        self._source = resolve(db, source)
         self._own = ["prediction", "model_version"]
-        if isinstance(target, Classes):
-            self._own[1:1] = ["confidence"] if target.positive is None else ["confidence", "probability"]
-        self._keep = self._kept(keep)
-        if self._existing:
-            self._check_existing(self._existing, if_exists)
+        if isinstance(self._target, Classes):
+            self._own[1:1] = ["confidence"] if self._target.positive is None else ["confidence", "probability"]
+        if existing:
+            self._check_writable(existing, if_exists)
+        self._keep = self._key(existing, keep) if existing and self._updates else self._kept(keep)
+        if existing:
+            self._check_columns(existing)
 
-    def write(self, predictor: Predictor, version: int, prepare: Prepare) -> int:
+    def write(self, version: int, prepare: Prepare) -> int:
+        """Returns the number of rows that were written."""
+        db, table, predictor = self._db, self._existing, self._predictor
         width = 2 if isinstance(self._target, Classes) and self._target.positive is None else 1
         scoring = prepare(self._source, predictor.encoding.fields, partial(_numbers, predictor), width)
         columns, values = self._columns(version)
+        if table is None:
+            statement = compose(
+                "CREATE TABLE {table} ({names}) AS SELECT {values} FROM {scored} AS scored{spread}",
+                table=self._name.sql,
+                names=sql.names(columns),
+                values=sql.join(columns.values()),
+                scored=_scored(scoring, scoring.fed(self._keep), width),
+                spread=db.spread,
+            )
+            scoring.run(statement, *values)
+            _give_replica_identity(db, self._name.sql)
+            return scoring.rows
+        columns = {column.name: value for name, value in columns.items() if (column := table.find(name))}
+        if self._updates:
+            return self._update(table, scoring, width, columns, values)
+        if self._replacement:
+            self._replacement.check(self._source, [*columns, *PREDICTION_COLUMNS])
+            _give_replica_identity(db, table.sql)
         fed, before = scoring.fed(self._keep), Sql("")
-        if self._existing and self._replace:
-            # TRUNCATE would block readers. This lock lets them in, and keeps out a second run, whose rows would stay.
-            self._db.run(compose("LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE", table=self._existing.sql))
-            if self._db.greenplum:
-                # It allows one write to a statement, and `fed` has already read the source.
-                self._db.run(compose("DELETE FROM {table}", table=self._existing.sql))
-            else:
-                before = compose("WITH gone AS (DELETE FROM {table} RETURNING 1) ", table=self._existing.sql)
-                fed = compose("{fed} WHERE {finished}", fed=fed, finished=finished(Sql("gone")))
-        scored = compose(
-            "(SELECT fed.*, {numbers} FROM {fed} OFFSET 0) AS scored",
-            numbers=sql.join(compose("{number} AS number_{i}", number=scoring.number(i), i=i) for i in range(width)),
-            fed=fed,
+        if self._replacement and db.greenplum:
+            # It allows one write to a statement, and `fed` has already read the source.
+            db.run(compose("DELETE FROM {table}", table=table.sql))
+        elif self._replacement:
+            before = compose("WITH gone AS (DELETE FROM {table} RETURNING 1) ", table=table.sql)
+            fed = compose("{fed} WHERE {finished}", fed=fed, finished=finished(Sql("gone")))
+        statement = compose(
+            "{before}INSERT INTO {table} ({names}) SELECT {values} FROM {scored} AS scored",
+            before=before,
+            table=table.sql,
+            names=sql.names(columns),
+            values=sql.join(columns.values()),
+            scored=_scored(scoring, fed, width),
         )
-        if self._existing:
-            found = {column.name: value for name, value in columns.items() if (column := self._existing.find(name))}
-            template = "{before}INSERT INTO {table} ({names}) SELECT {values} FROM {scored}"
-            columns, table = found, self._existing.sql
-        else:
-            template = "CREATE TABLE {table} ({names}) AS SELECT {values} FROM {scored}{spread}"
-            table = self._name.sql
-        parts = {"before": before, "names": sql.names(columns), "values": sql.join(columns.values())}
-        scoring.run(compose(template, table=table, scored=scored, spread=self._db.spread, **parts), *values)
+        scoring.run(statement, *values)
+        if self._replacement:
+            self._replacement.confirm(self._source)
         return scoring.rows
 
+    def _update(
+        self, table: Relation, scoring: TableScoring, width: int, columns: dict[str, Sql], values: list[Value]
+    ) -> int:
+        db, key = self._db, [table.column(name) for name in self._keep]
+        left_alone = {*(column.name for column in key), *self._foreign_columns(table)}
+        _give_replica_identity(db, table.sql)
+        kept = [compose("scored.kept_{i}", i=i) for i in range(len(key))]
+        parts = {
+            "table": table.sql,
+            "scored": _scored(scoring, scoring.fed(self._keep), width),
+            "assignments": sql.join(
+                compose("{name} = {value}", name=sql.name(name), value=value)
+                for name, value in columns.items()
+                if name not in left_alone
+            ),
+            "matches": sql.join(
+                (
+                    compose("{own} {equals} {kept}", own=sql.name("target", c.name), equals=equality(db, c), kept=value)
+                    for c, value in zip(key, kept, strict=True)
+                ),
+                " AND ",
+            ),
+            "key": sql.join(kept),
+            "known": sql.join((compose("{kept} IS NOT NULL", kept=value) for value in kept), " AND "),
+        }
+        repeats = compose(
+            "SELECT ROW({key})::pg_catalog.text AS repeated FROM {rows} AS scored WHERE {known} GROUP BY {key} "
+            "HAVING pg_catalog.int8gt(pg_catalog.count(*), 1) LIMIT 1",
+            rows=parts["scored"] if db.greenplum else Sql("scored"),
+            **parts,
+        )
+        if db.greenplum:
+            # Its scores are in a table by now, which can be read more than once.
+            self._refuse_repeats(next((row["repeated"] for row in db.run(repeats)), None))
+            count = "SELECT pg_catalog.count(*) AS updated FROM {table} AS target, {scored} AS scored WHERE {matches}"
+            result = db.run(compose(count, **parts))[0]
+            update = "UPDATE {table} AS target SET {assignments} FROM {scored} AS scored WHERE {matches}"
+            scoring.run(compose(update, **parts), *values)
+        else:
+            source = self._source
+            unique = any(set(own) <= set(self._keep) for own in source.unique_keys) and not source.is_inherited
+            statement = compose(
+                "WITH scored AS {scored}, "
+                "updated AS (UPDATE {table} AS target SET {assignments} FROM scored WHERE {matches} RETURNING 1) "
+                "SELECT (SELECT pg_catalog.count(*) FROM updated) AS updated, ({repeats}) AS repeated",
+                repeats=Sql("NULL::pg_catalog.text") if unique else repeats,
+                **parts,
+            )
+            result = scoring.run(statement, *values)[0]
+            self._refuse_repeats(result["repeated"])
+        updated: int = result["updated"]
+        if updated < scoring.rows:
+            db.say(f"{scoring.rows - updated} rows of the source match no row of {table.shown}")
+        return updated
+
+    def _refuse_repeats(self, key: str | None) -> None:
+        if key is not None:
+            raise UserError(
+                "the source has more than one row for a row to update",
+                sqlstate=CARDINALITY_VIOLATION,
+                detail=f"The key {listing(self._keep)} is {listing([key])} in several.",
+                hint="Give a source with one row for each key.",
+            )
+
+    def _foreign_columns(self, table: Relation) -> list[str]:
+        """Returns the columns that are named like ours but hold the user's data, and refuses such a `prediction`."""
+        used = [field.name for field in (*self._predictor.encoding.fields, self._target.field)]
+        learned = {column.name for name in used if (column := table.find(name))}
+        prediction = table.column("prediction").name
+        if prediction in learned:
+            raise UserError(
+                f'cannot update column "{prediction}" of {table.shown}: the model has learned from it',
+                sqlstate=DUPLICATE_COLUMN,
+                hint="Name another output.",
+            )
+        # A value beside no prediction was not written by pgfit, unless it is the column's default.
+        unscored = """SELECT 1 FROM {table} WHERE {prediction} IS NULL AND {column} IS NOT NULL
+            AND NOT (SELECT atthasdef FROM pg_attribute WHERE attrelid = $1::oid AND attname = $2) LIMIT 1"""
+        others = [column.name for name in self._own[1:] if (column := table.find(name))]
+        names = {"table": table.sql, "prediction": sql.name(prediction)}
+        foreign = [
+            name
+            for name in others
+            if name in learned or self._db.look_up(unscored, table.oid, name, column=sql.name(name), **names)
+        ]
+        if foreign:
+            self._db.say(f"not updating {listing(foreign)}, whose values are not predictions")
+        return foreign
+
     def _columns(self, version: int) -> tuple[dict[str, Sql], list[Value]]:
-        columns = {name: compose("kept_{i}", i=i) for i, name in enumerate(self._keep)}
+        columns = {name: compose("scored.kept_{i}", i=i) for i, name in enumerate(self._keep)}
         target, type = self._target, self._type()
         if isinstance(target, Quantity):
-            columns["prediction"] = self._quantity((self._existing and self._existing.find("prediction")) or type)
+            columns["prediction"] = self._quantity(target, type)
             return columns | {"model_version": compose("{version}", version=version)}, []
         if target.positive is None:
-            label, measures = Sql("($1)[number_0::pg_catalog.int4]"), {"confidence": Sql("number_1")}
+            label, measures = Sql("($1)[scored.number_0::pg_catalog.int4]"), {"confidence": Sql("scored.number_1")}
         else:
-            either = "CASE WHEN pg_catalog.float8ge(number_0, $2) THEN {positive} ELSE {negative} END"
+            either = "CASE WHEN pg_catalog.float8ge(scored.number_0, $2) THEN {positive} ELSE {negative} END"
             place = compose(either, positive=target.positive + 1, negative=2 - target.positive)
             label = compose("($1)[{place}]", place=place)
-            confidence = compose(either, positive=Sql("number_0"), negative=Sql("pg_catalog.float8mi(1, number_0)"))
-            measures = {"confidence": confidence, "probability": Sql("number_0")}
+            confidence = compose(
+                either, positive=Sql("scored.number_0"), negative=Sql("pg_catalog.float8mi(1, scored.number_0)")
+            )
+            measures = {"confidence": confidence, "probability": Sql("scored.number_0")}
         plain = type.family in ("integer", "float", "numeric", "boolean", "text")
         columns["prediction"] = compose(
             "{label}::{type}" if plain else "{schema}._cast({label}, NULL::{type})",
@@ -112,15 +226,16 @@ class PredictionTable:
         columns |= measures | {"model_version": compose("{version}", version=version)}
         return columns, [target.labels, float(target.threshold)]
 
-    def _quantity(self, type: Column) -> Sql:
-        if type.family == "money":
-            return compose("pg_catalog.flt8_mul_cash(number_0, {schema}._money_unit())", schema=self._db.schema)
-        if type.family == "integer":
-            limit = _INTEGER_LIMITS[type.base]
-            return compose("least(greatest(number_0, -{limit}), {limit})::{type}", limit=limit, type=Sql(type.base))
-        return compose(
-            "number_0::{type}", type=Sql(type.base if type.family in ("float", "numeric") else "pg_catalog.float8")
-        )
+    def _quantity(self, target: Quantity, type: Column) -> Sql:
+        existing = self._existing and self._existing.find("prediction")
+        if existing and existing.family == "money":
+            return compose(
+                "pg_catalog.flt8_mul_cash(scored.number_0, {unit})", unit=money_unit(self._db.schema, target.reading)
+            )
+        if existing and existing.family == "text":
+            return compose("{schema}._text(scored.number_0)", schema=self._db.schema)
+        # Any narrower type would round. `numeric` stays, since functions such as round(x, 2) take nothing else.
+        return Sql("scored.number_0::pg_catalog.numeric" if type.family == "numeric" else "scored.number_0")
 
     def _type(self) -> Column:
         """Returns the target's type, or a plainer one if that is gone, out of reach, or could run another's code.
@@ -165,25 +280,85 @@ class PredictionTable:
             )
         return names
 
-    def _check_existing(self, table: Relation, if_exists: IfExists) -> None:
+    def _key(self, table: Relation, keep: Sequence[str] | None) -> list[str]:
+        """Returns the source's columns by which an update finds its rows."""
+        source = self._source
+        named = [source.column(name).name for name in keep or ()]
+        shared = [key for key in table.unique_keys if all(map(source.find, key))]
+        keys = [[source.column(name).name for name in key] for key in shared]
+        if key := next((key for key in keys if set(key) <= set(named)), None) or named or next(iter(keys), None):
+            return key
+        if table.unique_keys:
+            wanted = table.unique_keys[0]
+            return [source.column(name, f"It is the key of {table.shown}.").name for name in wanted]
+        if source.primary_key:
+            return list(source.primary_key)
+        raise UserError(
+            f"cannot update {table.shown}: it has no key",
+            sqlstate=INVALID_COLUMN_REFERENCE,
+            hint='Give it a primary key, or name the columns that identify a row in "keep".',
+        )
+
+    def _check_writable(self, table: Relation, if_exists: IfExists) -> None:
         if if_exists == "error":
             raise UserError(
                 f"relation {table.shown} already exists",
                 sqlstate=DUPLICATE_TABLE,
-                hint="""To write into it, give options => '{"if_exists": "replace"}', or "append".""",
+                hint=f'{UPDATE_HINT} For a table of nothing but predictions there are also "replace" and "append".',
             )
-        if table.oid == self._source.oid or table.kind not in ("r", "p"):
-            why = "it is the source" if table.oid == self._source.oid else "it is not a table"
+        if table.kind not in ("r", "p"):
             raise UserError(
-                f"cannot write into {table.shown}: {why}", sqlstate=WRONG_OBJECT_TYPE, hint="Name another output."
+                f"cannot write into {table.shown}: it is not a table",
+                sqlstate=WRONG_OBJECT_TYPE,
+                hint="Name another output.",
             )
+        if table.oid == self._source.oid and if_exists != "update":
+            raise UserError(
+                f"cannot write into {table.shown}: it is the source", sqlstate=WRONG_OBJECT_TYPE, hint=UPDATE_HINT
+            )
+
+    def _check_columns(self, table: Relation) -> None:
+        regression = isinstance(self._target, Quantity)
         if missing := [name for name in (*self._keep, "prediction") if not table.find(name)]:
+            add = f"ALTER TABLE {table.text} ADD prediction {'float8' if regression else self._target.type}"
             raise UserError(
                 f"table {table.shown} has no column {listing(missing)}",
                 sqlstate=UNDEFINED_COLUMN,
                 detail=f"The predictions come with the columns {listing([*self._keep, *self._own], 30)}.",
-                hint='Add what is missing, choose other columns with "keep", or name a new table.',
+                hint=f"Run {add}, or name a new table."
+                if missing == ["prediction"]
+                else 'Add what is missing, choose other columns with "keep", or name a new table.',
             )
+        column = table.column("prediction")
+        if regression and (column.family == "integer" or _WHOLE_NUMERIC.fullmatch(column.type)):
+            raise UserError(
+                f'column "{column.name}" of {table.shown} is of type {column.type}, which would round the predictions',
+                sqlstate=DATATYPE_MISMATCH,
+                hint=f"Run ALTER TABLE {table.text} ALTER {sql.name(column.name).text} TYPE float8.",
+            )
+
+
+def _scored(scoring: TableScoring, fed: Sql, width: int) -> Sql:
+    """Returns the subquery of the kept columns and the scores `number_0`, `number_1`, ..."""
+    numbers = sql.join(compose("{number} AS number_{i}", number=scoring.number(i), i=i) for i in range(width))
+    return compose("(SELECT fed.*, {numbers} FROM {fed} OFFSET 0)", numbers=numbers, fed=fed)
+
+
+def _give_replica_identity(db: Database, table: Sql) -> None:
+    """PostgreSQL refuses to delete or update the rows of a published table that has no key, unless it has this."""
+    if db.greenplum:
+        return
+    oid = db.run(Sql("SELECT $1::pg_catalog.regclass::pg_catalog.oid::pg_catalog.int8 AS oid"), table.text)[0]["oid"]
+    for row in db.look_up(
+        """SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        WHERE c.oid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))
+            AND relkind = 'r' AND relpersistence = 'p' AND relreplident = 'd' AND pg_has_role(relowner, 'USAGE')
+            AND NOT EXISTS (SELECT 1 FROM pg_index WHERE indrelid = c.oid AND indisprimary AND indimmediate)
+            AND EXISTS (SELECT 1 FROM pg_publication p, pg_get_publication_tables(pubname::text) t
+                        WHERE (pubupdate OR pubdelete) AND t.relid IN (c.oid, pg_partition_root(c.oid)))""",
+        oid,
+    ):
+        db.run(compose("ALTER TABLE {table} REPLICA IDENTITY FULL", table=sql.name(row["nspname"], row["relname"])))
 
 
 def _numbers(predictor: Predictor, rows: Rows, site: Site) -> Array:

@@ -31,8 +31,8 @@ _NO_SUCH_NAME = (UNDEFINED_TABLE, INVALID_SCHEMA_NAME, SYNTAX_ERROR, INVALID_NAM
 class Relation:
     """A table, a view or a query.
 
-    `primary_key` is declared. `identifiers` are the columns that only number the rows, and `hidden` those that the
-    caller may not select.
+    `primary_key` is declared, and `unique_keys` are it and the other sets of columns that a unique index covers.
+    `identifiers` are the columns that only number the rows, and `hidden` those that the caller may not select.
     """
 
     text: str
@@ -41,8 +41,11 @@ class Relation:
     oid: int | None = None
     kind: str | None = None
     primary_key: tuple[str, ...] = ()
+    unique_keys: tuple[tuple[str, ...], ...] = ()
     identifiers: frozenset[str] = frozenset()
     hidden: frozenset[str] = frozenset()
+    # Its keys do not cover the rows of the tables that inherit from it.
+    is_inherited: bool = False
 
     def find(self, name: str) -> Column | None:
         found = match_name(name, (column.name for column in self.columns))
@@ -106,8 +109,8 @@ def find_table(db: Database, name: str, text: str | None = None) -> Relation | N
             return None
         raise
     tables = db.look_up(
-        "SELECT nspname, relname, relkind FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace "
-        "WHERE c.oid = $1::oid",
+        "SELECT nspname, relname, relkind, relhassubclass FROM pg_class c "
+        "JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = $1::oid",
         oid,
     )
     if not tables:
@@ -119,24 +122,30 @@ def find_table(db: Database, name: str, text: str | None = None) -> Relation | N
     attributes = db.look_up(
         """
         SELECT attname, atttypid::bigint, atttypmod, has_column_privilege(attrelid, attnum, 'SELECT') AS readable,
-            EXISTS (SELECT 1 FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY (indkey))
-                AS in_key,
-            EXISTS (SELECT 1 FROM pg_index WHERE indrelid = attrelid AND indisunique AND indpred IS NULL
-                    AND indnatts = 1 AND indkey[0] = attnum)
-            OR EXISTS (SELECT 1 FROM pg_depend JOIN pg_class s ON s.oid = objid AND relkind = 'S'
-                       WHERE classid = 'pg_class'::regclass AND refobjid = attrelid AND refobjsubid = attnum)
-                AS identifies
+            EXISTS (SELECT 1 FROM pg_depend JOIN pg_class s ON s.oid = objid AND relkind = 'S'
+                    WHERE classid = 'pg_class'::regclass AND refobjid = attrelid AND refobjsubid = attnum) AS serial
         FROM pg_attribute WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
         """,
         oid,
     )
+    # An index has an operator class for each column of its key, and none for those that it only includes.
+    indexes = db.look_up(
+        """SELECT indisprimary, ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = indrelid
+                AND attnum = ANY ((indkey::int2[])[0:array_upper(indclass::oid[], 1)]) ORDER BY attnum) AS key
+        FROM pg_index WHERE indrelid = $1::oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL
+        ORDER BY indisprimary DESC, indexrelid""",
+        oid,
+    )
+    keys = tuple(tuple(index["key"]) for index in indexes)
     return Relation(
         text=text or name,
         sql=sql.name(tables[0]["nspname"], tables[0]["relname"]),
         columns=tuple(classify(db, [(row["attname"], row["atttypid"], row["atttypmod"]) for row in attributes])),
         oid=oid,
         kind=tables[0]["relkind"],
-        primary_key=tuple(row["attname"] for row in attributes if row["in_key"]),
-        identifiers=frozenset(row["attname"] for row in attributes if row["identifies"]),
+        primary_key=keys[0] if indexes and indexes[0]["indisprimary"] else (),
+        unique_keys=keys,
+        identifiers=frozenset(row["attname"] for row in attributes if row["serial"] or (row["attname"],) in keys),
         hidden=frozenset(row["attname"] for row in attributes if not row["readable"]),
+        is_inherited=tables[0]["relkind"] == "r" and tables[0]["relhassubclass"],
     )

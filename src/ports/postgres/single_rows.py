@@ -22,7 +22,8 @@ from ...errors import (
     shorten,
 )
 from ...modules.deep_learning.features.encoding import Categories, Encoding
-from ...modules.deep_learning.rows import Array, Field, Picture, Rows
+from ...modules.deep_learning.features.literals import JSON, json_text, parse_money
+from ...modules.deep_learning.rows import MONEY_PLACES, Array, Field, Picture, Rows
 from .database import Database
 from .link import DatabaseError
 from .names import match_name
@@ -38,9 +39,10 @@ def read_row(db: Database, encoding: Encoding, text: str, *, is_row: bool) -> Ro
 
 def read_values(db: Database, encoding: Encoding, text: str, *, is_row: bool) -> list[Any]:
     """Gives a value for each field. A row must have every column; in a JSON object, an absent key is NULL."""
-    value = _parse(text)
+    decoder = JSON if encoding.reads_json else _DECODER
+    value = _parse(text, decoder)
     if isinstance(value, str):
-        value, is_row = [value] if _is_bare(encoding, value) else _parse(value), False
+        value, is_row = [value] if _is_bare(encoding, value) else _parse(value, decoder), False
     if is_row and isinstance(value, dict) and encoding.fields[0].name not in value:
         # ROW(...) numbers its fields.
         value = list(value.values()) if list(value) == [f"f{i + 1}" for i in range(len(value))] else value
@@ -61,6 +63,8 @@ def _value(db: Database, field: Field, item: Any) -> Any:
         return _array(field, item)
     if reading == "image":
         return None if item is None else Picture(_image(field, item), field.name)
+    if reading == "json":
+        return json_text(item)
     if isinstance(item, (list, dict)):
         raise _unreadable(field, item)
     if reading == "text":
@@ -75,9 +79,9 @@ def _is_bare(encoding: Encoding, text: str) -> bool:
     return not isinstance(encoding.inputs[0].parts[0], Categories) and not _STRUCTURED.match(text)
 
 
-def _parse(text: str) -> Any:
+def _parse(text: str, decoder: json.JSONDecoder = _DECODER) -> Any:
     try:
-        return _DECODER.decode(text)
+        return decoder.decode(text)
     except (ValueError, RecursionError):
         return _parse_array(text)
 
@@ -105,16 +109,23 @@ def _by_name(encoding: Encoding, given: Mapping[str, Any], is_row: bool) -> list
 
 def _by_similar_name(encoding: Encoding, given: Mapping[str, Any], is_row: bool) -> list[Any]:
     keys = {field.name: match_name(field.name, given) for field in encoding.fields}
-    spare = {key.casefold(): key for key in given if key not in keys.values() and key not in encoding.offered}
-    for name in (name for name, key in keys.items() if key is None):
-        misspelt = get_close_matches(name.casefold(), spare, 1, 0.8)
-        if is_row or misspelt or len(spare) == len(given) > 0:
-            raise UserError(
-                f'the input has no column "{name}"',
-                sqlstate=UNDEFINED_COLUMN,
-                detail=f"The model takes {listing(keys, 30)}.",
-                hint=f'Perhaps "{spare[misspelt[0]]}" is misspelt.' if misspelt else "Add it; its value may be NULL.",
-            )
+    known = {name.casefold() for name in (*keys, *encoding.offered, *encoding.others)}
+    unknown = {key.casefold(): key for key in given if key.casefold() not in known}
+    absent = [name for name, key in keys.items() if key is None]
+    if absent and (is_row or unknown):
+        misspelt = [(name, near[0]) for name in absent if (near := get_close_matches(name.casefold(), unknown, 1, 0.8))]
+        name, hint = absent[0], "Add it; its value may be NULL."
+        if misspelt:
+            name, hint = misspelt[0][0], f'Perhaps "{unknown[misspelt[0][1]]}" is misspelt.'
+        elif not is_row:
+            hint = "Rename the key, or add the column with the value null."
+        raise UserError(
+            f'the input has no column "{name}"'
+            + ("" if is_row else f", but has the unknown {listing(unknown.values())}"),
+            sqlstate=UNDEFINED_COLUMN,
+            detail=f"The model takes {listing(keys, 30)}.",
+            hint=hint,
+        )
     return [None if key is None else given[key] for key in keys.values()]
 
 
@@ -140,9 +151,14 @@ def _number(db: Database, field: Field, value: str | bool | None) -> float:
     if value is None:
         return math.nan
     try:
-        if field.reading in ("number", "boolean", "money"):
-            # PostgreSQL's money comes as "-$1,234.50".
-            return float(value.replace("$", "").replace(",", "") if isinstance(value, str) and "$" in value else value)
+        if field.reading in MONEY_PLACES:
+            return parse_money(value, MONEY_PLACES[field.reading]) if isinstance(value, str) else float(value)
+        if field.reading in ("number", "boolean"):
+            if isinstance(value, str) and "$" in value:
+                # A column of money, where the model has learned from plain numbers.
+                unit = db.look_up("SELECT {schema}._text({schema}._default_money_unit()) AS unit")[0]["unit"]
+                return parse_money(value, 2) / parse_money(unit, 2)
+            return float(value)
         if field.reading == "datetime":
             moment = datetime.fromisoformat(str(value))
             return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -10,6 +10,7 @@ import numpy as np
 from ....errors import DATA_EXCEPTION, DATATYPE_MISMATCH, PROGRAM_LIMIT_EXCEEDED, UserError, listing, shorten
 from ..engine import Site
 from ..rows import Field, Rows
+from .collation import Difference
 from .split import Split
 from .targets import Classes, Quantity, Target, is_label, label_key
 
@@ -30,6 +31,7 @@ class TargetColumn:
     value_type: str
     numeric: bool
     order: tuple[str, ...] = ()
+    ignored: tuple[Difference, ...] = ()
 
 
 @dataclass
@@ -95,7 +97,7 @@ class TakeCensus:
 
 def choose_target(column: TargetColumn, census: Census, task: str | None) -> Target:
     labels = _sorted_labels(column, census)
-    if column.value and (task == "regression" or not _looks_like_classes(labels, census)):
+    if column.value and (task == "regression" or not (task or _looks_like_classes(labels, census))):
         _check_enough(column, census.finite, census)
         return Quantity(column=column.name, type=column.value_type, reading=column.value.reading)
     _check_enough(column, census.labelled, census)
@@ -109,7 +111,14 @@ def choose_target(column: TargetColumn, census: Census, task: str | None) -> Tar
             hint="To predict a quantity, make the target a number in a query, and give task => 'regression'.",
         )
     positive = 1 if len(labels) == 2 else None
-    return Classes(column=column.name, type=column.label_type, labels=labels, numeric=column.numeric, positive=positive)
+    return Classes(
+        column=column.name,
+        type=column.label_type,
+        labels=labels,
+        numeric=column.numeric,
+        positive=positive,
+        ignored=column.ignored,
+    )
 
 
 def choose_split(target: Target, census: Census, fraction: float, weight: Field | None) -> Split:
@@ -149,9 +158,9 @@ def constant_target(name: str, value: str) -> UserError:
 
 
 def _sorted_labels(column: TargetColumn, census: Census) -> tuple[str, ...]:
-    # Of several spellings of a number, the commonest stands for all.
+    # Of several spellings of a label, the commonest stands for all.
     by_count = sorted(census.labels, key=lambda label: (census.labels[label][0], label))
-    labels = {label_key(label, column.numeric): label for label in by_count}
+    labels = {label_key(label, column.numeric, column.ignored): label for label in by_count}
     ranks = {label: rank for rank, label in enumerate(column.order)}
 
     def order(key: object) -> tuple[Decimal | float, str, str]:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..rows import Array
-from .encoding import Categories, Cycles, Elements, Numbers, Part
+from .encoding import Categories, Cycles, Elements, Numbers, Part, equal_key
 from .images import ImageSummary, Pixels, Shape, has_channels_first, image_shape
 from .moments import Moments
 from .ngrams import word_count
@@ -97,10 +98,19 @@ class Column:
     def categories(self) -> list[Any]:
         """Returns the values that are common enough to learn about, commonest first."""
         assert isinstance(self.summary, CategorySummary)
-        counts = self.summary.counts
+        # Of several spellings of one value, the commonest stands for all.
+        counts: Counter[Any] = Counter()
+        spellings: dict[Any, Any] = {}
+        for value, count in sorted(self.summary.counts.items(), key=lambda item: (-item[1], repr(item[0]))):
+            counts[spellings.setdefault(equal_key(value, self.feature.ignored), value)] += count
         fewest = 1 if len(counts) <= min(_FEW_CATEGORIES, self.rows / 2) else 3
         common = [value for value, count in counts.items() if count >= fewest]
         return sorted(common, key=lambda value: (-counts[value], repr(value)))[:MOST_CATEGORIES]
+
+
+def categories(column: Column, most: int = MOST_CATEGORIES, offset: int | None = None) -> Categories:
+    values = tuple(column.categories()[:most])
+    return Categories(fields=(column.feature.field,), values=values, offset=offset, ignored=column.feature.ignored)
 
 
 def numbers(columns: Sequence[Column], *, flags: bool, raw: bool = False) -> Numbers:
@@ -119,9 +129,10 @@ def numbers(columns: Sequence[Column], *, flags: bool, raw: bool = False) -> Num
 
 
 def elements(column: Column, channels: int, *, raw: bool = False) -> Elements:
-    assert isinstance(column.summary, ArraySummary)
-    center, scale = _scaling(column.summary.moments, channels, raw)
-    return Elements(fields=(column.feature.field,), shape=column.summary.shape, center=center, scale=scale, raw=raw)
+    summary, fields = column.summary, (column.feature.field,)
+    assert isinstance(summary, ArraySummary)
+    center, scale = _scaling(summary.moments, channels, raw)
+    return Elements(fields=fields, shape=summary.shape, center=center, scale=scale, raw=raw, single=summary.single)
 
 
 def pixels(column: Column, shape: Shape, *, raw: bool = False) -> Pixels:
@@ -144,7 +155,7 @@ def dense_parts(columns: Sequence[Column], most_categories: int) -> tuple[Part, 
     for column in columns:
         fields = (column.feature.field,)
         if isinstance(column.summary, CategorySummary):
-            parts.append(Categories(fields=fields, values=tuple(column.categories()[:most_categories])))
+            parts.append(categories(column, most_categories))
         elif isinstance(column.summary, ArraySummary):
             parts.append(elements(column, column.size))
         elif isinstance(column.summary, TextSummary):

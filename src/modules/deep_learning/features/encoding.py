@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,11 +10,13 @@ import numpy as np
 
 from ....errors import ARRAY_SUBSCRIPT_ERROR, UserError
 from ..rows import Array, Field, Rows, show_shape, squeezed
+from .collation import Difference, folded
 from .images import Pixels
 from .moments import LARGEST_RAW, LARGEST_SCALED, standardised
 from .text import Ngrams, Words
 
 _CATEGORY_CHARACTERS = 200
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
 _VALUES_AT_ONCE = 1 << 23
 
 
@@ -26,6 +28,20 @@ def category_key(value: str | float | None) -> str | float | None:
         # A real is 0.1 in JSON and 0.10000000149 in a table.
         return float(np.float32(value))
     return value[:_CATEGORY_CHARACTERS].rstrip(" ") if isinstance(value, str) else value
+
+
+def equal_key(key: str | float | None, ignored: tuple[Difference, ...]) -> str | float | None:
+    """Returns what the keys of one category have in common. JSON's quotes around a string do not count."""
+    if not isinstance(key, str):
+        return key
+    return folded(key[1:-1] if len(key) > 1 and key[0] == key[-1] == '"' else key, ignored)
+
+
+def as_single(values: Array) -> Array:
+    """Rounds to the nearest `real`, so that its shortest decimal form, which JSON has, gives what the table gives."""
+    return np.where(
+        abs(values) < _LARGEST_SINGLE, values.clip(-_LARGEST_SINGLE, _LARGEST_SINGLE).astype(np.float32), values
+    )
 
 
 def logarithm(values: Array) -> Array:
@@ -57,6 +73,8 @@ class Numbers:
     def encode(self, rows: Rows) -> Array:
         center, scale = self._statistics
         values = np.array([rows.columns[field] for field in self.fields], np.float64)
+        if self.singles:
+            values[list(self.singles)] = as_single(values[list(self.singles)])
         if self.logs:
             values[list(self.logs)] = logarithm(values[list(self.logs)])
         encoded = np.empty((self.width, rows.count), np.float32)
@@ -73,6 +91,16 @@ class Numbers:
         limit = LARGEST_RAW if self.raw else LARGEST_SCALED
         np.clip(scaled, -limit, limit, out=scaled)
         return encoded.T
+
+    @cached_property
+    def singles(self) -> tuple[int, ...]:
+        """The columns whose values were `real`s, and so close together that their last digits count."""
+        ends = np.array([self.low, self.high], np.float64)
+        with np.errstate(all="ignore"):
+            single = (as_single(ends) == ends).all(axis=0) & (np.abs(self.center) > 16 * np.array(self.scale))
+        # Whole numbers and round ones are exact in both types, and say nothing.
+        inexact = [any(float(str(np.float32(end))) != end for end in pair) for pair in ends.T * single[:, None]]
+        return tuple(np.flatnonzero(inexact).tolist())
 
     @cached_property
     def _statistics(self) -> Array:
@@ -101,12 +129,14 @@ class Cycles:
 class Categories:
     """One-hot, with all zeros for any other value; or, given an `offset`, a number for an embedding to look up.
 
-    The number is `offset` for any other value, and goes up from there with the `values`.
+    The number is `offset` for any other value, and goes up from there with the `values`. Texts that differ only in
+    the `ignored` ways are one value.
     """
 
     fields: tuple[Field]
     values: tuple[Any, ...]
     offset: int | None = None
+    ignored: tuple[Difference, ...] = ()
 
     @property
     def width(self) -> int:
@@ -114,13 +144,19 @@ class Categories:
 
     def encode(self, rows: Rows) -> Array:
         column = rows.coded(self.fields[0])
-        places = np.array([self.places.get(category_key(value), 0) for value in column.values], np.int32)[column.codes]
+        places = np.array(list(map(self.place, column.values)), np.int32)[column.codes]
         encoded: Array = self._one_hot.take(places, axis=0) if self.offset is None else places[:, None] + self.offset
         return encoded
 
+    def place(self, value: str | float | None) -> int:
+        """Returns a value's position in `values` counted from 1, or 0 for any other value."""
+        key = category_key(value)
+        return self._places.get(key) or self._places.get(equal_key(key, self.ignored), 0)
+
     @cached_property
-    def places(self) -> dict[Any, int]:
-        return {value: place for place, value in enumerate(self.values, 1)}
+    def _places(self) -> dict[Any, int]:
+        places = {value: place for place, value in enumerate(self.values, 1)}
+        return {equal_key(value, self.ignored): place for value, place in places.items()} | places
 
     @cached_property
     def _one_hot(self) -> Array:
@@ -129,13 +165,17 @@ class Categories:
 
 @dataclass(frozen=True, kw_only=True)
 class Elements:
-    """An array column, scaled by statistics that repeat along its elements. NULL and NaN become the center."""
+    """An array column, scaled by statistics that repeat along its elements. NULL and NaN become the center.
+
+    It is `single` if all the elements that it was fitted on were `real`s.
+    """
 
     fields: tuple[Field]
     shape: tuple[int, ...]
     center: tuple[float, ...]
     scale: tuple[float, ...]
     raw: bool = False
+    single: bool = False
 
     @property
     def width(self) -> int:
@@ -146,6 +186,8 @@ class Elements:
         if values.shape[1:] == (0,):
             return np.zeros((rows.count, self.width), np.float32)
         check_shape(self.fields[0].name, found=values.shape[1:], expected=self.shape)
+        if self.single and values.dtype != np.float32:
+            values = as_single(values)
         center, scale = self._statistics
         by_channel = values.reshape(rows.count, self.width // len(center), len(center))
         return standardised(by_channel, center, scale, raw=self.raw).reshape(rows.count, self.width)
@@ -185,19 +227,32 @@ class Input:
 
 @dataclass(frozen=True)
 class Encoding:
-    """`fields` are the columns that scoring needs, in the source's order; `offered` names those left out as well."""
+    """`fields` are the columns that scoring needs, in the source's order; `offered` names those left out as well.
+
+    `others` are the source's remaining columns, such as its key and its target, which an input may have too.
+    """
 
     fields: tuple[Field, ...]
     offered: tuple[str, ...]
     inputs: tuple[Input, ...]
+    others: tuple[str, ...] = ()
 
     def encode(self, rows: Rows) -> tuple[Array, ...]:
         with np.errstate(all="ignore"):
             return tuple(input.encode(rows) for input in self.inputs)
 
+    def among(self, columns: Iterable[str]) -> "Encoding":
+        """Adds to `others` those of the columns that it does not know yet."""
+        new = (name for name in columns if name not in self.offered)
+        return replace(self, others=tuple(dict.fromkeys((*self.others, *new))))
+
     def pieces(self, rows: Rows) -> Iterable[Rows]:
         """Cuts a chunk into pieces that are safe to encode: a small file or text can become very many numbers."""
         return rows.pieces(self._rows_at_once)
+
+    @cached_property
+    def reads_json(self) -> bool:
+        return any(field.reading == "json" for field in self.fields)
 
     @cached_property
     def _rows_at_once(self) -> int:

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from ....errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UserError, listing
 from .. import architecture
 from ..rows import show_shape, squeezed
-from .columns import Column, dense_parts, elements, ngrams, numbers, pixels
-from .encoding import Categories, Encoding, Input, Part, check_shape
+from .columns import Column, categories, dense_parts, elements, ngrams, numbers, pixels
+from .encoding import Encoding, Input, Part, check_shape
 from .images import ImageSummary
 from .summary import ArraySummary, CategorySummary, NumberSummary
 from .text import TextSummary, Words, usual_length
@@ -26,7 +26,7 @@ def for_own_network(columns: Sequence[Column], say: Callable[[str], None]) -> En
     wide = [c for c in useful if isinstance(c.summary, CategorySummary) and len(c.categories()) > _MOST_ONE_HOT]
     codes, offset = [], 0
     for column in wide:
-        codes.append(Categories(fields=(column.feature.field,), values=tuple(column.categories()), offset=offset))
+        codes.append(categories(column, offset=offset))
         offset += len(codes[-1].values) + 1
     wide_names = {column.name for column in wide}
     dense = dense_parts([column for column in useful if column.name not in wide_names], _MOST_ONE_HOT)

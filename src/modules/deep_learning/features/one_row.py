@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..rows import Array, Field, Rows
-from .encoding import Categories, Cycles, Encoding, Numbers, Part, category_key
+from .encoding import Categories, Cycles, Encoding, Numbers, Part, as_single
 from .moments import LARGEST_RAW, LARGEST_SCALED
 
 # Takes a value for each of an encoding's fields, as `Rows.single` does.
@@ -56,6 +56,8 @@ def _numbers(part: Numbers, places: Mapping[Field, int]) -> _PartEncoder:
 
     def encode(row: Sequence[float]) -> list[float]:
         values = [row[place] for place in own]
+        for i in part.singles:
+            values[i] = float(as_single(np.array(values[i])))
         for i in part.logs:
             values[i] = math.log2(values[i]) if values[i] > 0 else -math.inf if values[i] == 0 else math.nan
         columns = zip(values, part.center, part.scale, strict=True)
@@ -82,14 +84,14 @@ def _cycles(part: Cycles, places: Mapping[Field, int]) -> _PartEncoder:
 
 
 def _categories(part: Categories, places: Mapping[Field, int]) -> _PartEncoder:
-    place, numbers = places[part.fields[0]], part.places
+    place = places[part.fields[0]]
 
     def encode(row: Sequence[Any]) -> list[float]:
         value = row[place]
-        number = numbers.get(category_key(value if value == value else None), 0)
+        number = part.place(value if value == value else None)
         if part.offset is not None:
             return [number + part.offset]
-        one_hot = [0.0] * len(numbers)
+        one_hot = [0.0] * len(part.values)
         if number:
             one_hot[number - 1] = 1.0
         return one_hot

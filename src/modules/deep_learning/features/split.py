@@ -8,6 +8,7 @@ import numpy as np
 
 from ..hashing import mix
 from ..rows import Array, Coded, Field, Picture, Rows
+from .collation import Difference, folded
 from .targets import Target
 
 
@@ -47,6 +48,7 @@ class SplitBy:
     """Holds out the latest rows by a column or, if it is read as text, whole groups of rows with one value."""
 
     field: Field
+    ignored: tuple[Difference, ...] = ()
 
     @property
     def groups(self) -> bool:
@@ -57,7 +59,7 @@ class SplitBy:
         column = rows.columns[self.field]
         if not self.groups:
             return np.asarray(-column)
-        hashes = hashed(column)
+        hashes = hashed(Coded(column.codes, [value and folded(value, self.ignored) for value in column.values]))
         return np.where(hashes, _lots(hashes), np.nan)
 
 

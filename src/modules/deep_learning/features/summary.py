@@ -12,6 +12,7 @@ import numpy as np
 from ....errors import ARRAY_SUBSCRIPT_ERROR, UserError
 from ..engine import Site
 from ..rows import Array, Field, Rows, show_shape
+from .collation import Difference
 from .encoding import category_key, logarithm
 from .images import ImageSummary
 from .moments import Moments
@@ -36,6 +37,7 @@ class Feature:
     treatment: Treatment = "number"
     named: bool = False
     guessed: bool = False
+    ignored: tuple[Difference, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,13 +79,14 @@ class ArraySummary:
     name: str
     shape: tuple[int, ...]
     moments: Moments
+    single: bool = False
 
     def __add__(self, other: "ArraySummary") -> "ArraySummary":
         if self.shape == (0,) or other.shape == (0,):
             return other if self.shape == (0,) else self
         if self.shape != other.shape:
             raise mixed_shapes(self.name, self.shape, other.shape)
-        return ArraySummary(self.name, self.shape, self.moments + other.moments)
+        return ArraySummary(self.name, self.shape, self.moments + other.moments, self.single and other.single)
 
 
 ColumnSummary = NumberSummary | CategorySummary | ArraySummary | TextSummary | ImageSummary
@@ -152,7 +155,7 @@ def _summarise(feature: Feature, rows: Rows, sampled: Array) -> ColumnSummary:
     values = rows.columns[feature.field]
     if feature.field.reading == "array":
         flat = values.reshape(rows.count, np.prod(values.shape[1:])).astype(np.float64)
-        return ArraySummary(feature.field.name, values.shape[1:], Moments.of(flat))
+        return ArraySummary(feature.field.name, values.shape[1:], Moments.of(flat), values.dtype == np.float32)
     if feature.treatment != "number":
         values = logarithm(values)
     finite = np.isfinite(values)

@@ -10,6 +10,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..rows import Array, Field, Reading, Rows
+from .collation import Difference, folded
 
 NO_LABEL = -1
 UNKNOWN_LABEL = -2
@@ -20,8 +21,10 @@ def is_label(text: str | None, numeric: bool) -> bool:
     return text is not None and not (numeric and text in ("NaN", "Infinity", "-Infinity"))
 
 
-def label_key(label: str, numeric: bool) -> object:
+def label_key(label: str, numeric: bool, ignored: Sequence[Difference] = ()) -> object:
     """Returns what makes two labels the same class: 1, 1.0 and 1.00 are one number."""
+    if ignored:
+        return folded(label, ignored)
     try:
         return value if numeric and (value := Decimal(label)).is_finite() else label
     except InvalidOperation:
@@ -40,6 +43,7 @@ class Classes:
     positive: int | None = None
     threshold: float = 0.5
     logits: bool = False
+    ignored: tuple[Difference, ...] = ()
 
     @property
     def field(self) -> Field:
@@ -49,7 +53,7 @@ class Classes:
         if label is None:
             return self.labels.index(None) if None in self.labels else NO_LABEL
         otherwise = UNKNOWN_LABEL if is_label(label, self.numeric) else NO_LABEL
-        return self._indexes.get(label_key(label, self.numeric), otherwise)
+        return self._indexes.get(label_key(label, self.numeric, self.ignored), otherwise)
 
     def read(self, rows: Rows) -> Array:
         column = rows.coded(self.field)
@@ -94,7 +98,8 @@ class Classes:
 
     @cached_property
     def _indexes(self) -> dict[object, int]:
-        return {label_key(label, self.numeric): i for i, label in enumerate(self.labels) if label is not None}
+        known = ((i, label) for i, label in enumerate(self.labels) if label is not None)
+        return {label_key(label, self.numeric, self.ignored): i for i, label in known}
 
 
 @dataclass(frozen=True, kw_only=True)
