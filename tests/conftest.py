@@ -15,7 +15,16 @@ GROUPS = {
 
 
 @pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def locale_folder(tmp_path_factory):
+    """The servers also find the locales that a test compiles into this folder."""
+    folder = tmp_path_factory.mktemp("locales")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LOCPATH", f"{folder}:/usr/lib/locale")
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, locale_folder):
     kind = os.environ.get("PGFIT_TEST_SERVER") or "embedded"
     if kind not in SERVERS:
         pytest.exit(f"PGFIT_TEST_SERVER must be one of {', '.join(SERVERS)}, not {kind!r}", returncode=4)

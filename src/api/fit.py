@@ -11,7 +11,7 @@ from ..modules.deep_learning.fitting import Fitted
 from ..ports.postgres import ownership
 from ..ports.postgres.database import Database
 from ..ports.postgres.runs import running
-from . import arguments, fit_options, fit_prior, fit_request, run_options
+from . import arguments, fit_options, fit_prior, fit_request, refit, run_options
 from .arguments import required
 from .call import Call
 from .fit_request import Arguments
@@ -39,10 +39,9 @@ def _run(call: Call, given: Arguments, *, commits: bool) -> dict[str, Any]:
         return store(db, given, fit_prior.fit(call, given, options), options, started)
     cadence = run_options.cadence(options, commits=commits)
     with running(db, name, "train" if commits else "fit", alone=cadence is not None) as progress:
-        request, source, validation = fit_request.read(db, given, options)
-        request = replace(
-            request, cadence=cadence, resumed=last_checkpoint(db, name) if options.get("resume") else None
-        )
+        resumed = last_checkpoint(db, name) if options.get("resume") else None
+        request, source, validation = fit_request.read(db, given, options, resumed)
+        request = replace(request, cadence=cadence)
         keep = options.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
         saver = Saver(db, name, progress, _facts(given), keep, resumed=bool(request.resumed))
         holder = Holder(call, progress, saver, keep)
@@ -67,17 +66,12 @@ def store(db: Database, given: Arguments, fitted: Fitted, options: Mapping[str, 
     db.say(fitted.profile.comparison(fitted.version.target))
     for warning in fitted.profile.warnings:
         db.say(warning, "warning")
-    outcome, deploy = fitted.outcome, bool(options.get("deploy", True))
-    if comparison := fitted.comparison:
-        deploy = comparison.better
-        db.say(
-            f"{'deploying' if deploy else 'not deploying'} the new version: on {comparison.rows} rows that neither was "
-            f"trained on, its {comparison.metric} is {comparison.new:.6g}, and the deployed one's {comparison.old:.6g}"
-        )
+    outcome = fitted.outcome
     facts, log = {**_facts(given), **result, "validation_rows": fitted.validation_rows}, outcome.log if outcome else []
     if outcome:
         facts |= {"epochs": log[-1].epoch, "best_epoch": outcome.kept.epoch, "stop_reason": outcome.stop_reason}
     model = ownership.owned_or_new(db, given.model)
+    deploy = refit.should_deploy(model, fitted, options.get("deploy"))
     version = model.add_version(fitted.version, facts, [asdict(epoch) for epoch in log], deploy=deploy)
     if "keep_versions" in options:
         model.prune_versions(options["keep_versions"])

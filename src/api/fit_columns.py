@@ -1,30 +1,37 @@
 """Gives each column of `fit`'s source its role: target, feature, weight, key or none."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from ..errors import DATATYPE_MISMATCH, INSUFFICIENT_PRIVILEGE, UserError, listing
 from ..modules.deep_learning.features.census import TargetColumn
 from ..modules.deep_learning.features.split import SplitBy
 from ..modules.deep_learning.features.summary import Feature, Treatment
-from ..modules.deep_learning.rows import Field
-from ..ports.postgres.columns import NUMBERS, Column, enum_labels
+from ..modules.deep_learning.features.targets import Target
+from ..modules.deep_learning.rows import TEXTS, Field
+from ..ports.postgres.columns import NUMBERS, Column, enum_labels, ignored_differences
 from ..ports.postgres.database import Database
 from ..ports.postgres.relations import Relation
 
 _TREATMENTS: dict[str, Treatment] = {"log": "log", "log2": "log2", "category": "category", "text": "text"}
 
 
-def target_column(db: Database, column: Column, task: str | None) -> TargetColumn:
+def target_column(
+    db: Database, source: Relation, column: Column, task: str | None, live: Target | None
+) -> TargetColumn:
+    """`live` is what the deployed version makes of the column."""
     numeric = column.family in NUMBERS
+    task = task or (live.task if live and not numeric else None)
     as_value = task == "regression" or (numeric and task is None)
     return TargetColumn(
         name=column.name,
         label=None if task == "regression" else Field(column.name, "text"),
-        value=Field(column.name, "money" if column.family == "money" else "number") if as_value else None,
+        value=Field(column.name, (numeric and column.reading) or "number") if as_value else None,
         label_type=column.type,
         value_type=column.base if numeric else "double precision",
         numeric=numeric,
         order=enum_labels(db, column),
+        ignored=ignored_differences(db, source.sql, [column]).get(column.name, ()),
     )
 
 
@@ -60,18 +67,18 @@ def features(
     arrays = [column.name for column in columns if column.family == "array" and column.name not in kinds]
     if resized and len(arrays) == 1 and "image" not in {kinds.get(column.name, column.reading) for column in columns}:
         kinds[arrays[0]] = "image"
-    return tuple(
-        _feature(column, kinds.get(column.name), named is not None or column.name in kinds) for column in columns
-    )
+    ignored = ignored_differences(db, source.sql, columns)
+    chosen = (_feature(column, kinds.get(column.name), named is not None or column.name in kinds) for column in columns)
+    return tuple(replace(feature, ignored=ignored.get(feature.field.name, ())) for feature in chosen)
 
 
-def split_by(source: Relation, wish: tuple[str, str | None], kinds: Mapping[str, str]) -> SplitBy:
+def split_by(db: Database, source: Relation, wish: tuple[str, str | None], kinds: Mapping[str, str]) -> SplitBy:
     """Takes a column's name, and "latest" or "groups". Without those, dates and timestamps give the latest rows."""
     name, kind = wish
     column = source.column(name)
     declared = {source.column(other).name: kind for other, kind in kinds.items()}.get(column.name)
     if kind == "groups" or (kind is None and "datetime" not in (column.family, declared)):
-        return SplitBy(Field(column.name, "text"))
+        return SplitBy(Field(column.name, "text"), ignored_differences(db, source.sql, [column]).get(column.name, ()))
     return SplitBy(Field(column.name, "number" if column.family in NUMBERS else "datetime"))
 
 
@@ -109,7 +116,7 @@ def _feature(column: Column, kind: str | None, named: bool) -> Feature:
     elif kind == "image":
         reading = "image"
     elif kind == "text" or (kind == "category" and reading in (None, "array", "image")):
-        reading = "text"
+        reading = "text" if column.family in ("text", "integer", "numeric", "boolean") else "json"
     elif kind in ("number", "log", "log2") and (
         reading in ("text", "image") or (reading == "array" and kind != "number")
     ):
@@ -120,5 +127,5 @@ def _feature(column: Column, kind: str | None, named: bool) -> Feature:
             sqlstate=DATATYPE_MISMATCH,
             hint="Convert it in a query, and give that query in parentheses as the source.",
         )
-    usual: Treatment = "category" if reading == "text" else "image" if reading == "image" else "number"
+    usual: Treatment = "category" if reading in TEXTS else "image" if reading == "image" else "number"
     return Feature(Field(column.name, reading), _TREATMENTS.get(kind or "", usual), named, guessed=kind is None)

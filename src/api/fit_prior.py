@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import WRONG_OBJECT_TYPE, UserError, listing
-from ..modules.deep_learning.fitting import Fitted, holdout
+from ..modules.deep_learning.fitting import Fitted
+from ..modules.deep_learning.fitting.comparison import check_comparable
 from ..modules.deep_learning.version import PRETRAINED, Version
 from ..modules.prior_fitted import fitting
 from ..modules.prior_fitted.design import Design
@@ -54,8 +55,7 @@ def fit(call: Call, given: Arguments, options: Mapping[str, Any]) -> Fitted:
             sqlstate=WRONG_OBJECT_TYPE,
             hint=f"Name one that was pretrained for {request.task}.",
         )
-    if request.rival:
-        holdout.check_comparable(request, request.rival, validated=validation is not None)
+    check_comparable(request, validated=validation is not None)
     wishes = fitting.Wishes(
         network=network,
         tuner=call.here if options.get("tune_style") else None,

@@ -1,7 +1,7 @@
 """Checks the arguments of `fit` and `train`, and finds the columns and versions that they name."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..errors import UserError
@@ -14,7 +14,7 @@ from ..ports.postgres import catalog, relations
 from ..ports.postgres.database import Database
 from ..ports.postgres.madlib import objects
 from ..ports.postgres.reading import TableSource
-from . import arguments, fit_columns, fit_options, run_options
+from . import arguments, fit_columns, fit_options, refit, run_options
 from .arguments import required
 
 _DEFAULT_VALIDATION_FRACTION = 0.2
@@ -35,7 +35,9 @@ class Arguments:
     options: Any
 
 
-def read(db: Database, given: Arguments, options: Mapping[str, Any]) -> tuple[Request, TableSource, TableSource | None]:
+def read(
+    db: Database, given: Arguments, options: Mapping[str, Any], resumed: Version | None = None
+) -> tuple[Request, TableSource, TableSource | None]:
     """Returns the request, the training source and the validation source."""
     fit = fit_options.combined(parse_fit_params(given.fit_params), options)
     if given.validation is not None and fit.validation_split:
@@ -52,20 +54,23 @@ def read(db: Database, given: Arguments, options: Mapping[str, Any]) -> tuple[Re
     network, task = fit_options.network(given.architecture), given.task
     task = None if task is None else arguments.choice('argument "task"', task, ("classification", "regression"))
     parent = _parent(db, given.model, options.get("warm_start", False))
-    rival = _deployed(db, given.model) if options.get("deploy") == "if_better" else None
+    deployed = refit.deployed(db, given.model)
     if parent and task not in (None, parent.target.task):
         raise UserError(f"the version to start from is for {parent.target.task}", hint='Leave "task" out.')
 
     relation = relations.resolve(db, required("source", given.source))
     column = relation.column(required("target", given.target))
-    target = fit_columns.target_column(db, column, parent.target.task if parent else task)
+    live = deployed.target if deployed and deployed.target.column == column.name else None
+    target = fit_columns.target_column(db, relation, column, parent.target.task if parent else task, live)
     weight = Field(relation.column(options["weight_column"]).name, "number") if "weight_column" in options else None
     kinds, named = options.get("columns", {}), arguments.names("features", given.features)
     excluded = arguments.names("exclude_columns", given.exclude_columns) or []
-    split_by = fit_columns.split_by(relation, options["split_by"], kinds) if "split_by" in options else None
+    split_by = fit_columns.split_by(db, relation, options["split_by"], kinds) if "split_by" in options else None
     if split_by and split_by.groups and named is None:
         # What is learned about one group says nothing about those that are held out.
         excluded.append(split_by.field.name)
+    if deployed and named is None:
+        excluded += refit.own_predictions(db, relation, deployed, excluded)
     features = fit_columns.features(
         db,
         relation,
@@ -75,10 +80,19 @@ def read(db: Database, given: Arguments, options: Mapping[str, Any]) -> tuple[Re
         reserved=({weight.name: "weight"} if weight else {}) | {target.name: "target"},
         resized="image_size" in options,
     )
+    if earlier := resumed or parent:
+        # The stored encoding says how each of its columns is read.
+        stored = {field.name: field for field in earlier.encoding.fields}
+        features = tuple(replace(own, field=stored.get(own.field.name, own.field)) for own in features)
+        if target.value and earlier.target.task == "regression":
+            target = replace(target, value=Field(target.name, earlier.target.field.reading))
+    key = fit_columns.key(relation, features)
+    held_out_in = relation if given.validation is None else relations.resolve(db, given.validation)
+    rival = refit.rival(deployed, held_out_in, column.name, key, options.get("deploy")) if deployed else None
     request = Request(
         features=tuple(map(Feature, parent.encoding.fields)) if parent else features,
         target=target,
-        key=fit_columns.key(relation, features),
+        key=key,
         weight=weight,
         task=task,
         network=network,
@@ -95,15 +109,18 @@ def read(db: Database, given: Arguments, options: Mapping[str, Any]) -> tuple[Re
         image_size=options.get("image_size"),
         augment=options.get("augment"),
         parent=parent,
+        resumed=resumed,
+        live=live,
         rival=rival,
+        columns=tuple(column.name for column in relation.columns),
     )
     fields = [feature.field for feature in request.features] + list(filter(None, (target.label, target.value, weight)))
     fields += [split_by.field] if split_by else ()
-    fields += rival.encoding.fields if rival else ()
-    validation = (
-        None if given.validation is None else TableSource.of(db, relations.resolve(db, given.validation), fields)
-    )
-    return request, TableSource.of(db, relation, [*fields, *request.key]), validation
+    compared = [*rival.version.encoding.fields, rival.version.target.field] if rival else []
+    if given.validation is not None:
+        validation = TableSource.of(db, held_out_in, [*fields, *compared])
+        return request, TableSource.of(db, relation, [*fields, *key]), validation
+    return request, TableSource.of(db, relation, [*fields, *key, *compared, *(rival.key if rival else ())]), None
 
 
 def _parent(db: Database, model: str, wish: bool | int | str) -> Version | None:
@@ -111,8 +128,3 @@ def _parent(db: Database, model: str, wish: bool | int | str) -> Version | None:
         return None
     reference = model if wish is True else f"{model}@{wish}" if isinstance(wish, int) else wish
     return catalog.version_of(db, reference, whole=True)
-
-
-def _deployed(db: Database, model: str) -> Version | None:
-    query = "SELECT 1 FROM {schema}.models WHERE model = $1 AND deployed_version IS NOT NULL"
-    return catalog.version_of(db, model, whole=True) if db.look_up(query, model) else None

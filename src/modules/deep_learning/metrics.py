@@ -142,6 +142,15 @@ def tally(target: Target, actual: Array, predictions: Array, weights: Array) -> 
     return ClassTally.of(target, actual, predictions, weights)
 
 
+def row_losses(target: Target, actual: Array, predictions: Array) -> Array:
+    """Returns each row's squared error or log loss."""
+    if isinstance(target, Quantity):
+        return np.square(actual.astype(np.longdouble) - predictions)
+    own = np.where(actual >= 0, predictions[np.arange(len(actual)), actual], 0)
+    losses: Array = -np.log(np.maximum(own, _SMALLEST_PROBABILITY))
+    return losses
+
+
 def finite(metrics: dict[str, float]) -> dict[str, float]:
     """Leaves out what JSON cannot hold."""
     return {name: value for name, value in metrics.items() if math.isfinite(value)}

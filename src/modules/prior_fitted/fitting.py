@@ -15,6 +15,7 @@ from ..deep_learning.features.encoding import Categories, Encoding, Input, Numbe
 from ..deep_learning.features.split import Split, with_lots
 from ..deep_learning.features.targets import Classes
 from ..deep_learning.fitting import Fitted, Request, holdout
+from ..deep_learning.fitting.comparison import compare
 from ..deep_learning.fitting.dataset import no_usable_validation
 from ..deep_learning.fitting.request import Say
 from ..deep_learning.fitting.study import study
@@ -65,7 +66,7 @@ def fit(site: Site, source: Source, validation: Source | None, request: Request,
         target = replace(target, center=float(summary.target.mean), scale=float(summary.target.deviation))
     split = replace(split, target=target)
     columns = [Column(f, of, summary.rows) for f, of in zip(request.features, summary.columns, strict=True)]
-    encoding = _encoding(columns, say)
+    encoding = _encoding(columns, say).among(request.columns)
     check_size(design, columns=encoding.inputs[0].shape[0], classes=classes)
 
     held_out, by = table, split
@@ -84,6 +85,8 @@ def fit(site: Site, source: Source, validation: Source | None, request: Request,
     version = network.with_context(pretrained, encoding, target, context)
     validated = len(others.labels) > 0
     diagnosed = sum(held_out.run(Diagnose(version, by, int(validated))), Evaluation())
+    version = replace(version, parts={**version.parts, **holdout.HeldOut.by(request, by).part()})
+    comparison = compare(held_out, by, version, request)
     if keeps_all := wishes.keep_all and validated and not validation:
         values, labels = np.concatenate([context.values, others.values]), np.append(context.labels, others.labels)
         context = Context.sorted(values, labels, context.style)
@@ -101,7 +104,7 @@ def fit(site: Site, source: Source, validation: Source | None, request: Request,
         validation_rows=diagnosed.rows * validated,
         metrics=metrics if validated else {f"training_{name}": value for name, value in metrics.items()},
         outcome=None,
-        comparison=holdout.compare(held_out, by, version, request.rival, None) if request.rival else None,
+        comparison=comparison,
     )
 
 

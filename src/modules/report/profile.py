@@ -61,13 +61,18 @@ def guessing(target: Target) -> str:
     return f"always guessing the {'commonest class' if isinstance(target, Classes) else 'mean'}"
 
 
+def no_better_than_guessing(target: Target) -> str:
+    """Returns the warning that says so."""
+    return f"the model is no better than {guessing(target)}"
+
+
 def make_profile(version: Version, table: Table, split: Split, rows: int, diagnosed: Evaluation) -> Profile:
     """`table` is the source, with that many usable `rows`, and `diagnosed` the result of `Diagnose`."""
     survey: _Survey = reduce(add, filter(None, table.run(_TakeSurvey(version, split, rows))))
     guess = (survey.targets[:-1] / survey.targets[-1]).astype(np.float64).tolist()
     findings, target, warnings = Findings.of(diagnosed, guess), version.target, []
     if not beats(diagnosed.tally.tally, findings.baseline, findings.rows):
-        warnings.append(f"the model is no better than {guessing(target)}")
+        warnings.append(no_better_than_guessing(target))
     if names := survey.errors.leaking(version.encoding.fields):
         each = f"column {listing(names)}" if len(names) == 1 else f"each of the columns {listing(names)}"
         warnings.append(

@@ -16,6 +16,7 @@ from ..predictor import Evaluation
 from ..stopping import monitored
 from ..version import Version
 from . import checkpoints, fingerprints, holdout
+from .comparison import Comparison, check_comparable, compare
 from .dataset import Dataset, prepare
 from .media import paced
 from .request import Cadence, Checkpoint, Observer, Request, StopRules
@@ -34,7 +35,7 @@ class Fitted:
     validation_rows: int
     metrics: dict[str, float]
     outcome: Outcome | None
-    comparison: holdout.Comparison | None
+    comparison: Comparison | None
 
 
 def fit(engine: Engine, source: Source, validation: Source | None, request: Request, observer: Observer) -> Fitted:
@@ -73,7 +74,6 @@ def finish(engine: Engine, dataset: Dataset, request: Request, outcome: Outcome)
     version = replace(version, parts={**version.parts, **holdout.HeldOut.by(request, dataset.split).part()})
     profile = _profile(version, dataset)
     metrics = finite(outcome.kept.metrics) | profile.findings.metrics | profile.baseline_metrics()
-    rival, monitor = request.rival, request.limits.monitor
     return Fitted(
         version=replace(version, parts={**version.parts, **profile.part()}),
         profile=profile,
@@ -81,7 +81,7 @@ def finish(engine: Engine, dataset: Dataset, request: Request, outcome: Outcome)
         validation_rows=dataset.validation_rows,
         metrics=metrics if dataset.validation_rows else {f"training_{name}": value for name, value in metrics.items()},
         outcome=outcome,
-        comparison=holdout.compare(dataset.table, dataset.split, version, rival, monitor) if rival else None,
+        comparison=compare(dataset.table, dataset.split, version, request),
     )
 
 
@@ -98,8 +98,7 @@ def _check_before_reading(
 ) -> None:
     if request.resumed:
         fingerprints.check(checkpoints.facts(request.resumed)["prints"], prints, "arguments")
-    if request.rival:
-        holdout.check_comparable(request, request.rival, validated=validated)
+    check_comparable(request, validated=validated)
     if request.parent and request.network is not None:
         _check_same_layers(request.network, request.parent.network()[0])
     if monitor := request.limits.monitor or (request.fit.early_stopping and request.fit.early_stopping.monitor):

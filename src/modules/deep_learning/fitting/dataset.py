@@ -58,6 +58,7 @@ def prepare(engine: Engine, table: Table, validation: Table | None, request: Req
         columns = [Column(f, of, summary.rows) for f, of in zip(request.features, summary.columns, strict=True)]
         columns = recognised(table, split, columns, request)
         encoding, network = _lay_out(engine, request, columns, split.target, summary, say)
+        encoding = encoding.among(request.columns)
         announce(encoding, columns, say)
     augment = augmentation(request.augment, encoding)
     outputs = engine.keras.outputs(network)

@@ -4,12 +4,8 @@ import json
 import math
 from dataclasses import asdict, dataclass, replace
 
-from ....errors import DATATYPE_MISMATCH, OBJECT_NOT_IN_PREREQUISITE_STATE, UserError
-from ..engine import Table
 from ..features.split import Split
 from ..features.targets import Classes
-from ..predictor import Evaluate, Evaluation
-from ..stopping import higher_is_better
 from ..version import Version
 from .request import Request
 
@@ -60,58 +56,3 @@ class HeldOut:
 
     def part(self) -> dict[str, bytes]:
         return {PART: json.dumps(asdict(self)).encode()}
-
-
-def check_comparable(request: Request, rival: Version, *, validated: bool) -> None:
-    target = rival.target
-    if target.field not in (request.target.label, request.target.value):
-        raise _other_target(rival)
-    shared = HeldOut.planned(request)
-    for version in filter(None, (rival, request.parent)):
-        shared &= HeldOut.of(version)
-    if not validated and not shared:
-        raise UserError(
-            "no rows are known that neither the deployed version nor the new one is trained on",
-            sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
-            detail='Both must hold out validation rows, chosen by the same "split_by" or, without it, by the same key '
-            "or, with no key, the same features.",
-            hint='Give such rows as "validation", or deploy this version without "if_better".',
-        )
-
-
-@dataclass(frozen=True)
-class Comparison:
-    metric: str
-    rows: int
-    new: float
-    old: float
-
-    @property
-    def better(self) -> bool:
-        return self.new > self.old if higher_is_better(self.metric) else self.new < self.old
-
-
-def compare(table: Table, split: Split, version: Version, rival: Version, monitor: str | None) -> Comparison:
-    """Compares by the monitored metric if `evaluate` reports it, and by the loss otherwise."""
-    target = split.target
-    if rival.target.task != target.task:
-        raise _other_target(rival)
-    if math.isfinite(split.threshold):
-        shared = HeldOut.of(version) & HeldOut.of(rival)
-        rare = tuple(map(target.index, shared.rare)) if isinstance(target, Classes) else ()
-        split = replace(split, threshold=shared.threshold if shared else -math.inf, rare=rare)
-    new, old = (sum(table.run(Evaluate(own, split)), Evaluation()) for own in (version, rival))
-    if not new.rows:
-        return Comparison("loss", 0, math.nan, math.nan)
-    metric = monitor if monitor in new.metrics() and monitor in old.metrics() else "loss"
-    return Comparison(metric, new.rows, new.metrics()[metric], old.metrics()[metric])
-
-
-def _other_target(rival: Version) -> UserError:
-    target = rival.target
-    return UserError(
-        "the deployed version predicts something else, so the two cannot be compared",
-        sqlstate=DATATYPE_MISMATCH,
-        detail=f'It is for {target.task} of "{target.column}".',
-        hint='Give the same target and task, or deploy this version without "if_better".',
-    )

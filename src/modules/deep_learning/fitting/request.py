@@ -10,6 +10,7 @@ from ..engine import Controls
 from ..features.census import TargetColumn
 from ..features.split import SplitBy
 from ..features.summary import Feature
+from ..features.targets import Target
 from ..parameters import CompileParams, FitParams
 from ..rows import Field
 from ..version import KIND, Version
@@ -54,12 +55,24 @@ class Checkpoint:
     kind: str = KIND
 
 
+@dataclass(frozen=True)
+class Rival:
+    """The deployed version, which the new one is measured against. Unless that is `required`, it is where it can be.
+
+    `key` are the columns that chose its validation rows, if the source still has them.
+    """
+
+    version: Version
+    key: tuple[Field, ...]
+    required: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """`network` is Keras's, or layer widths, or None for the default.
 
-    `parent` gives the encoding and the weights to start from, `resumed` is where to go on, and `rival` is measured
-    against the new version.
+    `parent` gives the encoding and the weights to start from, `resumed` is where to go on, and `live` is the deployed
+    version's target, whose task and positive class hold unless the request has its own. `columns` are all the source's.
     """
 
     features: tuple[Feature, ...]
@@ -83,7 +96,9 @@ class Request:
     cadence: Cadence | None = None
     parent: Version | None = None
     resumed: Version | None = None
-    rival: Version | None = None
+    live: Target | None = None
+    rival: Rival | None = None
+    columns: tuple[str, ...] = ()
 
 
 class Observer(Protocol):

@@ -20,9 +20,13 @@ from .request import Request, Say
 def study(
     table: Table, request: Request, inherited: Version | None, fraction: float, say: Say
 ) -> tuple[Split, Summary]:
+    if request.live and not (request.task or inherited):
+        say(f'the deployed version is for {request.live.task}, and so is this one unless "task" says otherwise')
     census = sum(table.run(TakeCensus(request.target, request.weight)), Census())
-    target = choose_target(request.target, census, inherited.target.task if inherited else request.task)
-    target = _with_decision(_inherited_target(inherited, target) if inherited else target, request)
+    earlier = inherited.target if inherited else request.live
+    target = choose_target(request.target, census, request.task or (earlier.task if earlier else None))
+    target = _inherited_target(inherited, target) if inherited else _with_live_decision(target, request)
+    target = _with_decision(target, request)
     if isinstance(target, Classes):
         usable, unusable = census.labelled, "NULL"
         say(
@@ -89,6 +93,18 @@ def _inherited_target(version: Version, found: Target) -> Target:
             hint='Leave those rows out, or fit without "warm_start".',
         )
     return replace(target, column=found.column)
+
+
+def _with_live_decision(target: Target, request: Request) -> Target:
+    """Keeps the deployed version's positive class, and its threshold as long as that is about the same class."""
+    live = request.live
+    if not (isinstance(live, Classes) and isinstance(target, Classes)) or None in (live.positive, target.positive):
+        return target
+    positive = target.index(live.labels[live.positive or 0])
+    wanted = request.positive_class
+    if positive < 0 or (wanted is not None and find_class(target, wanted, "positive_class") != positive):
+        return target
+    return replace(target, positive=positive, threshold=live.threshold)
 
 
 def _with_decision(target: Target, request: Request) -> Target:
