@@ -125,6 +125,23 @@ def test_an_earlier_releases_grants_still_let_their_roles_read(primary, upgraded
         analyst.run("BEGIN; SELECT madlib.drop_model('plain'), madlib.drop_study('study'); ROLLBACK")
 
 
+def test_a_snapshot_from_before_the_upgrade_takes_no_model_or_study_for_dropped(primary, upgraded):
+    database, counts = (
+        f"{upgraded}_beside",
+        "SELECT count(*) FROM madlib.models UNION ALL SELECT count(*) FROM madlib.studies",
+    )
+    restore(primary, database, releases.dump(upgraded))
+    with primary.connect(primary.superuser, database) as admin, primary.connect("analyst", database) as analyst:
+        before = admin.rows(counts)
+        analyst.run("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        admin.run("ALTER EXTENSION pgfit UPDATE")
+
+        analyst.run("SELECT madlib.fit('new', '(TABLE shop LIMIT 20)', 'y', '{x}', architecture => 'prior_fitted')")
+        analyst.run("""SELECT madlib.create_study('new', '{"x": [1]}'); COMMIT""")
+
+        assert admin.rows(counts) == [(count + 1,) for (count,) in before]
+
+
 def test_no_upgraded_anchor_can_hold_rows(veteran):
     kinds = "SELECT DISTINCT relkind FROM pg_class WHERE relname ~ '^(model|study)_[0-9]+$'"
 

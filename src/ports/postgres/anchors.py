@@ -44,16 +44,22 @@ class Anchors:
 
         It waits for no transaction that is deleting the other rows.
         """
-        table, owned = sql.name("pgfit_models", self.table), sql.name("pgfit_models", f"owned_{self.table}")
-        lost = sql.compose("name IS NOT NULL AND id NOT IN (SELECT id FROM {owned})", owned=owned)
+        table = sql.name("pgfit_models", self.table)
         if db.greenplum:
-            db.as_owner("DELETE FROM {table} WHERE {lost}", table=table, lost=lost)
+            db.as_owner(
+                "DELETE FROM {table} WHERE name IS NOT NULL AND id NOT IN (SELECT id FROM {owned})",
+                table=table,
+                owned=sql.name("pgfit_models", f"owned_{self.table}"),
+            )
             cascade(db)
             return
-        db.as_owner("DELETE FROM {table} WHERE name = $1 AND {lost}", name, table=table, lost=lost)
+        # Unlike pg_class, to_regclass also knows an anchor that an upgrade has replaced since the snapshot.
+        lost = Sql("name IS NOT NULL AND to_regclass('pgfit_models.' || $1 || id) IS NULL")
+        db.as_owner("DELETE FROM {table} WHERE {lost} AND name = $2", self.prefix, name, table=table, lost=lost)
         try:
             db.as_owner(
                 "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE {lost} FOR UPDATE SKIP LOCKED)",
+                self.prefix,
                 table=table,
                 lost=lost,
             )
