@@ -31,7 +31,7 @@ def judge(resources: Mapping[str, int], shared_buffers: int, stated_mb: int | No
     budget, buffers = stated_mb or default, shared_buffers >> 20
     yield Finding("ok", f"the server may use {memory} MB of memory and {resources['cores']} cores")
     fact = f"pgfit's processes may use {budget} MB together, beside {buffers} MB of shared buffers"
-    if budget + buffers >= memory:
+    if stated_mb and budget + buffers >= memory:
         yield Finding(
             "problem",
             f"{fact}, which is more than the server has",
