@@ -129,6 +129,10 @@ LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
     relay.run_pending("owner")
 $$;
 
+-- `generate_series` for a series that is nearly always of one number. The planner would expect a thousand.
+CREATE FUNCTION @extschema@._series(int, int) RETURNS SETOF int
+LANGUAGE internal IMMUTABLE STRICT ROWS 1 AS 'generate_series_int4';
+
 -- One statement scores a table: it feeds every row to the coordinator, then reads the scores back by position.
 -- These run for every row, and PL/Python is quicker with arguments that have no name, and with integers than floats.
 CREATE FUNCTION @extschema@._feed(bytea) RETURNS bigint LANGUAGE plpython3u AS $$
@@ -139,7 +143,31 @@ CREATE FUNCTION @extschema@._scored(bigint) RETURNS bigint LANGUAGE plpython3u A
     return GD["pgfit @version@"].scored(args[0])
 $$;
 
--- Or it exchanges a group of rows for the scores of the group before.
+-- Or it exchanges a batch of rows for the scores of an earlier batch.
 CREATE FUNCTION @extschema@._exchange(bytea) RETURNS bigint[] LANGUAGE plpython3u AS $$
     return GD["pgfit @version@"].exchange(args[0])
 $$;
+
+-- @if not greenplum
+-- The batches come from two cursors over one query. This function is stable, so that they share its caller's snapshot.
+CREATE FUNCTION @extschema@._open_twice(query text, ahead refcursor, behind refcursor) RETURNS void
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    OPEN ahead NO SCROLL FOR EXECUTE query;
+    OPEN behind SCROLL FOR EXECUTE query;
+END
+$$;
+
+CREATE FUNCTION @extschema@._next_rows(row_type anyelement, scan text, row_count int, rewind boolean)
+RETURNS SETOF anyelement LANGUAGE plpgsql AS $$
+BEGIN
+    IF rewind THEN
+        EXECUTE pg_catalog.format('MOVE ABSOLUTE 0 IN %I', scan);
+    END IF;
+    -- FETCH 0 would give the last row again.
+    IF pg_catalog.int4gt(row_count, 0) THEN
+        RETURN QUERY EXECUTE pg_catalog.format('FETCH %s FROM %I', row_count, scan);
+    END IF;
+END
+$$;
+-- @end

@@ -61,10 +61,14 @@ class Coordinator:
     def run(self) -> None:
         warm, called = self._warm, time.monotonic()
         with contextlib.suppress(EOFError):
+            # The relay waits for this, so that a cancel never finds it halfway through sending a large call.
+            self._channel.send("result", None)
             while time.monotonic() - called < warm.settings.idle_seconds or self._busy():
                 if self._channel.ready(warm.patience):
-                    _, *call = self._channel.receive()
-                    Link(self._channel, self._dispatch, self._root).serve(*call)
+                    kind, *call = self._channel.receive()
+                    # A call may have ended before it heard that it was abandoned.
+                    if kind == "call":
+                        Link(self._channel, self._dispatch, self._root).serve(*call)
                     called = time.monotonic()
                 if self._busy():
                     warm.workers_used = time.monotonic()

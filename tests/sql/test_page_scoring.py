@@ -1,11 +1,11 @@
-"""`predict_table` reads a plain table by runs of pages, and any other in one scan. Both give the same table."""
+"""`predict_table` reads a plain table in batches from two scans, and any other in one. Both give the same table."""
 
 import pytest
 
 from support.sql import Background, columns, wait_until
 from support.stored import store
 
-# Wide rows make several runs of few of them. Whole runs are then empty, and updated rows lie out of order.
+# Wide rows make several batches of few of them. Many pages are then empty, and updated rows lie out of order.
 HOLED = """
     CREATE TABLE holed WITH (fillfactor = 10, autovacuum_enabled = off) AS
     SELECT g AS id, nullif(sin(g), sin(7)) AS x, (ARRAY['a', 'b', 'c', '', 'ü', NULL])[1 + mod(g, 6)] AS k,
@@ -51,12 +51,22 @@ def scans_to_score(client, model, table):
         ("holed", "SELECT 1"),
         ("shown", "CREATE MATERIALIZED VIEW shown AS TABLE holed"),
         ("runs", "CREATE TEMPORARY TABLE runs AS TABLE holed"),
+        ("holed", "ANALYZE holed; SET LOCAL work_mem = '64kB'; SET LOCAL quote_all_identifiers = on"),
+        ("holed", "ALTER TABLE holed DROP k, ADD k text DEFAULT repeat('b', 300), ADD ordinality int, ADD first int"),
+        (
+            "holed",
+            "ALTER TABLE holed ALTER k SET STORAGE EXTERNAL; UPDATE holed SET k = repeat('a', 9000) WHERE id = 1",
+        ),
+        # Wide rows among narrow ones, and batches of only wide rows.
+        ("holed", "UPDATE holed SET k = repeat('ab', 40000) WHERE mod(id, 70) = 1"),
+        ("wide", "CREATE TABLE wide AS SELECT id, x, repeat('ab', 40000) AS k FROM holed LIMIT 300"),
     ],
 )
-def test_a_plain_table_is_scored_by_its_pages(analyst, paged, rolled_back, table, setup):
+def test_a_plain_table_is_scored_in_batches(analyst, paged, rolled_back, table, setup):
     analyst.run(setup)
 
-    assert scans_to_score(analyst, paged, table) == 0
+    assert scans_to_score(analyst, paged, table) == 2
+    assert analyst.rows("SELECT * FROM pg_cursors") == []
 
 
 @pytest.mark.parametrize("rows", [0, 1])
@@ -69,12 +79,9 @@ def test_a_table_of_less_than_a_page_is_scored(analyst, paged, rolled_back, rows
 @pytest.mark.parametrize(
     "change",
     [
-        "SET LOCAL enable_tidscan = off",
         "CREATE TABLE heir () INHERITS (holed); INSERT INTO heir (id, x) VALUES (0, 1)",
         "ALTER TABLE holed ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY; CREATE POLICY p ON holed USING (x > 0)",
         "REVOKE SELECT ON holed FROM analyst; GRANT SELECT (id, x, k, page, scores, place) ON holed TO analyst",
-        "ALTER TABLE holed ALTER k SET STORAGE EXTERNAL; UPDATE holed SET k = repeat('a', 9000) WHERE id = 1",
-        "ALTER TABLE holed DROP k, ADD k text DEFAULT repeat('b', 300)",
     ],
 )
 def test_any_other_table_is_scored_in_one_scan(analyst, paged, rolled_back, change):
@@ -83,7 +90,7 @@ def test_any_other_table_is_scored_in_one_scan(analyst, paged, rolled_back, chan
     assert scans_to_score(analyst, paged, "holed") == 1
 
 
-def test_a_version_that_scores_in_a_worker_is_scored_by_pages_too(admin, analyst, paged):
+def test_a_version_that_scores_in_a_worker_is_scored_in_batches_too(admin, analyst, paged):
     store(admin, "unconverted")
     own = "model_id = (SELECT id FROM pgfit_models.models WHERE name = 'unconverted')"
     admin.run(f"UPDATE pgfit_models.versions SET scorer = 'keras' WHERE {own}")
@@ -97,9 +104,10 @@ def test_a_version_that_scores_in_a_worker_is_scored_by_pages_too(admin, analyst
     assert max(gaps)[0] < 1e-5
 
 
-def test_rows_that_change_between_the_two_readings_of_a_run_keep_their_scores(server, analyst, admin, paged):
+def test_rows_that_change_between_the_two_readings_of_a_batch_keep_their_scores(server, analyst, admin, paged):
     analyst.run(
         """CREATE TABLE moving WITH (fillfactor = 10) AS TABLE holed;
+        ANALYZE moving;
         SELECT madlib.predict_table('paged', 'moving', 'still', '{id}');
         CREATE TABLE moved (LIKE still);
         CREATE FUNCTION pause() RETURNS trigger LANGUAGE plpgsql
@@ -116,3 +124,29 @@ def test_rows_that_change_between_the_two_readings_of_a_run_keep_their_scores(se
     scoring.result()
 
     assert analyst.rows("TABLE moved ORDER BY id") == analyst.rows("TABLE still ORDER BY id")
+
+
+def test_a_large_table_takes_no_more_of_the_shared_buffers_than_two_scans_do(admin, analyst, paged):
+    admin.run("CREATE EXTENSION IF NOT EXISTS pg_buffercache")
+    buffers = admin.value("SELECT count(*) FROM pg_buffercache")
+    # A scan uses a ring for a table of more than a quarter of the buffers. Rows of 500 bytes fill a page with 15.
+    analyst.run(
+        """CREATE UNLOGGED TABLE large WITH (autovacuum_enabled = off) AS
+        SELECT g AS id, sin(g) AS x, 'a' AS k, repeat('-', 470) AS filling FROM generate_series(1, %s) g""",
+        15 * buffers // 2,
+    )
+
+    def buffers_taken(query):
+        # The rewritten table has none of its pages in the buffers.
+        analyst.run("VACUUM (FULL, ANALYZE) large")
+        cached = "SELECT count(*) FROM pg_buffercache WHERE relfilenode = pg_relation_filenode('analyst.large')"
+        before = admin.value(cached)
+        analyst.run("SET max_parallel_workers_per_gather = 0; " + query + "; RESET max_parallel_workers_per_gather")
+        return admin.value(cached) - before
+
+    scanned = buffers_taken("SELECT count(*) FROM large")
+    scored = buffers_taken("SELECT madlib.predict_table('paged', 'large', 'pg_temp.large_scored', '{id}')")
+    analyst.run("DROP TABLE large, large_scored")
+
+    assert 0 < scanned < buffers / 16
+    assert scored <= 2 * scanned + 32

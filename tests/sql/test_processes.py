@@ -1,5 +1,8 @@
 """What happens to a call, and to the processes behind it, when something ends early."""
 
+import contextlib
+import os
+import signal
 from pathlib import Path
 
 import psutil
@@ -7,6 +10,8 @@ import psycopg2
 import pytest
 
 from support.sql import Background, descendants, fit, refused, wait_until, workers
+from support.stored import SCORE as SCORE_STORED
+from support.stored import store
 
 SCORE = "SELECT madlib.predict('churn', c) FROM customers c WHERE id = 1"
 
@@ -94,6 +99,78 @@ def test_idle_processes_leave_and_come_back(client, admin):
     wait_until(lambda: not descendants(client))
 
     assert client.value(SCORE) == before
+
+
+def scores_in_time(client, query, *values):
+    with contextlib.suppress(psycopg2.errors.QueryCanceled):
+        return client.rows("SET LOCAL statement_timeout = '200ms'; " + query, *values)
+
+
+@pytest.mark.parametrize("scorer", ["onnx", "keras"])
+def test_a_connection_with_a_short_timeout_gets_warm(client, analyst, admin, scorer):
+    model = store(admin, f"hurried {scorer}")
+    expected = analyst.value(SCORE_STORED, model)
+    if scorer == "keras":
+        own = "model_id = (SELECT id FROM pgfit_models.models WHERE name = %s)"
+        admin.run(f"UPDATE pgfit_models.versions SET scorer = 'keras' WHERE {own}", model)
+        admin.run(f"DELETE FROM pgfit_models.parts WHERE name = 'onnx' AND {own}", model)
+    seen = set()
+
+    def score():
+        answer = scores_in_time(client, SCORE_STORED, model)
+        seen.update(process.pid for process in descendants(client))
+        return answer
+
+    assert wait_until(score, 60) == [(pytest.approx(expected, abs=1e-5),)]
+    assert len(seen) == (3 if scorer == "keras" else 2), "no process was started twice"
+
+
+@contextlib.contextmanager
+def stopped(process):
+    os.kill(process.pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(process.pid, signal.SIGCONT)
+
+
+@pytest.mark.parametrize("loaded", [False, True])
+def test_the_answer_to_a_canceled_call_goes_to_no_other(client, analyst, loaded):
+    proba = "SELECT madlib.predict_proba('churn', c, true) FROM customers c WHERE id = %s"
+    client.run(SCORE if loaded else "SELECT madlib._ping()")
+    started = descendants(client)
+
+    with stopped(started[1]):
+        assert [scores_in_time(client, proba, id) for id in (1, 2)] == [None, None]
+
+    assert [client.value(proba, id) for id in (3, 4)] == [analyst.value(proba, id) for id in (3, 4)]
+    assert descendants(client) == started
+
+
+def test_a_cancel_while_the_version_is_read_keeps_the_coordinator(server, client, admin):
+    client.run("SELECT madlib._ping()")
+    started = descendants(client)
+
+    with server.connect(server.superuser) as blocker:
+        blocker.run("BEGIN; LOCK pgfit_models.parts")
+        assert scores_in_time(client, SCORE) is None
+
+    check_nothing_changed(client)
+    assert descendants(client) == started
+
+
+def test_processes_that_outlived_a_cancel_leave_when_idle_and_come_back(client, admin):
+    admin.run("INSERT INTO madlib.settings VALUES ('idle_seconds', '2')")
+    try:
+        before = client.rows(SCORE)
+    finally:
+        admin.run("DELETE FROM madlib.settings")
+    with stopped(descendants(client)[1]):
+        assert scores_in_time(client, SCORE_STORED, store(admin, "never loaded")) is None
+
+    wait_until(lambda: not descendants(client))
+
+    assert wait_until(lambda: scores_in_time(client, SCORE), 60) == before
 
 
 def test_a_fit_leaves_no_spool_open(analyst, quick):

@@ -13,7 +13,7 @@ from ...modules.deep_learning.features.split import with_lots
 from ...modules.deep_learning.rows import Field
 from ...modules.deep_learning.spool import RawSpool, ScratchFile
 from ..postgres.link import Link, Stream
-from ..postgres.reading import Packer
+from ..postgres.reading import Packer, unpacked
 from ..postgres.scoring import Scorer, Scores
 from .merging import Mean, combine
 from .messages import Kept, Order, Reply, Seat
@@ -166,8 +166,8 @@ class _Reading(Stream):
         self.file, self.spool, self.rows = file, RawSpool(file), 0
 
     def feed(self, rows: list[bytes]) -> None:
-        unpacked = self._packer.unpack(rows)
-        self.spool.append(unpacked if self._key is None else with_lots(unpacked, self._key))
+        for part in unpacked(self._packer, rows):
+            self.spool.append(part if self._key is None else with_lots(part, self._key))
         self.rows += len(rows)
 
     def scored(self, place: int) -> tuple[int, bytes]:

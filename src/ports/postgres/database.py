@@ -7,6 +7,7 @@ from typing import Any, Literal, LiteralString
 from ...errors import INVALID_TRANSACTION_TERMINATION, UserError
 from .ascii import ascii_only
 from .link import DatabaseError, Link, Stream
+from .relay import MOST_CHUNK_BYTES
 from .sql import Sql, compose, name
 
 Row = dict[str, Any]
@@ -15,7 +16,8 @@ Value = str | int | float | bool | bytes | Sequence[str | None] | None
 _TYPES = {bool: "bool", int: "int8", float: "float8", bytes: "bytea", list: "text[]", tuple: "text[]"}
 _CHUNK_BYTES = 4 << 20
 _CHUNK_ROWS = 16384
-_UNEVEN_ROWS = 8
+_FETCH_ROWS, _FETCH_IMAGES = 256, 8
+_PADDED_BYTES = _CHUNK_BYTES // _FETCH_ROWS
 
 
 class Database:
@@ -61,19 +63,33 @@ class Database:
         columns: list[tuple[str, int, int]] = self._link.request("describe", self._text(query))
         return columns
 
-    def read(self, query: Sql, *, uneven: bool = False) -> Iterator[list[bytes]]:
-        """Yields a query's one bytea column, `packed`, a few megabytes at a time.
+    def read(self, packed: Sql, source: Sql, *, images: bool = False) -> Iterator[list[bytes]]:
+        """Yields the value of a bytea expression for each row of `source`, a few megabytes at a time.
 
-        The size of `uneven` rows says nothing about the next ones': a run of NULLs may be followed by photographs.
+        A chunk's number of rows follows from the chunk before, but a run of NULLs may be followed by whole books. A
+        cursor counts only rows, so each row is followed by a NULL for every 16 kB of it, and few are fetched at once.
+
+        The validation split numbers equal rows within a chunk, so other boundaries would change a seed's result.
         """
+        query = compose(
+            """SELECT CASE WHEN pg_catalog.int4eq(padding, 0) THEN packed END AS packed
+            FROM (SELECT packed,
+                    {schema}._series(0, pg_catalog.int4div(pg_catalog.octet_length(packed), {padded})) AS padding
+                FROM (SELECT {packed} AS packed FROM {source} AS source OFFSET 0) AS unpadded) AS padded""",
+            schema=self.schema,
+            packed=packed,
+            source=source,
+            padded=_PADDED_BYTES,
+        )
+        limits = (_FETCH_IMAGES, _CHUNK_BYTES) if images else (_FETCH_ROWS, MOST_CHUNK_BYTES)
         with self.scanning_in_order():
             self._link.request("open", self._text(query))
-            count, stride = 1, _UNEVEN_ROWS if uneven else _CHUNK_ROWS
-            self._link.begin("fetch", count, stride)
+            count = 1
+            self._link.begin("fetch", count, *limits)
             while rows := self._link.finish():
                 count = min(max(_CHUNK_BYTES * len(rows) // sum(map(len, rows), 1), 1), count * 32, _CHUNK_ROWS)
                 # The backend reads the next chunk while the caller works on this one.
-                self._link.begin("fetch", count, stride)
+                self._link.begin("fetch", count, *limits)
                 yield rows
             self._link.request("close")
 

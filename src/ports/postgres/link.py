@@ -7,11 +7,18 @@ from typing import Any, Protocol
 
 from ... import __version__
 from ...errors import INTERNAL_ERROR, OBJECT_NOT_IN_PREREQUISITE_STATE, OUT_OF_MEMORY, UserError, shorten
-from .relay import Channel
+from .relay import QUERY_CANCELED, Channel
 
 
 class DatabaseError(UserError):
     """PostgreSQL refused a statement. The statement is undone and the transaction can go on."""
+
+
+class AbandonedError(UserError):
+    """The call was canceled, and the relay runs no more statements for it. Nobody sees this error."""
+
+    def __init__(self) -> None:
+        super().__init__("the call was canceled", sqlstate=QUERY_CANCELED)
 
 
 class Stream(Protocol):
@@ -29,7 +36,7 @@ class Link:
 
     def __init__(self, channel: Channel, dispatch: Dispatch, outer: "Link | None" = None) -> None:
         self._channel, self._dispatch, self._outer = channel, dispatch, outer
-        self._awaited = self._feeding = False
+        self._awaited = self._feeding = self._abandoned = False
         self._reply: tuple[Any, ...] = ()
         self.stream: Stream | None = None
         self._stream_error: Exception | None = None
@@ -62,11 +69,15 @@ class Link:
             self._reply = earlier
 
     def begin(self, kind: str, *details: object) -> None:
+        if self._abandoned:
+            raise AbandonedError
         self._channel.send(kind, *details)
         self._awaited = True
 
     def finish(self) -> Any:
         self._settle()
+        if self._abandoned:
+            raise AbandonedError
         kind, value = self._reply
         if kind == "failure":
             raise DatabaseError(**value)
@@ -89,7 +100,7 @@ class Link:
             if kind == "call":
                 Link(self._channel, self._dispatch, self).serve(*details)
             else:
-                self._awaited, self._reply = False, (kind, *details)
+                self._awaited, self._abandoned, self._reply = False, kind == "abandon", (kind, *details)
 
     def _stream(self) -> Stream:
         link = self._streaming()

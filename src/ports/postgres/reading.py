@@ -1,6 +1,6 @@
 """Reads a relation in binary chunks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,7 +9,10 @@ from .columns import Column
 from .database import Database
 from .packing import Packing
 from .relations import Relation
-from .sql import Sql, compose
+from .sql import Sql
+
+_MOST_UNPACKED_BYTES = 32 << 20
+_UNBOUNDED = ("text", "array", "vector", "bytea", "other")
 
 
 class Packer(Protocol):
@@ -21,10 +24,34 @@ class Packer(Protocol):
     def unpack(self, packed: Sequence[bytes]) -> Rows: ...
 
 
-def packing(db: Database, relation: Relation, fields: Iterable[Field]) -> Packing:
+class ColumnPacking(Packing):
+    """A `Packing` that also tells which columns can make a row wide."""
+
+    def __init__(self, schema: Sql, columns: Mapping[Field, Column], key: Sequence[Column]) -> None:
+        super().__init__(schema, columns, key)
+        self.unbounded = [
+            column
+            for field, column in columns.items()
+            if column.family in _UNBOUNDED or (column.family == "numeric" and field.reading != "number")
+        ]
+        self.has_arrays = any(field.reading == "array" for field in columns)
+        self.field_count = len(columns)
+
+
+def unpacked(packer: Packer, packed: Sequence[bytes]) -> Iterator[Rows]:
+    """Unpacks a chunk, in parts if it would grow too large: a NULL array becomes as wide as the others."""
+    arrays = isinstance(packer, ColumnPacking) and packer.has_arrays
+    if arrays and len(packed) > 1 and len(packed) * max(map(len, packed)) > _MOST_UNPACKED_BYTES:
+        yield from unpacked(packer, packed[: len(packed) // 2])
+        yield from unpacked(packer, packed[len(packed) // 2 :])
+    else:
+        yield packer.unpack(packed)
+
+
+def packing(db: Database, relation: Relation, fields: Iterable[Field]) -> ColumnPacking:
     """Matches fields to the relation's columns by name."""
     columns = {field: relation.column(field.name, "The model needs it.") for field in fields}
-    return Packing(db.schema, columns, _naming(relation))
+    return ColumnPacking(db.schema, columns, _naming(relation))
 
 
 def _naming(relation: Relation) -> list[Column]:
@@ -48,13 +75,9 @@ class TableSource:
     def of(cls, db: Database, relation: Relation, fields: Iterable[Field]) -> "TableSource":
         return cls(db, relation, packing(db, relation, fields))
 
-    @property
-    def query(self) -> Sql:
-        template = "SELECT {packed} AS packed FROM {source} AS source"
-        return compose(template, packed=self.packer.expression, source=self.relation.sql)
-
     def packed(self) -> Iterator[list[bytes]]:
-        return self.db.read(self.query, uneven=isinstance(self.packer, Packing) and self.packer.has_images)
+        images = isinstance(self.packer, Packing) and self.packer.has_images
+        return self.db.read(self.packer.expression, self.relation.sql, images=images)
 
     def chunks(self) -> Iterator[Rows]:
-        return map(self.packer.unpack, self.packed())
+        return (rows for packed in self.packed() for rows in unpacked(self.packer, packed))

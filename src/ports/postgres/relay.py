@@ -7,6 +7,8 @@ be 3.9 and has none of pgfit's dependencies: import the standard library only.
 
 from __future__ import annotations
 
+import contextlib
+import math
 import os
 import pickle
 import re
@@ -15,15 +17,20 @@ import socket
 import struct
 import subprocess
 import time
+from operator import itemgetter
 from typing import Any, Callable
 
 QUERY_CANCELED = "57014"
+MOST_CHUNK_BYTES = 16 << 20
 _LENGTH = struct.Struct("!Q")
 _POLL_MILLISECONDS = 100
 _SMALL_MESSAGE = 4096
 _AWAKE_SECONDS, _MOST_SLEEPS = 0.0003, 63
 # A chunk of rows is sent on once it has this many bytes, where a row counts for some more than its own.
 _FEED_BYTES, _ROW_BYTES = 4 << 20, 256
+_PACKED = itemgetter("packed")
+# The next call waits for an abandoned one until this long after its cancel. Loading TensorFlow must fit in that.
+_ABANDONED_SECONDS = 30
 _REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
 _VERSIONS = (
     "SELECT digest FROM {}._usable_versions WHERE model OPERATOR(pg_catalog.=) $1 AND version OPERATOR(pg_catalog.=)"
@@ -43,19 +50,18 @@ class Channel:
         self._writable.register(link, select.POLLOUT)
         self._received = bytearray()
         self._sleeps = self._back_off = 0
+        self.half_sent = False
 
     def send(self, *message: object) -> None:
         # The two ends may be different versions of Python, so the protocol is fixed.
         payload = pickle.dumps(message, 4)
-        rest = memoryview(_LENGTH.pack(len(payload)) + payload)
-        while rest:
-            try:
-                rest = rest[self._link.send(rest, socket.MSG_NOSIGNAL) :]
-            except BlockingIOError:
-                if not self._writable.poll(_POLL_MILLISECONDS):
-                    self._waiting()
-            except OSError as error:
-                raise EOFError from error
+        self.half_sent = True
+        if len(payload) < _SMALL_MESSAGE:
+            self._write(_LENGTH.pack(len(payload)) + payload)
+        else:
+            self._write(_LENGTH.pack(len(payload)))
+            self._write(payload)
+        self.half_sent = False
 
     def receive(self) -> tuple[Any, ...]:
         """Returns the next message, or raises EOFError when the other end is gone."""
@@ -72,6 +78,17 @@ class Channel:
 
     def close(self) -> None:
         self._link.close()
+
+    def _write(self, data: bytes) -> None:
+        rest = memoryview(data)
+        while rest:
+            try:
+                rest = rest[self._link.send(rest, socket.MSG_NOSIGNAL) :]
+            except BlockingIOError:
+                if not self._writable.poll(_POLL_MILLISECONDS):
+                    self._waiting()
+            except OSError as error:
+                raise EOFError from error
 
     def _fill(self, size: int) -> None:
         while len(self._received) < size:
@@ -108,7 +125,10 @@ class Channel:
 
 
 class _Children:
-    """The keeper and, under it, the coordinator at the other end of `channel`."""
+    """The keeper and, under it, the coordinator at the other end of `channel`.
+
+    `busy_until` is set while the coordinator has yet to end what no call waits for: its start, or an abandoned call.
+    """
 
     def __init__(self, python: str, role: str, waiting: Callable[[], object]) -> None:
         ours, theirs = socket.socketpair()
@@ -127,6 +147,29 @@ class _Children:
             )
         self.channel = Channel(ours, waiting)
         self.heard = 0
+        self.busy_until: float | None = math.inf
+
+    def abandon(self) -> bool:
+        """Lets the coordinator finish the current call by itself, and tells whether it can serve another after that."""
+        if self.channel.half_sent:
+            return False
+        if self.busy_until is None:
+            self.busy_until = time.monotonic() + _ABANDONED_SECONDS
+            # It has read all before this, so there is room to send without waiting.
+            with contextlib.suppress(EOFError):
+                self.channel.send("abandon")
+        return True
+
+    def wait_until_free(self, waiting: Callable[[], object]) -> None:
+        """Discards what the coordinator says until it is free. One that takes too long counts as gone."""
+        while self.busy_until is not None:
+            if self.channel.ready(_POLL_MILLISECONDS / 1000):
+                if self.channel.receive()[0] in ("result", "error"):
+                    self.busy_until = None
+            elif time.monotonic() > self.busy_until:
+                raise EOFError
+            else:
+                waiting()
 
     def stop(self) -> None:
         self.channel.close()
@@ -187,8 +230,9 @@ class Relay:
         try:
             outcome, value = self._converse(function, arguments)
         except BaseException as error:
-            self._broken_off = True
-            self._stop()
+            if not (function == "score" and depth == 0 and self._stays_warm(error)):
+                self._broken_off = True
+                self._stop()
             outcome, value = "error", self._explain(error)
         finally:
             self._depth = depth
@@ -248,9 +292,12 @@ class Relay:
         return bits
 
     def exchange(self, group: bytes | None) -> list[int] | None:
-        """Takes a group of rows, and returns the bits of the numbers that the coordinator made of the group before."""
-        answer = self.call(self._schema, "scored", 0)
-        if not answer or (group and not self.call(self._schema, "feed", [group])):
+        """Ends a batch with its group of narrow rows, and returns the bits of an earlier batch's scores.
+
+        Wide rows have been fed one by one. After the last batch's scores it returns None, with no error.
+        """
+        answer = self._flush(self._streams[-1]) and self.call(self._schema, "scored", 0)
+        if not answer or answer[0] < 0 or not self.call(self._schema, "feed", [group or b"", b""]):
             return None
         return memoryview(answer[1]).cast("q").tolist()
 
@@ -294,17 +341,28 @@ class Relay:
         return not rows or self.call(self._schema, "feed", rows)
 
     def _converse(self, function: str | bytes, arguments: tuple[object, ...]) -> tuple[str, Any]:
+        is_new = self._children is None
         children = self._children = self._children or _Children(self._python, self._role, self._check_for_cancel)
         heard = children.heard
         try:
+            if children.busy_until is not None:
+                children.wait_until_free(self._check_for_cancel)
             children.channel.send("call", self._version, self._schema, function, arguments)
             return self._serve(children)
         except EOFError:
-            if self._depth > 1 or heard == 0 or children.heard > heard:
+            if self._depth > 1 or is_new or children.heard > heard:
                 raise
         # The coordinator had left, being idle, before this call reached it.
         self._stop()
         return self._converse(function, arguments)
+
+    def _stays_warm(self, error: BaseException) -> bool:
+        """Keeps the children after the cancel of one row's scoring. With a short timeout they would never get ready.
+
+        Greenplum's cancel may interrupt Python anywhere, even between reading bytes and keeping them.
+        """
+        canceled = isinstance(error, self._plpy.SPIError) and _sqlstate(error) == QUERY_CANCELED
+        return canceled and self._role == "postgres" and self._children is not None and self._children.abandon()
 
     def _serve(self, children: _Children) -> tuple[str, Any]:
         while True:
@@ -377,16 +435,21 @@ class Relay:
     def _open(self, query: str) -> None:
         self._cursors.append(self._plpy.cursor(query))
 
-    def _fetch(self, count: int, stride: int) -> list[bytes]:
-        """Takes `stride` rows at a time, and stops short of `count` if they turn out to be large."""
+    def _fetch(self, count: int, stride: int, enough: int) -> list[bytes]:
+        """Returns `count` rows, or fewer if they reach `enough` bytes after a multiple of `stride`, or are too large.
+
+        NULLs are the padding of `Database.read`, which keeps one fetch from taking many wide rows.
+        """
+        cursor = self._cursors[-1]
         rows: list[bytes] = []
         size = 0
-        while len(rows) < count and size < _FEED_BYTES:
-            fetched = [row["packed"] for row in self._cursors[-1].fetch(min(stride, count - len(rows)))]
-            if not fetched:
+        while len(rows) < count and size < (MOST_CHUNK_BYTES if len(rows) % stride else enough):
+            fetched = cursor.fetch(min(stride - len(rows) % stride, count - len(rows)))
+            if not len(fetched):
                 break
-            rows += fetched
-            size += sum(map(len, fetched))
+            packed = list(filter(None, map(_PACKED, fetched[:])))
+            rows += packed
+            size += sum(map(len, packed))
         return rows
 
     def _close(self) -> None:

@@ -14,7 +14,7 @@ from ...modules.deep_learning.rows import Array, Field, Rows
 from ...modules.deep_learning.spool import ScratchFile
 from . import sql
 from .database import Database, Row, Value
-from .reading import Packer
+from .reading import Packer, unpacked
 from .relations import Relation
 from .sql import Sql, compose
 
@@ -51,7 +51,8 @@ class Scores:
         self.rows = 0
 
     def feed(self, rows: list[bytes]) -> None:
-        self._file.append(self._score(self._packer.unpack(rows)).astype(np.float64))
+        for part in unpacked(self._packer, rows):
+            self._file.append(self._score(part).astype(np.float64))
         self.rows += len(rows)
 
     def scored(self, place: int) -> tuple[int, bytes]:
