@@ -1,10 +1,16 @@
 """This coordinator's account in the server's ledger. There is one, as the process has one limit and one timer."""
 
 from ..ports.local.ledger import Ledger
-from ..ports.local.memory import MemoryAccount
+from ..ports.local.memory import MemoryAccount, limit_growth
+from ..ports.local.resources import Resources
 from ..ports.postgres.settings import Settings
 
 _account: MemoryAccount | None = None
+
+
+def limit_to_spare_memory() -> None:
+    """Bounds a new coordinator, which receives its first call's arguments before it can read the settings."""
+    limit_growth(Resources().spare_memory() // 2)
 
 
 def account(settings: Settings) -> MemoryAccount:

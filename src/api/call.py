@@ -46,6 +46,7 @@ class Warm:
     """Lasts as long as the coordinator. Nothing here can change a result: versions are kept by their digest."""
 
     def __init__(self) -> None:
+        budget.limit_to_spare_memory()
         self._pool: Pool | None = None
         self.predictors: LRUCache[str, Predictor] = LRUCache(_KEPT_PREDICTORS)
         self.insights: LRUCache[tuple[str | None, ...], Any] = LRUCache(_KEPT_INSIGHTS)

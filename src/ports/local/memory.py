@@ -32,7 +32,7 @@ def private_bytes(pid: int) -> int:
 
 
 def lift_limit(pid: int) -> None:
-    """Frees a new child of the limit that `MemoryAccount.guard` has put on this process."""
+    """Frees a new child of the limit that `limit_growth` has put on this process."""
     resource.prlimit(pid, resource.RLIMIT_DATA, _INHERITED_LIMIT)
 
 
@@ -115,12 +115,15 @@ class MemoryAccount:
             self._granted = max(min(used + _CLAIM_AHEAD, self._allowed), self._granted)
             self.ledger.post(memory=max(self._granted, used))
         if self._guarding:
-            _limit_growth(self._allowed - used)
+            limit_growth(self._allowed - used)
         return used
 
 
-def _limit_growth(room: int) -> None:
-    """Where there is no room, the limit never rises, so that what is left for reporting an error is given only once."""
+def limit_growth(room: int) -> None:
+    """Has the kernel refuse this process much more than `room` further bytes.
+
+    Where there is no room, the limit never rises, so that what is left for reporting an error is given only once.
+    """
     most = int(Path("/proc/self/statm").read_bytes().split()[5]) * _PAGE + max(room, 0) + _UNTOUCHED
     present, hard = resource.getrlimit(resource.RLIMIT_DATA)
     ceiling = present if room < 0 else _INHERITED_LIMIT[0]
