@@ -6,14 +6,7 @@ CREATE FUNCTION @extschema@._relay_score(text, text, text, boolean, text) RETURN
 $$;
 
 -- @if greenplum
--- A function on a segment can read replicated tables, but no view of them. These stand in for the views.
-CREATE FUNCTION pgfit_models.may_score(role name, model_id bigint) RETURNS boolean
-LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
-    SELECT pg_has_role(role, relowner, 'USAGE') OR has_table_privilege(role, c.oid, 'SELECT')
-    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-    WHERE nspname = 'pgfit_models' AND relname = ('model_' || model_id)::name
-$$;
-
+-- A function on a segment can read replicated tables, but no view of them. This stands in for _usable_versions.
 -- The caller names its own role, so that must be one which the session could take. Any other gets NULL, as does a
 -- model that the role may not score, and the coordinator process then looks into it.
 CREATE FUNCTION @extschema@._digest(reference text, role name) RETURNS text
@@ -21,11 +14,17 @@ LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp A
 DECLARE
     parts text[] := regexp_matches(reference, '^(.*)@([0-9]{1,9})$');
     found record;
+    anchor record;
 BEGIN
     SELECT m.id, v.digest INTO found FROM pgfit_models.models m JOIN pgfit_models.versions v ON v.model_id = m.id
     WHERE m.name = coalesce(parts[1], reference) AND v.version = coalesce(parts[2]::int, m.deployed_version);
-    RETURN CASE WHEN pg_has_role(session_user, role, 'MEMBER') AND pgfit_models.may_score(role, found.id)
-                THEN found.digest END;
+    SELECT c.oid, relowner INTO anchor FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE nspname = 'pgfit_models' AND relname = ('model_' || found.id)::name;
+    RETURN CASE
+        WHEN NOT pg_has_role(session_user, role, 'MEMBER') THEN NULL
+        WHEN pg_has_role(role, anchor.relowner, 'USAGE') OR has_table_privilege(role, anchor.oid, 'SELECT') THEN found.digest
+        WHEN has_table_privilege(role, anchor.oid, 'REFERENCES') THEN 'score ' || found.digest
+    END;
 END
 $$;
 -- @end

@@ -1,6 +1,9 @@
 -- What has been made, altered or dropped since release 0.1.0. A new body of a routine or a view needs no step here.
 
 DROP FUNCTION @extschema@.grant_model(text, text);
+-- @if greenplum
+DROP FUNCTION pgfit_models.may_score(name, bigint);
+-- @end
 
 -- Anchors become views, with the same owners and grants. One that its owner has given a column, or has made another
 -- object depend on, stays a table.

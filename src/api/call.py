@@ -162,7 +162,7 @@ class Call:
         if stored.digest not in predictors:
             # A connection that only scores learns its idle time and its budget here.
             self.check_memory()
-            predictors[stored.digest] = Predictor(catalog.load(self.db, stored))
+            predictors[stored.digest] = Predictor(catalog.load_for_scoring(self.db, stored))
         return predictors[stored.digest]
 
     def insight(
@@ -186,7 +186,7 @@ class Call:
         if wish.plain:
             return self.predictor(stored)
         # The workers run Keras, so they need the network in place of its ONNX form.
-        version = catalog.load(self.db, stored, whole=True)
+        version = catalog.load_for_scoring(self.db, stored, whole=True)
         return Predictor(replace(version, parts={name: part for name, part in version.parts.items() if name != "onnx"}))
 
     def close(self) -> None:

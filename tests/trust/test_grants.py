@@ -54,6 +54,14 @@ def test_a_grant_lets_a_role_score_and_read_nothing(admin, analyst, stranger, fi
     assert analyst.rows(PARTS, model)
 
 
+def test_a_role_that_may_score_can_do_so_in_workers(admin, analyst, stranger):
+    model = store(admin, "granted to workers")
+    analyst.run("SELECT madlib.grant_model(%s, 'stranger')", model)
+    query = f"""SELECT madlib.predict_table(%s, {SOURCE}, 'pg_temp.spread', options => '{{"segments": 2}}')"""
+
+    assert stranger.value(query, model) == 300
+
+
 def test_a_pretrained_network_is_copied_only_by_a_role_that_may_read_it(admin, analyst, stranger):
     network = store(admin, "granted network", file="pretrained")
     analyst.run("SELECT madlib.grant_model(%s, 'stranger', 'score')", network)

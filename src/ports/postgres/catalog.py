@@ -110,19 +110,17 @@ def _no_version(db: Database, name: str, number: str | None) -> UserError:
 
 
 def load(db: Database, stored: StoredVersion, *, whole: bool = False, networks: bool = False) -> Version:
-    """Returns a version's parts. Unless it is to be `whole`, one with an ONNX form has only those that scoring needs.
+    """Loads a version that the caller may read.
 
-    Only a caller that takes `networks` gets one that `pretrain` made. Both take the privilege "read".
+    Unless it is to be `whole`, one with an ONNX form comes with only the parts that scoring needs. Only a caller that
+    takes `networks` gets one that `pretrain` made.
     """
-    if whole or networks:
-        _check_readable(db, stored)
+    _check_readable(db, stored)
     return _load(db, stored, whole=whole, networks=networks)
 
 
 def version_of(db: Database, model: str, *, whole: bool = False) -> Version:
-    """Finds and loads a version that the caller may read."""
-    _check_readable(db, stored := find(db, model))
-    return load(db, stored, whole=whole)
+    return load(db, find(db, model), whole=whole)
 
 
 def load_for_scoring(db: Database, stored: StoredVersion, *, whole: bool = False) -> Version:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..rows import Array
-from .encoding import Categories, Cycles, Elements, Numbers, Part, equal_key
+from .encoding import Categories, Cycles, Elements, Numbers, Part, as_single, equal_key
 from .images import ImageSummary, Pixels, Shape, has_channels_first, image_shape
 from .moments import Moments
 from .ngrams import word_count
@@ -125,6 +126,7 @@ def numbers(columns: Sequence[Column], *, flags: bool, raw: bool = False) -> Num
         logs=tuple(i for i, column in enumerate(columns) if column.feature.treatment != "number"),
         flagged=tuple(i for i, summary in enumerate(summaries) if flags and summary.missing),
         raw=raw,
+        singles=tuple(i for i, summary in enumerate(summaries) if _is_single(summary.sample)),
     )
 
 
@@ -191,7 +193,23 @@ def _statistics(summary: NumberSummary, raw: bool) -> tuple[float, float, float,
         # Without some room, an infinity would look like the one finite value.
         scale = min(abs(low), 1e300) or 1.0
         low, high = low - scale, high + scale
-    return (0.0, 1.0, low, high) if raw else (center, scale or 1.0, low, high)
+    scale = scale or 1.0
+    low, high = _beyond(center, -scale, low), _beyond(center, scale, high)
+    return (0.0, 1.0, low, high) if raw else (center, scale, low, high)
+
+
+def _beyond(center: float, step: float, extreme: float) -> float:
+    """Returns the bound that an infinity counts as. Whoever may score can find it, so it is no row's own value."""
+    steps = max((extreme / 2 - center / 2) / step * 2, 0.5)
+    bound = center + step * 2.0 ** math.ceil(min(math.log2(steps), 1023))
+    return min(max(bound, -sys.float_info.max), sys.float_info.max)
+
+
+def _is_single(sample: Array) -> bool:
+    """Tells `real`s that lie close together, leaving out small whole numbers, which any type holds exactly."""
+    if not len(sample) or (as_single(sample) != sample).any():
+        return False
+    return bool(abs(sample.mean()) > 16 * sample.std() and ((sample % 1).any() or abs(sample).max() > 2**24))
 
 
 def _periods(feature: Feature, summary: NumberSummary) -> tuple[float, ...]:

@@ -51,10 +51,11 @@ def logarithm(values: Array) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Numbers:
-    """Scalar columns, scaled. NULL and NaN become the center, and an infinity the lowest or highest value seen.
+    """Scalar columns, scaled. NULL and NaN become the center, and an infinity `low` or `high`.
 
     Unless `raw`, far values are drawn in, so that an outlier cannot swamp the rest. The columns at the positions in
     `logs` are taken to their logarithm first; those in `flagged` add a 0 or 1 that says whether the value is missing.
+    Those in `singles` held `real`s so close together that their last digits count.
     """
 
     fields: tuple[Field, ...]
@@ -65,6 +66,7 @@ class Numbers:
     logs: tuple[int, ...] = ()
     flagged: tuple[int, ...] = ()
     raw: bool = False
+    singles: tuple[int, ...] = ()
 
     @property
     def width(self) -> int:
@@ -91,16 +93,6 @@ class Numbers:
         limit = LARGEST_RAW if self.raw else LARGEST_SCALED
         np.clip(scaled, -limit, limit, out=scaled)
         return encoded.T
-
-    @cached_property
-    def singles(self) -> tuple[int, ...]:
-        """The columns whose values were `real`s, and so close together that their last digits count."""
-        ends = np.array([self.low, self.high], np.float64)
-        with np.errstate(all="ignore"):
-            single = (as_single(ends) == ends).all(axis=0) & (np.abs(self.center) > 16 * np.array(self.scale))
-        # Whole numbers and round ones are exact in both types, and say nothing.
-        inexact = [any(float(str(np.float32(end))) != end for end in pair) for pair in ends.T * single[:, None]]
-        return tuple(np.flatnonzero(inexact).tolist())
 
     @cached_property
     def _statistics(self) -> Array:

@@ -52,6 +52,8 @@ def read(
     engine: Engine, source: Source, validation: Source | None, request: Request, observer: Observer
 ) -> tuple[Dataset, Request, fingerprints.Fingerprint]:
     """Returns the rows ready to train on, the request as it suits them, and the fingerprints of both."""
+    if request.resumed:
+        request = fingerprints.with_resumed_groups(request, checkpoints.facts(request.resumed)["prints"])
     prints = dict(fingerprints.of_arguments(request, validated=validation is not None))
     _check_before_reading(engine, request, prints, validated=validation is not None)
     observer.report("reading")

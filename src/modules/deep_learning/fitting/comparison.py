@@ -90,11 +90,12 @@ def compare(table: Table, split: Split, version: Version, request: Request) -> C
     guess = guessed(total.old.tally, None)
     gain = guess.get("log_loss", guess.get("rmse", 0) * guess.get("rmse", 0)) - old["loss"]
     standard_error = total.excess.deviation / math.sqrt(max(total.new.rows - 1, 1))
-    worse = total.new.rows > 1 and total.excess.mean > max(_STANDARD_ERRORS * standard_error, _SHARE_OF_GAIN * gain)
+    margin = max(_STANDARD_ERRORS * standard_error, _SHARE_OF_GAIN * gain)
+    worse = total.new.rows > 1 and bool(total.excess.mean > margin)
     if request.fit.class_weight and "balanced_accuracy" in new:
         # Class weights raise the loss on purpose.
         worse = worse and new["balanced_accuracy"] < old["balanced_accuracy"]
-    return Comparison(metric, total.new.rows, new[metric], old[metric], bool(worse))
+    return Comparison(metric, total.new.rows, new[metric], old[metric], worse)
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ....errors import OBJECT_NOT_IN_PREREQUISITE_STATE, UserError, listing
 from ..architecture import Architecture
 from ..augmenting import Augmentation
 from ..engine import RateSchedule, Site, Table
-from ..features.split import hashed
+from ..features.split import SplitBy, hashed
 from ..features.summary import Feature
 from ..hashing import mix
 from ..parameters import CompileParams, EarlyStopping, Function, Optimizer
@@ -39,7 +39,7 @@ def of_arguments(request: Request, *, validated: bool) -> Fingerprint:
         "fit_params": (fit.shuffle, fit.steps_per_epoch, fit.class_weight),
         "validation": validated,
         "validation_fraction": request.validation_fraction,
-        "split_by": request.split_by and _Record("SplitBy", field=_field(request.split_by.field)),
+        "split_by": request.split_by and _split_by(request.split_by),
         "image_size": request.image_size,
         "augment": request.augment and _augmentation(request.augment),
         "weight_column": request.weight and _field(request.weight),
@@ -52,7 +52,17 @@ def of_arguments(request: Request, *, validated: bool) -> Fingerprint:
         "monitor": (limits.monitor, fit.early_stopping and _early_stopping(fit.early_stopping)),
         "epochs_between_evals": limits.epochs_between_evals,
     }
-    return {name: hashlib.sha256(repr(value).encode()).hexdigest()[:16] for name, value in values.items()}
+    return {name: _digest(value) for name, value in values.items()}
+
+
+def with_resumed_groups(request: Request, then: Fingerprint) -> Request:
+    """A run that began with groups of exactly equal text keeps them, so that its rows stay on their sides."""
+    exact = request.split_by and replace(request.split_by, ignored=())
+    return replace(request, split_by=exact) if exact and then.get("split_by") == _digest(_split_by(exact)) else request
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
 class _Record:
@@ -72,6 +82,10 @@ def _field(field: Field) -> _Record:
 def _feature(feature: Feature) -> _Record:
     field = _field(feature.field)
     return _Record("Feature", field=field, treatment=feature.treatment, named=feature.named, guessed=feature.guessed)
+
+
+def _split_by(by: SplitBy) -> _Record:
+    return _Record("SplitBy", field=_field(by.field), **({"ignored": by.ignored} if by.ignored else {}))
 
 
 def _compile_params(params: CompileParams) -> _Record:
