@@ -118,13 +118,13 @@ $$;
 
 -- These two run a query that the coordinator has just handed to the relay. Called by anyone else, they do nothing.
 CREATE FUNCTION @extschema@._run_as_caller() RETURNS void
-LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpython3u STABLE SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
     @relay@
     relay.run_pending("caller")
 $$;
 
 CREATE FUNCTION @extschema@._run_as_owner() RETURNS void
-LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET quote_all_identifiers = off AS $$
     @relay@
     relay.run_pending("owner")
 $$;

@@ -58,6 +58,12 @@ CREATE FUNCTION @extschema@._float_text(value anyelement) RETURNS text LANGUAGE 
 $$;
 -- @end
 
+-- A number as JSON, with all its digits whatever the session's extra_float_digits.
+CREATE FUNCTION @extschema@._unrounded(value float8) RETURNS json
+LANGUAGE sql STABLE STRICT SET extra_float_digits = 3 AS $$
+    SELECT pg_catalog.to_json(value)
+$$;
+
 -- The nearest float8. A cast refuses what is too large or too small for one.
 CREATE FUNCTION @extschema@._double(value numeric) RETURNS float8 LANGUAGE sql IMMUTABLE AS $$
     SELECT CASE WHEN pg_catalog.numeric_lt(pg_catalog.abs(value), 1e-323) THEN 0

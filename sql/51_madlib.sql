@@ -5,12 +5,6 @@ CREATE FUNCTION @extschema@.version() RETURNS text LANGUAGE sql IMMUTABLE AS $$
 $$;
 COMMENT ON FUNCTION @extschema@.version() IS 'The release of MADlib whose functions pgfit provides, and pgfit''s own.';
 
--- A number as JSON, with all its digits whatever the session's extra_float_digits.
-CREATE FUNCTION @extschema@._unrounded(value float8) RETURNS json
-LANGUAGE sql STABLE STRICT SET extra_float_digits = 3 AS $$
-    SELECT pg_catalog.to_json(value)
-$$;
-
 CREATE FUNCTION @extschema@.training_preprocessor_dl(
     source_table varchar, output_table varchar, dependent_varname varchar, independent_varname varchar,
     buffer_size integer DEFAULT NULL, normalizing_const real DEFAULT 1.0, num_classes integer[] DEFAULT NULL,

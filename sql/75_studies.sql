@@ -107,14 +107,14 @@ COMMENT ON FUNCTION @extschema@.ask(text, int) IS
 CREATE FUNCTION @extschema@.tell(study text, trial int, value float8 DEFAULT NULL, error text DEFAULT NULL) RETURNS void
 LANGUAGE sql AS $$
     SELECT @extschema@._do('tell', pg_catalog.json_build_object(
-        'study', study, 'trial', trial, 'value', value, 'error', error))
+        'study', study, 'trial', trial, 'value', @extschema@._unrounded(value), 'error', error))
 $$;
 COMMENT ON FUNCTION @extschema@.tell(text, int, float8, text) IS
     'Records the value of a trial that ask started, or that it failed.';
 
 CREATE FUNCTION @extschema@.add_trial(study text, config jsonb, value float8) RETURNS int LANGUAGE sql AS $$
     SELECT @extschema@._call('add_trial', pg_catalog.json_build_object(
-        'study', study, 'config', config, 'value', value))::pg_catalog.text::int
+        'study', study, 'config', config, 'value', @extschema@._unrounded(value)))::pg_catalog.text::int
 $$;
 COMMENT ON FUNCTION @extschema@.add_trial(text, jsonb, float8) IS
     'Records a configuration that was measured earlier, and returns the number of its trial.';
