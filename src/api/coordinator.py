@@ -98,6 +98,7 @@ class Coordinator:
                 raise _on_segment(function)
             from .arguments import by_name
 
+            call.check_memory()
             run = getattr(import_module(f"{__package__}.{_MODULES[function]}"), function)
             return json.dumps(run(call, **by_name(*arguments)), ensure_ascii=False)
 

@@ -45,7 +45,7 @@ def _run(call: Call, given: Arguments, *, commits: bool) -> dict[str, Any]:
         keep = options.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
         saver = Saver(db, name, progress, _facts(given), keep, resumed=bool(request.resumed))
         holder = Holder(call, progress, saver, keep)
-        if commits:
+        if cadence:
             saver.warn_of_restart()
         fitted = fitting.fit(call.place(options), source, validation, request, saver if commits else holder)
         holder.flush()

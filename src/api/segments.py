@@ -1,6 +1,7 @@
 """The calls that only pgfit's own statements make, on Greenplum: a segment's part of a round, and a merge."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -25,7 +26,7 @@ def _hire(call: Call, pool: Pool, seat: Seat) -> LocalEngine:
     return LocalEngine(
         pool,
         threads,
-        limits_of(call.db, call.settings),
+        replace(limits_of(call.db, call.settings), role=seat.role, temp_file_limit=seat.temp_file_limit),
         1,
         device=seat.device,
         say=call.db.say,

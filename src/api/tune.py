@@ -53,17 +53,19 @@ def _lanes(call: Call, options: Mapping[str, Any], most: int) -> Iterator[list[L
     if not isinstance(whole_engine, SpoolEngine):
         yield [Lane(whole_engine, lambda: None)]
         return
-    count = min(whole_engine.most_segments, most)
+    count = wanted = min(whole_engine.most_segments, most)
     if isinstance(whole_engine, LocalEngine):
-        count = call.pool.permits.hold(min(count, settings.threads), whole_engine.limits)
+        wanted = min(wanted, settings.threads)
+        count = call.pool.permits.hold(wanted, whole_engine.limits)
     with contextlib.ExitStack() as stack:
         lanes = []
         for seat in range(count):
             pool = Pool(call.pool.permits) if seat else call.pool
-            engine = engine_for(replace(wish, segments=1, seat=(seat, count)), call.db, settings, pool)
+            engine = engine_for(replace(wish, segments=1, seat=(seat, wanted)), call.db, settings, pool)
             lanes.append(Lane(engine, pool.stop))
             # Only the first lane's workers are the connection's own, and may stay warm.
             stack.callback(pool.stop if seat else lanes[0].close)
             call.keep(engine)
             cast(SpoolEngine, engine).start_workers()
-        yield lanes
+        # The number of lanes decides what each trial knows, so it must not depend on how busy the server is.
+        yield [lanes[seat % count] for seat in range(wanted)]

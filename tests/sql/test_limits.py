@@ -148,3 +148,15 @@ def test_calls_wait_for_a_worker_cancellably_and_take_an_idle_one(server, analys
 
 def phase(admin, model):
     return admin.value("SELECT max(phase) FROM madlib.progress WHERE model = %s", model)
+
+
+def test_tune_tries_the_same_with_fewer_workers_than_segments(analyst, admin, customers):
+    tune = """SELECT madlib.tune(%s, 'customers', 'churned', %s, 'tpe', 13, '{age}', options => %s)"""
+    space = '{"widths": [4], "depth": [1], "learning_rate": {"low": 0.001, "high": 0.1, "log": true}}'
+    found = []
+    for count in (2, 1):
+        with settings(admin, threads=2, max_workers=count):
+            analyst.run(tune, name := f"tuned on {count}", space, '{"segments": 2, "epochs": 1}')
+        found.append(analyst.rows("SELECT config, value FROM madlib.trials WHERE model = %s ORDER BY trial", name))
+
+    assert found[0] == found[1]

@@ -125,6 +125,18 @@ def test_a_connection_with_a_short_timeout_gets_warm(client, analyst, admin, sco
     assert len(seen) == (3 if scorer == "keras" else 2), "no process was started twice"
 
 
+def test_a_version_that_takes_several_timeouts_to_read_gets_loaded(client, analyst, admin):
+    expected = analyst.rows(SCORE_STORED, store(admin, "slight"))
+    # Trailing spaces leave the JSON as it is.
+    admin.run(
+        """INSERT INTO pgfit_models.parts SELECT id, 1, 'encoding', piece, convert_to(repeat(' ', 1 << 22), 'UTF8')
+           FROM pgfit_models.models, generate_series(1, 40) piece WHERE name = %s""",
+        store(admin, "bulky"),
+    )
+
+    assert wait_until(lambda: scores_in_time(client, SCORE_STORED, "bulky"), 60) == expected
+
+
 @contextlib.contextmanager
 def stopped(process):
     os.kill(process.pid, signal.SIGSTOP)

@@ -76,7 +76,7 @@ class Predictor:
 
     def __init__(self, version: Version) -> None:
         self._version = version
-        self.encoding, self.target = version.encoding, version.target
+        self.encoding, self.target = version.encoding.among([version.target.column]), version.target
         self._scorer = _scorer(version)
         self._encode_row = row_encoder(self.encoding)
 

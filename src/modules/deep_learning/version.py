@@ -85,7 +85,7 @@ class Version:
     @cached_property
     def _decoded(self) -> tuple[Encoding, Target]:
         stored = json.loads(self.parts["encoding"], object_hook=_from_json)
-        return stored["features"].among([stored["target"].column]), stored["target"]
+        return stored["features"], stored["target"]
 
     def network(self) -> tuple["Architecture", Weights]:
         if self.kind != KIND:

@@ -37,7 +37,11 @@ class Reservoir:
         places = np.flatnonzero(chosen)
         lots = self._random.random(len(places))
         self.seen += len(places)
-        if (low := lots < self._highest).any():
+        low = lots < self._highest
+        if low.sum() > self._size:
+            # No more can stay, and joining the parts widens each NULL array to the shape of the others.
+            low = lots < np.partition(lots, self._size)[self._size]
+        if low.any():
             self._parts.append(taken(rows, places[low]))
             self._lots = np.concatenate([self._lots, lots[low]])
             self._bytes += len(pickle.dumps(self._parts[-1]))

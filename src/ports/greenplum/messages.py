@@ -19,11 +19,16 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True)
 class Seat:
-    """What a segment needs to choose its threads and its device. `peers` counts the host's working segments."""
+    """What a segment needs to choose its threads, device and limits. `peers` counts the host's working segments.
+
+    A segment serves as the extension's owner, and Greenplum does not keep its `temp_file_limit` like the session's.
+    """
 
     content: int
     peers: int
     device: str
+    role: int
+    temp_file_limit: int | None
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from typing import Any, LiteralString, TypeVar
 from ..postgres import sql
 from ..postgres.database import Database
 from ..postgres.link import DatabaseError
+from ..postgres.settings import Backend
 from ..postgres.sql import Sql, compose
 from .cluster import primaries
 from .messages import Order, Reply, Seat, Task
@@ -35,6 +36,7 @@ class Segments:
         self.db, self._device, self._call = db, device, uuid.uuid4().hex
         self._hosts = {segment.content: segment.host for segment in primaries(db)}
         self.contents = list(self._hosts)
+        self._backend = Backend.load(db)
         self._working: set[int] = set()
         self._addressed: set[int] = set()
         self._forgotten: dict[int, list[int]] = defaultdict(list)
@@ -97,10 +99,11 @@ class Segments:
         if not tasks:
             return []
         peers = Counter(self._hosts[content] for content in self._working or self._hosts)
+        caller = self._backend.role, self._backend.temp_file_limit
         orders = {
             content: Order(
                 call=self._call,
-                seat=Seat(content, max(peers[self._hosts[content]], 1), self._device),
+                seat=Seat(content, max(peers[self._hosts[content]], 1), self._device, *caller),
                 continues=content in self._addressed,
                 tasks=own,
                 forget=self._forgotten.pop(content, ()),

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 from ...errors import (
     INSUFFICIENT_PRIVILEGE,
@@ -18,6 +19,10 @@ from .database import Database
 
 MAX_NAME_LENGTH = 200
 REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
+_SMALL_PIECE_BYTES = 1 << 20
+# The large pieces that a canceled load had read, by the version's digest. The next load goes on from there, so a short
+# statement_timeout need only leave time for one piece.
+_unfinished: dict[str, dict[tuple[str, int], bytes]] = {}
 
 
 @dataclass(frozen=True)
@@ -147,19 +152,43 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -
         raise only_pretrained()
     # The view has the statement's own snapshot, in which a version that has since been pruned still has its parts.
     private = db.on_segment or not stored.readable
-    parts = (db.as_owner if private else db.look_up)(
-        "SELECT name, piece, data FROM {parts} WHERE model_id = $1 AND version = $2 "
-        "AND (name IN ('encoding', 'onnx') OR $3)",
+    query = partial(
+        db.as_owner if private else db.look_up,
+        parts=sql.name("pgfit_models", "parts") if private else sql.name(db.schema_name, "_usable_parts"),
+    )
+    parts = query(
+        "SELECT name, piece, CASE WHEN octet_length(data) <= $4 THEN data END AS data FROM {parts} "
+        "WHERE model_id = $1 AND version = $2 AND (name IN ('encoding', 'onnx') OR $3)",
         stored.model_id,
         stored.version,
         whole or stored.scorer != "onnx" or stored.kind != KIND,
-        parts=sql.name("pgfit_models", "parts") if private else sql.name(db.schema_name, "_usable_parts"),
+        _SMALL_PIECE_BYTES,
     )
+    large = _unfinished.get(stored.digest, {})
+    _unfinished.clear()
+    _unfinished[stored.digest] = large
+    for part in (part for part in parts if part["data"] is None):
+        if (key := (part["name"], part["piece"])) not in large:
+            rows = query(
+                "SELECT data FROM {parts} WHERE model_id = $1 AND version = $2 AND name = $3 AND piece = $4",
+                stored.model_id,
+                stored.version,
+                *key,
+            )
+            if not rows:
+                raise _dropped()
+            large[key] = rows[0]["data"]
+        part["data"] = large[key]
+    _unfinished.clear()
     # A later format, which this refuses, may have other parts.
     version = Version(pieces.joined(parts), stored.kind, stored.format)
     if not parts:
-        raise UserError("the model has just been dropped", sqlstate=UNDEFINED_OBJECT, hint="Use another version.")
+        raise _dropped()
     return version
+
+
+def _dropped() -> UserError:
+    return UserError("the model has just been dropped", sqlstate=UNDEFINED_OBJECT, hint="Use another version.")
 
 
 def unusable(db: Database, name: str) -> UserError:

@@ -13,7 +13,7 @@ import numpy as np
 from ..rows import Array
 from .encoding import Categories, Cycles, Elements, Numbers, Part, as_single, equal_key
 from .images import ImageSummary, Pixels, Shape, has_channels_first, image_shape
-from .moments import Moments
+from .moments import LARGEST_RAW, Moments
 from .ngrams import word_count
 from .summary import ArraySummary, CategorySummary, ColumnSummary, Feature, NumberSummary
 from .text import Ngrams, TextSummary
@@ -207,7 +207,7 @@ def _beyond(center: float, step: float, extreme: float) -> float:
 
 def _is_single(sample: Array) -> bool:
     """Tells `real`s that lie close together, leaving out small whole numbers, which any type holds exactly."""
-    if not len(sample) or (as_single(sample) != sample).any():
+    if not len(sample) or abs(sample).max() > LARGEST_RAW or (as_single(sample) != sample).any():
         return False
     return bool(abs(sample.mean()) > 16 * sample.std() and ((sample % 1).any() or abs(sample).max() > 2**24))
 

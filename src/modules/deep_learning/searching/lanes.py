@@ -36,13 +36,16 @@ class Lane:
 
 
 def in_order(lanes: Sequence[Lane], jobs: Iterable[Callable[[Lane], Result]], ahead: int) -> Iterator[Result]:
-    """Takes a job only when fewer than `ahead` results are owed, so what a job knows never depends on the clock."""
+    """Takes a job only when fewer than `ahead` results are owed, so what a job knows never depends on the clock.
+
+    A lane that is listed several times runs its jobs in turn.
+    """
     if len(lanes) == 1:
         # Greenplum's engine works through the database, which serves only one thread.
         yield from (job(lanes[0]) for job in jobs)
         return
     idle: SimpleQueue[Lane] = SimpleQueue()
-    for lane in lanes:
+    for lane in dict.fromkeys(lanes):
         idle.put(lane)
 
     def run(job: Callable[[Lane], Result]) -> Result:
@@ -52,7 +55,7 @@ def in_order(lanes: Sequence[Lane], jobs: Iterable[Callable[[Lane], Result]], ah
         finally:
             idle.put(lane)
 
-    threads, owed = ThreadPoolExecutor(len(lanes)), deque[Future[Result]]()
+    threads, owed = ThreadPoolExecutor(idle.qsize()), deque[Future[Result]]()
     try:
         for job in jobs:
             owed.append(threads.submit(run, job))
