@@ -17,7 +17,7 @@ from typing import IO, Any
 import psutil
 import psycopg2
 
-from pgfit.client.server import EmbeddedServer
+from pgfit.client.embedded.server import EmbeddedServer
 
 
 class Connection:

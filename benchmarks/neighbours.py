@@ -12,7 +12,7 @@ from statistics import median
 
 import psycopg2
 
-from pgfit.client import binaries
+from pgfit.client.embedded import binaries
 
 from . import tables
 from .harness import Bench

@@ -1,1 +1,1 @@
-"""One short function per SQL function: parse, call the modules, store."""
+"""The coordinator process, and one short Python function for each SQL function."""

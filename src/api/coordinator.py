@@ -15,46 +15,50 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from .. import __version__
 from ..errors import FEATURE_NOT_SUPPORTED, UNDEFINED_FUNCTION, UserError, shorten
-from ..ports.postgres.database import Database
-from ..ports.postgres.link import Link
-from ..ports.postgres.relay import Channel
-from .call import Call, Warm
-from .score import score
+from ..ports.postgres.bridge.database import Database
+from ..ports.postgres.bridge.link import Link
+from ..ports.postgres.bridge.relay import Channel
+from .common.call import Call, ConnectionState
+from .scoring.predict import score
 
 if TYPE_CHECKING:
     from ..ports.greenplum.segment import Segment
 
-_MADLIB_FUNCTIONS = """
-    delete_custom_function delete_keras_model generate_model_configs help hyperband_schedule import_madlib_model
-    load_custom_function load_keras_model load_model_selection_table load_top_k_accuracy_function madlib_keras_automl
-    madlib_keras_evaluate madlib_keras_fit madlib_keras_fit_multiple_model madlib_keras_predict
-    madlib_keras_predict_byom train_test_split training_preprocessor_dl validation_preprocessor_dl"""
-# The module of each SQL function. A connection that only scores never imports the others.
-_MODULES = {
-    **dict.fromkeys(_MADLIB_FUNCTIONS.split(), "compat"),
-    **dict.fromkeys(("fit", "train"), "fit"),
-    **dict.fromkeys(("evaluate_checkpoints", "promote_checkpoint"), "checkpoints"),
-    "evaluate": "evaluate",
-    **dict.fromkeys(("devices", "gpu_configuration"), "devices"),
-    "predict_table": "predict",
-    **dict.fromkeys(("add_trial", "ask", "create_study", "drop_study", "tell"), "studies"),
-    "optimize": "optimize",
-    **dict.fromkeys(("best_candidate", "best_candidates"), "candidates"),
-    "tune": "tune",
-    "pretrain": "pretrain",
-    **dict.fromkeys(("confusion_matrix", "explain"), "explain"),
-    "report": "report",
-    **dict.fromkeys(("export_model", "import_model"), "exchange"),
-    **dict.fromkeys(
-        ("deploy", "drop_model", "drop_version", "grant_model", "rename_model", "revoke_model", "set_model_owner"),
-        "models",
-    ),
+# The SQL functions of each module. A connection that only scores never imports these.
+_FUNCTIONS = {
+    "training.fit": "fit train",
+    "training.checkpoints": "evaluate_checkpoints promote_checkpoint",
+    "training.pretrain": "pretrain",
+    "scoring.predict_table": "predict_table",
+    "scoring.evaluate": "evaluate",
+    "scoring.explain": "confusion_matrix explain",
+    "scoring.report": "report",
+    "search.tune": "tune",
+    "search.studies": "add_trial ask create_study drop_study tell",
+    "search.optimize": "optimize",
+    "search.candidates": "best_candidate best_candidates",
+    "models.manage": "deploy drop_model drop_version grant_model rename_model revoke_model set_model_owner",
+    "models.exchange": "export_model import_model",
+    "models.devices": "devices gpu_configuration",
+    "madlib.architectures": "delete_keras_model load_keras_model",
+    "madlib.automl": "madlib_keras_automl",
+    "madlib.custom_functions": "delete_custom_function load_custom_function load_top_k_accuracy_function",
+    "madlib.evaluate": "madlib_keras_evaluate",
+    "madlib.fit": "madlib_keras_fit",
+    "madlib.fit_multiple": "madlib_keras_fit_multiple_model",
+    "madlib.help": "help",
+    "madlib.import_model": "import_madlib_model",
+    "madlib.predict": "madlib_keras_predict madlib_keras_predict_byom",
+    "madlib.preprocessors": "training_preprocessor_dl validation_preprocessor_dl",
+    "madlib.selection": "generate_model_configs hyperband_schedule load_model_selection_table",
+    "madlib.train_test_split": "train_test_split",
 }
+_MODULES = {function: module for module, functions in _FUNCTIONS.items() for function in functions.split()}
 
 
 class Coordinator:
     def __init__(self, channel: Channel, role: str) -> None:
-        self._channel, self._role, self._warm = channel, role, Warm()
+        self._channel, self._role, self._warm = channel, role, ConnectionState()
         self._root = Link(channel, self._dispatch)
         self._segment: Segment | None = None
 
@@ -96,7 +100,7 @@ class Coordinator:
                 raise UserError(f'pgfit has no function "{shorten(str(function))}"', sqlstate=UNDEFINED_FUNCTION)
             if call.db.on_segment:
                 raise _on_segment(function)
-            from .arguments import by_name
+            from .common.arguments import by_name
 
             call.check_memory()
             run = getattr(import_module(f"{__package__}.{_MODULES[function]}"), function)

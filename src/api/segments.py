@@ -10,8 +10,8 @@ from ..ports.greenplum.messages import Seat
 from ..ports.greenplum.segment import Segment
 from ..ports.local.engine import LocalEngine
 from ..ports.local.processes import Pool
-from .call import Call
-from .placement import limits_of
+from .common.call import Call
+from .common.placement import limits_of
 
 
 def serve(call: Call, segment: Segment, pool: Pool, function: bytes, arguments: Sequence[Any]) -> bytes:

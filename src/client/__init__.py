@@ -1,1 +1,1 @@
-"""The command line and the embedded server."""
+"""The command line and the Python client."""

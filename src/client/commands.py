@@ -17,10 +17,10 @@ from ..install.extension import Launch
 from ..install.findings import Finding
 from ..install.interpreter import closed_folder, move_out_of
 from ..install.target import Target
-from .connection import chosen_dsn, connect
+from .common.connection import chosen_dsn, connect
 from .demo import run_demo
-from .psql import invocation
-from .server import EmbeddedServer
+from .embedded.psql import invocation
+from .embedded.server import EmbeddedServer
 
 NOT_RUNNING = 3  # As pg_ctl has it.
 

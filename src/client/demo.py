@@ -4,9 +4,9 @@ import importlib.metadata
 import subprocess
 
 from ..errors import UserError
-from . import psql
-from .cluster import Cluster
-from .connection import connect
+from .common.connection import connect
+from .embedded import psql
+from .embedded.cluster import Cluster
 
 CREDIT = """\
 The table "penguins" holds the Palmer penguins (CC0): collected by Kristen Gorman and the Palmer Station Long Term

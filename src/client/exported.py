@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 
 from ..errors import UNDEFINED_COLUMN, WRONG_OBJECT_TYPE, UserError, listing
-from ..modules.deep_learning.engine import Keras, Site
-from ..modules.deep_learning.features.targets import Classes
-from ..modules.deep_learning.predictor import Predictor
-from ..modules.deep_learning.rows import Array, Rows
-from ..modules.deep_learning.version import Version
+from ..modules.data.rows import Array, Rows
+from ..modules.data.sources import Executor
+from ..modules.deep_learning.training.engine import Keras
 from ..modules.exchange.description import Description
-from ..modules.exchange.raw_rows import rows_of
-from ..ports.postgres.names import match_name
+from ..modules.features.raw_rows import rows_of
+from ..modules.features.targets.base import Classification
+from ..modules.model.predictor import Predictor
+from ..modules.model.version import Version
+from ..ports.postgres.bridge.names import match_name
 from . import model_files
-from .connection import explained
+from .common.connection import explained
 
 
 @explained()
@@ -39,20 +40,20 @@ class ExportedModel:
     """Columns are found by name, as in SQL."""
 
     def __init__(self, version: Version) -> None:
-        self._predictor, self._site = Predictor(version), cast(Site, _ThisProcess())
+        self._predictor, self._executor = Predictor(version), cast(Executor, _ThisProcess())
 
     @explained()
     def predict(self, frame: pd.DataFrame) -> "pd.Series[Any]":
         """Returns each row's number, or its class as text."""
         target, predictions = self._predictor.target, self._predictions(frame)
-        if isinstance(target, Classes) and len(frame):
+        if isinstance(target, Classification) and len(frame):
             predictions = np.array(target.labels, object)[target.decide(predictions)]
         return pd.Series(predictions, frame.index, name="prediction")
 
     @explained()
     def predict_proba(self, frame: pd.DataFrame) -> pd.DataFrame:
         target = self._predictor.target
-        if not isinstance(target, Classes):
+        if not isinstance(target, Classification):
             raise UserError("the model is for regression", sqlstate=WRONG_OBJECT_TYPE, hint="Use predict.")
         return pd.DataFrame(self._predictions(frame).reshape(-1, len(target.labels)), frame.index, list(target.labels))
 
@@ -62,7 +63,7 @@ class ExportedModel:
         return list(self._predictor.encoding.encode(self._rows(frame)))
 
     def _predictions(self, frame: pd.DataFrame) -> Array:
-        return self._predictor.predict(self._rows(frame), self._site) if len(frame) else np.zeros(0)
+        return self._predictor.predict(self._rows(frame), self._executor) if len(frame) else np.zeros(0)
 
     def _rows(self, frame: pd.DataFrame) -> Rows:
         fields, names = self._predictor.encoding.fields, {str(name): name for name in frame.columns}

@@ -8,7 +8,7 @@ from typing import NoReturn, TypeAlias
 
 from .. import __version__
 from ..install.extension import DEFAULT_SCHEMA
-from .server import DIRECTORY_VARIABLE
+from .embedded.server import DIRECTORY_VARIABLE
 
 _Choices: TypeAlias = "argparse._SubParsersAction[_Parser]"
 

@@ -2,12 +2,12 @@
 
 from argparse import Namespace
 
-from ..ports.postgres.names import TableName
-from .connection import connect
+from ..ports.postgres.bridge.names import TableName
+from .common.connection import connect
+from .common.progress import say
 from .loading import files, tables
 from .loading.inference import Conventions
 from .loading.records import Layout
-from .progress import say
 from .session import address
 
 _SHOWN_COLUMNS = 40

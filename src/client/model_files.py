@@ -9,11 +9,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..errors import FEATURE_NOT_SUPPORTED, UserError, listing
-from ..modules.deep_learning import architecture, recipe
-from ..modules.deep_learning.engine import Keras, Weights
-from ..modules.deep_learning.version import KIND, Version, pack_arrays
+from ..modules.deep_learning import architecture
+from ..modules.deep_learning.default_model import objective
+from ..modules.deep_learning.training.engine import Keras
 from ..modules.exchange.bundle import Bundle, Facts, check_size, member, reading
 from ..modules.exchange.description import Description
+from ..modules.model.version import KIND, Version, Weights, pack_arrays
 
 # In a .keras file, a bundle without weights. Keras ignores it.
 _KERAS_MEMBER = "model.pgfit"
@@ -101,7 +102,7 @@ def _parsed(config: str | bytes, written_by: str | bytes) -> architecture.Archit
 
 def _described(path: Path, network: architecture.Architecture, description: Description) -> Bundle:
     encoding, outputs = description.encoding(network.inputs), keras_service().outputs(network)
-    recipe.check_outputs(outputs)
+    objective.check_outputs(outputs)
     target = description.predicted(outputs[0])
     return Bundle(Version.of(network, _weights(path, network), encoding, target, None), Facts(source=path.name))
 

@@ -17,10 +17,10 @@ import psycopg2.extensions
 
 from ..modules.exchange.bundle import Bundle
 from ..modules.exchange.description import Description
-from ..ports.postgres import sql
-from ..ports.postgres.names import TableName
+from ..ports.postgres.bridge import sql
+from ..ports.postgres.bridge.names import TableName
 from . import model_files
-from .connection import explained
+from .common.connection import explained
 from .loading import duck, tables
 from .session import EXACT_FLOATS, Cursor, Session, address
 

@@ -10,10 +10,10 @@ from typing import Any
 import psycopg2.extensions
 
 from ..errors import CONNECTION_FAILURE, UNDEFINED_FILE, UserError
-from ..ports.postgres import sql
-from .connection import chosen_dsn, connect, open_connection, user_errors
-from .progress import progress_bar, say
-from .server import EmbeddedServer
+from ..ports.postgres.bridge import sql
+from .common.connection import chosen_dsn, connect, open_connection, user_errors
+from .common.progress import progress_bar, say
+from .embedded.server import EmbeddedServer
 
 Cursor = psycopg2.extensions.cursor
 

@@ -58,7 +58,7 @@ class Launch:
     def of(cls, python: str | None = None, package: Path = PACKAGE) -> "Launch":
         # A virtual environment's interpreter is a link, and resolving it would leave the environment.
         python = os.path.abspath(python or sys.executable)
-        return cls(python=python, relay=str(package / "ports" / "postgres" / "relay.py"))
+        return cls(python=python, relay=str(package / "ports" / "postgres" / "bridge" / "relay.py"))
 
 
 def check_schema(schema: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from ..errors import listing, shorten
 from .extension import PACKAGE, Launch
 from .findings import Finding
-from .runners import Outcome, Runner
+from .runners import CommandResult, Runner
 
 REINSTALL = 'Run "pgfit install" with the pg_config of this server.'
 
@@ -84,6 +84,6 @@ def _merged(paths: list[str]) -> list[str]:
     return sorted({str(parent) if (parent := Path(path).parent).name == "site-packages" else path for path in paths})
 
 
-def _reason(outcome: Outcome) -> str:
+def _reason(outcome: CommandResult) -> str:
     lines = outcome.complaint.strip().splitlines()
     return shorten(lines[-1].rpartition(": ")[2], 200) if lines else "no reason given"

@@ -14,7 +14,7 @@ _SERVER_USERS = ("postgres", "gpadmin")
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CommandResult:
     succeeded: bool
     output: str
     complaint: str
@@ -23,7 +23,7 @@ class Outcome:
 class Runner(Protocol):
     who: str
 
-    def run(self, command: Sequence[str]) -> Outcome: ...
+    def run(self, command: Sequence[str]) -> CommandResult: ...
 
 
 class LocalRunner:
@@ -34,7 +34,7 @@ class LocalRunner:
         self._user = candidates[0] if candidates and os.geteuid() == 0 else None
         self.who = f'the user "{self._user.pw_name}"' if self._user else "your user"
 
-    def run(self, command: Sequence[str]) -> Outcome:
+    def run(self, command: Sequence[str]) -> CommandResult:
         user = self._user
         try:
             done = subprocess.run(
@@ -49,8 +49,8 @@ class LocalRunner:
                 errors="replace",
             )
         except OSError as error:
-            return Outcome(False, "", error.strerror or "")
-        return Outcome(done.returncode == 0, done.stdout, done.stderr)
+            return CommandResult(False, "", error.strerror or "")
+        return CommandResult(done.returncode == 0, done.stdout, done.stderr)
 
 
 # The command arrives and its outcome leaves through a setting: a DO block works on a standby, but takes no arguments.
@@ -77,8 +77,8 @@ class ServerRunner:
     def __init__(self, cursor: Cursor) -> None:
         self._cursor = cursor
 
-    def run(self, command: Sequence[str]) -> Outcome:
+    def run(self, command: Sequence[str]) -> CommandResult:
         self._cursor.execute("SELECT pg_catalog.set_config('pgfit_doctor.value', %s, false)", [json.dumps(command)])
         self._cursor.execute(_RUN_IN_SERVER)
         self._cursor.execute("SELECT pg_catalog.current_setting('pgfit_doctor.value')")
-        return Outcome(*json.loads(self._cursor.fetchall()[0][0]))
+        return CommandResult(*json.loads(self._cursor.fetchall()[0][0]))

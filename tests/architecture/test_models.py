@@ -20,7 +20,7 @@ from pgfit.modules.deep_learning.architecture import allowed, parse
 from pgfit.modules.deep_learning.backend import flat_weights, legacy
 from pgfit.modules.deep_learning.backend.build import build, output_activations
 from pgfit.modules.deep_learning.backend.export import to_onnx
-from pgfit.modules.report.layers import with_hidden
+from pgfit.modules.deep_learning.stored.layer_outputs import with_hidden
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

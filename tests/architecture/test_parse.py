@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pgfit.errors import FEATURE_NOT_SUPPORTED, PROGRAM_LIMIT_EXCEEDED, UserError
-from pgfit.modules.deep_learning.architecture import Input, parse
+from pgfit.modules.deep_learning.architecture import InputSpec, parse
 
 DENSE = layer("Dense", units=3)
 EMBEDDING = layer("Embedding", input_dim=9, output_dim=2)
@@ -39,7 +39,7 @@ def test_architecture_describes_its_network_and_survives_pickling():
     architecture = pickle.loads(pickle.dumps(parse(text)))
     assert architecture == parse(text)
     assert architecture.text == text
-    assert architecture.inputs == (Input("input", (None, 2), False),)
+    assert architecture.inputs == (InputSpec("input", (None, 2), False),)
     assert architecture.units == (5, 3)
     assert architecture.convolutional
     assert parse(sequential(layer("RandomRotation", factor=0.1))).convolutional

@@ -10,8 +10,8 @@ from PIL import Image
 
 import pgfit
 from pgfit.client import model_files
-from pgfit.modules.deep_learning.version import PRIOR_FITTED, Version, pack_arrays, unpack_arrays
 from pgfit.modules.exchange.bundle import Bundle, Facts
+from pgfit.modules.model.version import PRIOR_FITTED, Version, pack_arrays, unpack_arrays
 from support.commands import complaint_of, output_of
 from support.sql import refused
 

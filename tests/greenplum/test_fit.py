@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from pgfit.ports.greenplum.engine import feeding_query
-from pgfit.ports.postgres.sql import Sql
+from pgfit.ports.postgres.bridge.sql import Sql
 from support.sql import evaluate, fit, refused
 
 pytestmark = pytest.mark.greenplum

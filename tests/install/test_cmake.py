@@ -40,7 +40,7 @@ def test_package_is_staged_for_a_python_that_is_not_there_yet(postgres, tmp_path
     staged = files_in(tmp_path / "stage" / postgres.extension_directory.relative_to("/"))
     assert json.loads(staged["pgfit.json"]) == {
         "python": "/opt/later/bin/python",
-        "relay": "/opt/later/pgfit/ports/postgres/relay.py",
+        "relay": "/opt/later/pgfit/ports/postgres/bridge/relay.py",
     }
     assert "schema = 'ml'" in staged["pgfit.control"]
     assert files_in(postgres.extension_directory) == {}

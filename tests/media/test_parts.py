@@ -14,19 +14,21 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from pgfit.errors import UserError
+from pgfit.modules.data import image_files
+from pgfit.modules.data.rows import Categorical, Field, Rows, StoredImage
+from pgfit.modules.data.spool import Chunk
+from pgfit.modules.data.tokens import Texts
 from pgfit.modules.deep_learning import architecture
-from pgfit.modules.deep_learning.augmenting import Augmentation
-from pgfit.modules.deep_learning.features import boundary, image_files, layout
-from pgfit.modules.deep_learning.features.columns import Column
-from pgfit.modules.deep_learning.features.encoding import Encoding, Input
-from pgfit.modules.deep_learning.features.images import ImageSummary, Pixels
-from pgfit.modules.deep_learning.features.ngrams import Texts
-from pgfit.modules.deep_learning.features.split import Split, SplitBy, with_lots
-from pgfit.modules.deep_learning.features.summary import CategorySummary, Feature, NumberSummary
-from pgfit.modules.deep_learning.features.targets import Quantity
-from pgfit.modules.deep_learning.features.text import Ngrams, TextSummary
-from pgfit.modules.deep_learning.rows import Coded, Field, Picture, Rows
-from pgfit.modules.deep_learning.spool import Chunk
+from pgfit.modules.deep_learning.fit import inputs
+from pgfit.modules.deep_learning.training.augmentation import Augmentation
+from pgfit.modules.features import split_by
+from pgfit.modules.features.columns import ColumnProfile
+from pgfit.modules.features.encoders.images import ImageEncoder, ImageSummary
+from pgfit.modules.features.encoders.text import NgramEncoder, TextSummary
+from pgfit.modules.features.encoding import Encoding, Input
+from pgfit.modules.features.split import Split, SplitBy, with_draws
+from pgfit.modules.features.summary import CategorySummary, Feature, NumberSummary
+from pgfit.modules.features.targets.base import Regression
 from support.media import image_file
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
@@ -35,11 +37,11 @@ CORNER = np.kron([[255, 0], [0, 0], [0, 0]], np.ones((8, 8)))
 
 
 def pictures(*contents):
-    return Rows(len(contents), {PHOTO: Coded.of([Picture(content, "photo") for content in contents])})
+    return Rows(len(contents), {PHOTO: Categorical.of([StoredImage(content, "photo") for content in contents])})
 
 
 def raw_pixels(shape):
-    return Pixels(fields=(PHOTO,), shape=shape, center=(0.0,), scale=(1.0,), raw=True)
+    return ImageEncoder(fields=(PHOTO,), shape=shape, center=(0.0,), scale=(1.0,), raw=True)
 
 
 def test_the_hashes_of_a_stored_model_never_change():
@@ -76,10 +78,10 @@ def test_words_are_found_in_any_script(text, words):
 @given(st.lists(st.none() | st.text(max_size=30) | st.text("ab ", max_size=60), max_size=6))
 def test_a_text_encodes_alike_whatever_its_neighbours_and_keeps_its_heaviest_ngrams(texts):
     texts = [*texts, "ab ab", "ab ab"]
-    whole = TextSummary.of(Coded.of(texts))
-    merged = TextSummary.of(Coded.of(texts[:1])) + TextSummary.of(Coded.of(texts[1:]))
-    sparse, dense = (Ngrams(fields=(BODY,), vocabulary=whole.vocabulary(500), length=n) for n in (6, None))
-    rows = Rows(len(texts), {BODY: Coded.of(texts)})
+    whole = TextSummary.of(Categorical.of(texts))
+    merged = TextSummary.of(Categorical.of(texts[:1])) + TextSummary.of(Categorical.of(texts[1:]))
+    sparse, dense = (NgramEncoder(fields=(BODY,), vocabulary=whole.vocabulary(500), length=n) for n in (6, None))
+    rows = Rows(len(texts), {BODY: Categorical.of(texts)})
 
     together, vectors = sparse.encode(rows), dense.encode(rows)
 
@@ -105,7 +107,9 @@ def test_a_text_encodes_alike_whatever_its_neighbours_and_keeps_its_heaviest_ngr
 )
 def test_sentences_are_told_from_categories_names_and_codes(pattern, different, copies, beside_others, alone):
     summary = CategorySummary(Counter({pattern.format(i): copies for i in range(different)}))
-    guessed, stated = (Column(Feature(BODY, "category", guessed=g), summary, different * copies) for g in (True, False))
+    guessed, stated = (
+        ColumnProfile(Feature(BODY, "category", guessed=g), summary, different * copies) for g in (True, False)
+    )
 
     assert (guessed.holds_sentences(), guessed.holds_sentences(alone=True)) == (beside_others, alone)
     assert not stated.holds_sentences(alone=True)
@@ -114,11 +118,11 @@ def test_sentences_are_told_from_categories_names_and_codes(pattern, different, 
 @pytest.mark.parametrize(("declared", "fields"), [(1, (NUMBER,)), (2, (NUMBER, BODY)), (None, (NUMBER, BODY))])
 def test_a_flat_input_takes_a_text_if_it_counts_it(declared, fields):
     columns = [
-        Column(Feature(NUMBER), NumberSummary(0, 1, 0, 0, np.arange(2.0)), 2),
-        Column(Feature(BODY, "text"), TextSummary.of(Coded.of(["a fine day", "a fine night"])), 2),
+        ColumnProfile(Feature(NUMBER), NumberSummary(0, 1, 0, 0, np.arange(2.0)), 2),
+        ColumnProfile(Feature(BODY, "text"), TextSummary.of(Categorical.of(["a fine day", "a fine night"])), 2),
     ]
 
-    encoding = layout.for_architecture(columns, [architecture.Input("x", (declared,), False)], print)
+    encoding = inputs.for_architecture(columns, [architecture.InputSpec("x", (declared,), False)], print)
 
     assert encoding.fields == fields
 
@@ -128,7 +132,7 @@ def test_a_flat_input_takes_a_text_if_it_counts_it(declared, fields):
 def test_a_photograph_is_turned_upright(format, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
-    picture = Picture(image_file(CORNER, format, exif=exif), "photo")
+    picture = StoredImage(image_file(CORNER, format, exif=exif), "photo")
     upright = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(picture.content))))
 
     assert image_files.shape_of(picture) == (*upright.shape, 1)
@@ -144,7 +148,7 @@ def test_every_kind_of_file_gives_the_same_pixels(format, mode, channels):
     deep = Image.fromarray((CORNER * 257).astype(np.uint16))
     (deep if mode == "I;16" else Image.fromarray(CORNER.astype(np.uint8)).convert(mode)).save(file, format)
 
-    decoded = image_files.decode(Picture(file.getvalue(), "photo"), 24, 16, channels)
+    decoded = image_files.decode(StoredImage(file.getvalue(), "photo"), 24, 16, channels)
 
     np.testing.assert_allclose(decoded, np.repeat(CORNER[..., None], channels, -1), atol=2)
 
@@ -186,7 +190,7 @@ def test_the_default_size_is_the_typical_one_scaled_down():
 
 def test_small_files_that_encode_to_much_take_little_memory():
     encoding = Encoding((PHOTO,), ("photo",), (Input((512, 512, 3), (raw_pixels((512, 512, 3)),)),))
-    rows = Rows(100, {PHOTO: Coded(np.zeros(100, int), [Picture(image_file([[9]]), "photo")])})
+    rows = Rows(100, {PHOTO: Categorical(np.zeros(100, int), [StoredImage(image_file([[9]]), "photo")])})
 
     tracemalloc.start()
     encoded = sum(len(encoding.encode(piece)[0]) for piece in encoding.pieces(rows))
@@ -198,7 +202,7 @@ def test_small_files_that_encode_to_much_take_little_memory():
 
 
 def test_scoring_loads_pillow_only_for_images():
-    code = "import sys, pgfit.api.predict; sys.exit('PIL' in sys.modules)"
+    code = "import sys, pgfit.api.scoring.predict_table; sys.exit('PIL' in sys.modules)"
 
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
@@ -221,13 +225,13 @@ def test_augmenting_moves_each_row_by_its_number_and_the_seed(flip, crop, places
 @given(st.lists(st.none() | st.integers(-5, 5), max_size=40), st.booleans(), st.floats(0.01, 0.9))
 def test_no_moment_or_group_is_on_both_sides(values, groups, fraction):
     values = np.array([*values, 1, 2], np.float64)
-    moment, target = Field("m", "number"), Quantity(column="n", type="")
-    names = Coded.of([None if math.isnan(value) else str(value) for value in values])
-    rows = with_lots(Rows(len(values), {NUMBER: np.arange(len(values)) / 2, moment: values, BODY: names}), [NUMBER])
+    moment, target = Field("m", "number"), Regression(column="n", type="")
+    names = Categorical.of([None if math.isnan(value) else str(value) for value in values])
+    rows = with_draws(Rows(len(values), {NUMBER: np.arange(len(values)) / 2, moment: values, BODY: names}), [NUMBER])
     by = SplitBy(BODY if groups else moment)
-    sample = boundary.SampleRanks(Split(target=target, threshold=0, by=by))(rows.pieces(7), None)
+    sample = split_by.SampleRanks(Split(target=target, threshold=0, by=by))(rows.pieces(7), None)
 
-    threshold = boundary.choose_threshold(by, sample, fraction, math.inf)
+    threshold = split_by.choose_threshold(by, sample, fraction, math.inf)
     trained, held = (values[side] for side in Split(target=target, threshold=threshold, by=by).sides(rows))
 
     assert 0 < len(held) == len(values) - len(trained) < len(values)

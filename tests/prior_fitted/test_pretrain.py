@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from pgfit.modules.deep_learning.predictor import OnnxScorer
-from pgfit.modules.deep_learning.version import unpack_arrays
+from pgfit.modules.deep_learning.architecture.transformer import TransformerDesign
 from pgfit.modules.exchange.bundle import Bundle
+from pgfit.modules.model.predictor import OnnxScorer
+from pgfit.modules.model.version import unpack_arrays
 from pgfit.modules.prior_fitted import network
-from pgfit.modules.prior_fitted.design import Design
 from pgfit.modules.prior_fitted.ensemble import Context
-from pgfit.modules.prior_fitted.inputs import Columns, task_rows
+from pgfit.modules.prior_fitted.inputs import CellEncoder, task_rows
 from support.runs import gap, latest, log, steps, weights
 from support.sql import evaluate, fit, refused
 
@@ -122,11 +122,11 @@ def test_bad_arguments_are_refused_before_any_work(analyst):
 
 def test_reading_and_scoring_give_what_training_does_whatever_the_order_and_the_other_queries():
     from pgfit.modules.deep_learning.backend.build import build
-    from pgfit.modules.deep_learning.backend.variables import assign
+    from pgfit.modules.deep_learning.backend.runtime.variables import assign
 
     shipped, random = network.shipped("regression"), np.random.default_rng(0)
-    design, values = Design.of(shipped), random.normal(size=(4, 110))
-    cells, labels = Columns(values[:, :100]).cells(values, design.features), np.sin(2 * values[0, :100])
+    design, values = TransformerDesign.of(shipped), random.normal(size=(4, 110))
+    cells, labels = CellEncoder(values[:, :100]).cells(values, design.features), np.sin(2 * values[0, :100])
     model = build(design.architecture("training"))
     assign(model.weights, unpack_arrays(shipped.parts["weights"]))
     order = random.permutation(100)

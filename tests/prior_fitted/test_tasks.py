@@ -8,18 +8,18 @@ import numpy as np
 import pytest
 
 from pgfit.errors import UserError
+from pgfit.modules.deep_learning.architecture.transformer import CHANNELS
 from pgfit.modules.prior_fitted import network, priors
-from pgfit.modules.prior_fitted.config import Config
-from pgfit.modules.prior_fitted.design import CHANNELS
+from pgfit.modules.prior_fitted.config import PretrainingConfig
 from pgfit.modules.prior_fitted.ensemble import Context, members
-from pgfit.modules.prior_fitted.inputs import Columns
+from pgfit.modules.prior_fitted.inputs import CellEncoder
 
 SMALL = {"context": 40, "queries": 10, "max_features": 6, "batch_size": 4}
 PLAIN = {"categorical": 0, "missing": 0, "infinite": 0, "skewed": 0}
 
 
 def tasks(count, **config):
-    source, random = Config.parse(SMALL | config).tasks, np.random.default_rng(0)
+    source, random = PretrainingConfig.parse(SMALL | config).tasks, np.random.default_rng(0)
     return [source.draw(random) for _ in range(count)]
 
 
@@ -48,7 +48,7 @@ def tasks(count, **config):
 )
 def test_a_config_that_is_unknown_or_contradictory_is_refused(config, fragment):
     with pytest.raises(UserError) as caught:
-        Config.parse(config)
+        PretrainingConfig.parse(config)
 
     assert fragment in f"{caught.value} {caught.value.hint}"
 
@@ -60,7 +60,9 @@ def test_the_shipped_networks_are_small_and_made_by_the_example():
 
     for task, parts in shipped.items():
         stated = json.loads(parts["config"])["config"]
-        assert Config.parse(json.loads(calls[task])).stated == stated == Config.parse(stated).stated
+        assert (
+            PretrainingConfig.parse(json.loads(calls[task])).stated == stated == PretrainingConfig.parse(stated).stated
+        )
     assert sum(len(data) for parts in shipped.values() for data in parts.values()) < 10_000_000
 
 
@@ -69,7 +71,9 @@ def test_the_shipped_networks_are_small_and_made_by_the_example():
 @pytest.mark.parametrize("features", [1, 6])
 def test_every_step_is_finite_and_a_function_of_its_seed_and_position(task, prior, features):
     rough = {"type": prior, "missing": 1, "infinite": 1, "noise": [0, 1]}
-    source = Config.parse(SMALL | {"task": task, "prior": rough, "max_features": features, "min_context": 2}).tasks
+    source = PretrainingConfig.parse(
+        SMALL | {"task": task, "prior": rough, "max_features": features, "min_context": 2}
+    ).tasks
     chunks = list(source.chunks(1, 0, 6))
 
     for chunk in chunks:
@@ -120,7 +124,7 @@ def test_the_gp_prior_has_the_covariance_of_its_kernel():
 
 def test_null_and_each_infinity_differ_from_the_values_that_stand_in_for_them():
     context = np.array([[1, 2, 3, np.nan, np.inf, -np.inf, 2, 2]])
-    cells = Columns(context).cells(np.array([[2, np.nan, 3, np.inf, 1, -np.inf, 1e300]]), 1)
+    cells = CellEncoder(context).cells(np.array([[2, np.nan, 3, np.inf, 1, -np.inf, 1e300]]), 1)
 
     assert cells.shape == (7, CHANNELS)
     assert np.isfinite(cells).all()
@@ -129,7 +133,7 @@ def test_null_and_each_infinity_differ_from_the_values_that_stand_in_for_them():
 
 @pytest.mark.parametrize("classes", [2, 4, 5, 11])
 def test_the_members_of_an_ensemble_cover_every_row_column_and_class(classes):
-    design, random = Config.parse(SMALL).tasks.design, np.random.default_rng(0)
+    design, random = PretrainingConfig.parse(SMALL).tasks.design, np.random.default_rng(0)
     context = Context(random.normal(size=(320, 9)).astype(np.float32), np.arange(320) % classes, np.zeros(0))
     made = members(design, context, classes)
 

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from pgfit.client.server import EmbeddedServer
+from pgfit.client.embedded.server import EmbeddedServer
 from pgfit.install.extension import LAUNCH_FILE, LAUNCH_VARIABLE, Launch, write_extension
 from support.ray_cluster import PRIVATE
 from support.segments import StandIns, make_points

@@ -6,12 +6,12 @@ import keras
 import numpy as np
 import pytest
 
+from pgfit.modules.data.spool import Chunk, SpoolWriter
 from pgfit.modules.deep_learning import architecture
-from pgfit.modules.deep_learning.batches import SpoolBatches, in_order
-from pgfit.modules.deep_learning.engine import Spec
 from pgfit.modules.deep_learning.parameters import parse_compile_params
-from pgfit.modules.deep_learning.spool import Chunk, SpoolWriter
-from pgfit.modules.deep_learning.training import Run
+from pgfit.modules.deep_learning.training.batches import SpoolBatches, in_order
+from pgfit.modules.deep_learning.training.engine import TrainingSpec
+from pgfit.modules.deep_learning.training.run import TrainingRun
 from pgfit.ports.local.engine import LocalEngine
 from pgfit.ports.local.limits import Limits
 from pgfit.ports.local.processes import Pool
@@ -23,7 +23,7 @@ NETWORK = architecture.parse(
     json.dumps(sequential((3,), dense(4), ("BatchNormalization", {"momentum": 0.5}), dense(1)))
 )
 COMPILE = parse_compile_params("loss='mse', optimizer='SGD(learning_rate=0.02, momentum=0.9)'")
-SPEC = Spec(architecture=NETWORK, compile=COMPILE.resolved(lambda name: None))
+SPEC = TrainingSpec(architecture=NETWORK, compile=COMPILE.resolved(lambda name: None))
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +73,7 @@ def train(pool):
             writer.append(Chunk((x,), (y,), np.ones(len(x), np.float32)))
         start = engine.keras.initialise(NETWORK, 1)
         batches = [SpoolBatches(spool=writer.spool, batch_size=BATCH, shuffle=False) for writer in writers]
-        run = Run(engine, SPEC, start, batches)
+        run = TrainingRun(engine, SPEC, start, batches)
         for _ in range(epochs):
             run.epoch()
         return start.weights, run, run.measure([in_order(writer.spool) for writer in writers])["loss"]

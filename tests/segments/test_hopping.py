@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from pgfit.modules.deep_learning.engine import State, Sums
-from pgfit.modules.deep_learning.hopping import Traveller, hop, teams
+from pgfit.modules.deep_learning.training.engine import Sums, TrainingState
+from pgfit.modules.deep_learning.training.hopping import HoppingModel, hop, teams
 from support.segments import settings
 from support.softmax import check_hopping, pack_waves
 
@@ -30,7 +30,9 @@ class Diary:
 
 def travel(engine, models, sizes, passes):
     batches = [SimpleNamespace(segment=segment, steps=steps) for segment, steps in enumerate(sizes)]
-    travellers = [Traveller(spec=None, state=State(weights=[], seed=100), batches=batches) for _ in range(models)]
+    travellers = [
+        HoppingModel(spec=None, state=TrainingState(weights=[], seed=100), batches=batches) for _ in range(models)
+    ]
     ring = [segment for segment, steps in enumerate(sizes) if steps]
     for team in teams(travellers, len(ring)):
         assert len(team) < 2 * len(ring)

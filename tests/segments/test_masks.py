@@ -2,7 +2,7 @@
 
 import pytest
 
-from pgfit.modules.deep_learning.devices import host_gpus, on_gpu
+from pgfit.modules.deep_learning.training.devices import host_gpus, on_gpu
 
 
 @pytest.fixture(autouse=True)

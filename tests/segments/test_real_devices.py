@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pgfit.modules.deep_learning.devices import host_gpus
+from pgfit.modules.deep_learning.training.devices import host_gpus
 from support.segments import largest_difference, make_points, score_table, small_fit, weights
 from support.sql import dense, fit, refused, sequential
 

@@ -2,8 +2,8 @@
 
 from contextlib import contextmanager
 
-from pgfit.client.cluster import SUPERUSER
-from pgfit.client.server import EmbeddedServer
+from pgfit.client.embedded.cluster import SUPERUSER
+from pgfit.client.embedded.server import EmbeddedServer
 from pgfit.install.extension import Launch, write_extension
 
 from .client import Client

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from pgfit.client.cluster import Cluster
+from pgfit.client.embedded.cluster import Cluster
 
 
 def _ask(pg_config, name):

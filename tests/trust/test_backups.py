@@ -2,7 +2,7 @@
 
 import pytest
 
-from pgfit.client.cluster import Cluster
+from pgfit.client.embedded.cluster import Cluster
 from support.commands import output_of, run
 from support.servers import Server
 from support.sql import evaluate, fit, refused, train, wait_until

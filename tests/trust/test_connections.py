@@ -8,7 +8,7 @@ from pathlib import Path
 import psycopg2
 import pytest
 
-from pgfit.client.account import server_account
+from pgfit.client.embedded.account import server_account
 from support.client import Client
 from support.sql import Background, fit, refused, wait_until
 from support.stored import POINTS, SCORE, store

@@ -3,14 +3,14 @@
 from dataclasses import field, fields, is_dataclass, make_dataclass
 from types import SimpleNamespace
 
-from pgfit.modules.deep_learning.augmenting import Augmentation
-from pgfit.modules.deep_learning.engine import Controls, RateSchedule
-from pgfit.modules.deep_learning.features.split import SplitBy
-from pgfit.modules.deep_learning.features.summary import Feature
-from pgfit.modules.deep_learning.fitting import Request, StopRules
-from pgfit.modules.deep_learning.fitting.fingerprints import of_arguments
+from pgfit.modules.data.rows import Field
+from pgfit.modules.deep_learning.fit.fingerprints import of_arguments
+from pgfit.modules.deep_learning.fit.request import FitRequest, StopRules
 from pgfit.modules.deep_learning.parameters import parse_compile_params, parse_fit_params
-from pgfit.modules.deep_learning.rows import Field
+from pgfit.modules.deep_learning.training.augmentation import Augmentation
+from pgfit.modules.deep_learning.training.engine import RateSchedule, TrainingControls
+from pgfit.modules.features.split import SplitBy
+from pgfit.modules.features.summary import Feature
 
 # As release 0.1.0 computed them.
 DIGESTS = {
@@ -58,7 +58,7 @@ def request():
         "network": (8, 4),
         "compile": compile,
         "fit": fit,
-        "controls": Controls(
+        "controls": TrainingControls(
             precision="mixed_float16", accumulate_steps=2, clip_norm=1.5, schedule=schedule, frozen=("hidden_1",)
         ),
         "limits": StopRules(monitor="mae", epochs_between_evals=2),
@@ -71,7 +71,7 @@ def request():
         "image_size": (8, 6),
         "augment": Augmentation(flip=True, crop=False),
     }
-    return Request(**arguments)
+    return FitRequest(**arguments)
 
 
 def in_other_classes(value):

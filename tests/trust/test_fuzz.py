@@ -15,24 +15,26 @@ import zipfile
 import psycopg2
 import pytest
 
-from pgfit.api import arguments, fit_options, studies
+from pgfit.api.common import arguments
+from pgfit.api.search import studies
+from pgfit.api.training import fit_options
 from pgfit.errors import UserError
+from pgfit.modules.data.rows import Field
 from pgfit.modules.deep_learning import architecture
 from pgfit.modules.deep_learning.madlib import automl
 from pgfit.modules.deep_learning.madlib.configurations import cross_product
 from pgfit.modules.deep_learning.madlib.grids import Grid
-from pgfit.modules.deep_learning.madlib.ranking import Selection
+from pgfit.modules.deep_learning.madlib.ranking import PredictionType
 from pgfit.modules.deep_learning.parameters import parse_compile_params, parse_fit_params
-from pgfit.modules.deep_learning.rows import Field
-from pgfit.modules.exchange.admission import admitted
 from pgfit.modules.exchange.bundle import Bundle
-from pgfit.modules.prior_fitted.config import Config
+from pgfit.modules.exchange.checks import admitted
+from pgfit.modules.prior_fitted.config import PretrainingConfig
 from pgfit.modules.tuning import Search, Space
-from pgfit.ports.postgres.columns import Column
+from pgfit.ports.postgres.bridge.names import TableName
+from pgfit.ports.postgres.bridge.sql import Sql
 from pgfit.ports.postgres.madlib.packed import _BufferPacker
-from pgfit.ports.postgres.names import TableName
-from pgfit.ports.postgres.packing import Packing
-from pgfit.ports.postgres.sql import Sql
+from pgfit.ports.postgres.tables.columns import Column
+from pgfit.ports.postgres.tables.packing import Packing
 from support.sql import dense, sequential
 from support.stored import STORED, store
 
@@ -143,14 +145,14 @@ PARSERS = {
     ),
     "hyperband": (lambda text: automl.method("hyperband", text, None), "R=6, eta=3, skip_last=0"),
     "hyperopt": (lambda text: automl.method("hyperopt", text, None), "num_configs=2, num_iterations=5, algorithm=tpe"),
-    "pred_type": (lambda text: Selection.parse(text, None, None), "0.5"),
+    "pred_type": (lambda text: PredictionType.parse(text, None, None), "0.5"),
     "space": (
         space,
         {"a": [1, "b"], "b": {"low": 1, "high": 64, "log": True, "step": 2}, "c": {"low": 0.1, "high": 1, "step": 0.1}},
     ),
     "continuous space": (space, {"a": {"low": 0.001, "high": 1, "log": True}, "b": {"low": 1, "high": 9, "log": True}}),
     "options": (lambda given: arguments.options(given, fit_options.READERS), OPTIONS),
-    "prior": (Config.parse, {"task": "regression"}),
+    "prior": (PretrainingConfig.parse, {"task": "regression"}),
     "widths": (fit_options.network, "[128, 64]"),
     "architecture": (lambda given: architecture.parse(json.dumps(given)), sequential([3], dense(2, "softmax"))),
     "table name": (TableName.parse, 'a."b c"'),

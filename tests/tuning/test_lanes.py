@@ -1,11 +1,11 @@
 import threading
 
-from pgfit.modules.deep_learning.searching.lanes import Lane, in_order
+from pgfit.modules.deep_learning.search.slots import WorkerSlot, in_order
 
 
 def test_a_worker_is_replaced_after_forty_networks_however_often_each_trains():
     stops = []
-    lane = Lane(None, lambda: stops.append(number))
+    lane = WorkerSlot(None, lambda: stops.append(number))
     for number in range(100):
         lane.admit(str(number))
         lane.admit(str(number))
@@ -22,7 +22,7 @@ def test_a_job_knows_the_same_results_whichever_lane_finishes_first():
             known.append(list(seen))
             yield job
 
-    for result in in_order([Lane(None, None), Lane(None, None)], jobs(), ahead=2):
+    for result in in_order([WorkerSlot(None, None), WorkerSlot(None, None)], jobs(), ahead=2):
         seen.append(result)
 
     assert known == [[], [], ["slow"]]

@@ -2,7 +2,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from pgfit.api.studies import READERS
+from pgfit.api.search.studies import READERS
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "search.md").read_text()

@@ -11,13 +11,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pgfit.modules.deep_learning.features.split import Split
-from pgfit.modules.deep_learning.predictor import Evaluation
-from pgfit.modules.deep_learning.rows import Coded, Rows
-from pgfit.modules.deep_learning.version import Version
-from pgfit.modules.report.findings import Diagnose
-from pgfit.modules.report.importance import Losses, Shuffle
-from pgfit.modules.report.profile import make_profile
+from pgfit.modules.data.rows import Categorical, Rows
+from pgfit.modules.evaluation.evaluate import Evaluation
+from pgfit.modules.evaluation.findings import Diagnose
+from pgfit.modules.evaluation.importance import PermutationLosses, PermuteColumns
+from pgfit.modules.evaluation.profile import make_profile
+from pgfit.modules.features.split import Split
+from pgfit.modules.model.version import Version
 from support.sql import fit, refused, workers
 
 ROW = '{"size": 3.5, "place": "town", "noise": 0.9, "colour": "red"}'
@@ -129,13 +129,15 @@ def test_shards_add_up_to_the_whole(analyst, dear):
     version = Version({name: bytes(data) for name, data in analyst.rows(parts + " WHERE model = 'dear'")})
     fields = [*version.encoding.fields, version.target.field]
     columns = zip(*analyst.rows("SELECT size, place, noise, colour, dear::text FROM houses"), strict=True)
-    rows = Rows(1500, {f: (Coded.of if f[1] == "text" else np.array)(c) for f, c in zip(fields, columns, strict=True)})
+    rows = Rows(
+        1500, {f: (Categorical.of if f[1] == "text" else np.array)(c) for f, c in zip(fields, columns, strict=True)}
+    )
 
     def measured(*shards):
         table = SimpleNamespace(run=lambda job: [pickle.loads(pickle.dumps(job(own, None))) for own in shards])
         diagnosed = sum(table.run(pickle.loads(pickle.dumps(Diagnose(version)))), Evaluation())
         profile = make_profile(version, table, Split(target=version.target, threshold=0), 1500, diagnosed)
-        return profile, sum(table.run(Shuffle(version)), Losses()).importances(version)
+        return profile, sum(table.run(PermuteColumns(version)), PermutationLosses()).importances(version)
 
     fifth = np.arange(1500) % 5 == 0
     (whole, expected), (added, found) = measured([rows]), measured([rows.where(fifth)], [], [rows.where(~fifth)])

@@ -9,26 +9,26 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pgfit.modules.deep_learning.features.encoding import Categories, Encoding, Input, Numbers
-from pgfit.modules.deep_learning.features.targets import Classes, Quantity
-from pgfit.modules.deep_learning.metrics import tally
-from pgfit.modules.deep_learning.rows import Coded, Field, Rows
-from pgfit.modules.report import sampling
-from pgfit.modules.report.background import Background, Marginals
-from pgfit.modules.report.baseline import beats, guessed
-from pgfit.modules.report.contributions import contributions
-from pgfit.modules.report.leaks import Errors
-from pgfit.modules.report.residuals import Residuals
+from pgfit.modules.data.rows import Categorical, Field, Rows
+from pgfit.modules.evaluation import sampling
+from pgfit.modules.evaluation.background import Background, Marginals
+from pgfit.modules.evaluation.baseline import beats, guessed
+from pgfit.modules.evaluation.contributions import contributions
+from pgfit.modules.evaluation.leaks import GuessingErrors
+from pgfit.modules.evaluation.residuals import Residuals
+from pgfit.modules.features.encoding import CategoryEncoder, Encoding, Input, NumberEncoder
+from pgfit.modules.features.targets.base import Classification, Regression
+from pgfit.modules.features.targets.metrics import tally
 
-VALUE = Quantity(column="y", type="float8")
-CLASSES = Classes(column="y", type="text", labels=("no", "yes"), positive=1)
+VALUE = Regression(column="y", type="float8")
+CLASSES = Classification(column="y", type="text", labels=("no", "yes"), positive=1)
 
 
 def rows_of(**columns):
     fields = {}
     for name, values in columns.items():
         if isinstance(values, list):
-            fields[Field(name, "text")] = Coded.of(values)
+            fields[Field(name, "text")] = Categorical.of(values)
         else:
             fields[Field(name, "number" if values.ndim == 1 else "array")] = values
     return Rows(len(values), fields)
@@ -37,7 +37,7 @@ def rows_of(**columns):
 def known(function, rows):
     """Returns a stand-in for a predictor of number columns, and its background."""
     fields, zeros = tuple(rows.columns), (0.0,) * len(rows.columns)
-    part = Numbers(fields=fields, center=zeros, scale=zeros, low=zeros, high=zeros)
+    part = NumberEncoder(fields=fields, center=zeros, scale=zeros, low=zeros, high=zeros)
     encoding = Encoding(fields, (), (Input((len(fields),), (part,)),))
     predictor = SimpleNamespace(
         encoding=encoding, target=VALUE, predict=lambda rows, site: function(*(rows.columns[f] for f in fields))
@@ -81,7 +81,7 @@ def test_a_background_holds_no_value_of_a_single_row():
     rows = rows_of(salary=salaries, city=["Oslo"] * 99 + ["secret"])
     salary, city = rows.columns
     parts = known(abs, rows_of(salary=salaries))[0].encoding.inputs[0].parts
-    encoding = Encoding((salary, city), (), (Input((2,), (*parts, Categories(fields=(city,), values=("Oslo",)))),))
+    encoding = Encoding((salary, city), (), (Input((2,), (*parts, CategoryEncoder(fields=(city,), values=("Oslo",)))),))
 
     columns = Marginals.of(encoding, rows).columns()
 
@@ -127,7 +127,7 @@ def test_a_sample_of_large_values_is_smaller(monkeypatch):
 def leaking(target, y, **columns):
     rows = rows_of(**columns, y=y)
     fields = list(rows.columns)[:-1]
-    return Errors.of(fields, target, rows).leaking(fields)
+    return GuessingErrors.of(fields, target, rows).leaking(fields)
 
 
 def test_leaks_of_a_class_are_found_and_strong_honest_columns_are_not():
@@ -172,7 +172,7 @@ def test_few_rows_raise_no_false_alarm():
 def test_the_baseline_is_what_guessing_would_score():
     random, ones = np.random.default_rng(0), np.ones(100)
     values, classes = random.normal(size=100), (random.random(100) < 0.3).astype(int)
-    seven, shares = Classes(column="y", type="text", labels=tuple("abcdefg")), random.dirichlet([1] * 7).tolist()
+    seven, shares = Classification(column="y", type="text", labels=tuple("abcdefg")), random.dirichlet([1] * 7).tolist()
     cases = (VALUE, values, [0.4]), (CLASSES, classes, [0.8, 0.2]), (seven, random.integers(-1, 6, 100), shares)
 
     for target, actual, guess in cases:

@@ -10,24 +10,25 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
+from pgfit.modules.data.hashing import shuffled
+from pgfit.modules.data.rows import Categorical, Field, Rows
 from pgfit.modules.deep_learning import architecture
-from pgfit.modules.deep_learning.features import layout
-from pgfit.modules.deep_learning.features.columns import Column, numbers
-from pgfit.modules.deep_learning.features.encoding import Encoding, Input
-from pgfit.modules.deep_learning.features.one_row import row_encoder
-from pgfit.modules.deep_learning.features.split import Split, with_lots
-from pgfit.modules.deep_learning.features.summary import Feature, Summarise
-from pgfit.modules.deep_learning.features.targets import Classes
-from pgfit.modules.deep_learning.hashing import shuffled
-from pgfit.modules.deep_learning.metrics import tally
-from pgfit.modules.deep_learning.rows import Coded, Field, Rows
-from pgfit.modules.deep_learning.version import Version
-from pgfit.ports.postgres import columns, sql
-from pgfit.ports.postgres.packing import Packing
+from pgfit.modules.deep_learning.fit import inputs
+from pgfit.modules.features.columns import ColumnProfile, numbers
+from pgfit.modules.features.encoding import Encoding, Input
+from pgfit.modules.features.one_row import row_encoder
+from pgfit.modules.features.split import Split, with_draws
+from pgfit.modules.features.summary import Feature, Summarise
+from pgfit.modules.features.targets.base import Classification
+from pgfit.modules.features.targets.metrics import tally
+from pgfit.modules.model.version import Version
+from pgfit.ports.postgres.bridge import sql
+from pgfit.ports.postgres.tables import columns
+from pgfit.ports.postgres.tables.packing import Packing
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100)
 NUMBER, MOMENT, WORD, VALUES = Field("n", "number"), Field("m", "datetime"), Field("w", "text"), Field("v", "array")
-TARGET = Classes(column="y", type="text", labels=("a", "b"), positive=1)
+TARGET = Classification(column="y", type="text", labels=("a", "b"), positive=1)
 texts = st.none() | st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=5)
 floats = st.none() | st.floats()
 records = st.lists(
@@ -38,8 +39,8 @@ records = st.lists(
 def as_rows(records):
     scalars = np.array([number for number, _, _ in records], np.float64)
     arrays = np.array([values or [None] * 10 for _, _, values in records], np.float64)
-    columns = {NUMBER: scalars, MOMENT: scalars, WORD: Coded.of([word for _, word, _ in records]), VALUES: arrays}
-    return Rows(len(records), columns | {TARGET.field: Coded.of(["a"] * len(records))})
+    columns = {NUMBER: scalars, MOMENT: scalars, WORD: Categorical.of([word for _, word, _ in records]), VALUES: arrays}
+    return Rows(len(records), columns | {TARGET.field: Categorical.of(["a"] * len(records))})
 
 
 @seeded
@@ -91,10 +92,10 @@ def test_a_group_of_rows_leaves_the_server_as_its_rows_do(analyst, records):
 def test_any_rows_encode_to_bounded_numbers_also_after_storage(training, scoring):
     training = [*training, (0.0, "a", [1.0] * 10), (1.0, "b", None)] * 3
     features = Feature(NUMBER), Feature(MOMENT), Feature(WORD, "category"), Feature(VALUES)
-    chunks = [with_lots(as_rows(part), [NUMBER]) for part in (training[:2], training[2:])]
+    chunks = [with_draws(as_rows(part), [NUMBER]) for part in (training[:2], training[2:])]
     summary = Summarise(features, Split(target=TARGET, threshold=0), 1)(chunks, None)
-    encoding = layout.for_own_network(
-        [Column(*pair, summary.rows) for pair in zip(features, summary.columns, strict=True)], len
+    encoding = inputs.for_own_network(
+        [ColumnProfile(*pair, summary.rows) for pair in zip(features, summary.columns, strict=True)], len
     )
     network = architecture.parse(
         '{"class_name": "Sequential", "config": {"layers": [{"class_name": "Flatten", "config": {}}]}}'
@@ -111,7 +112,7 @@ def test_any_rows_encode_to_bounded_numbers_also_after_storage(training, scoring
 def test_a_row_keeps_its_lot_when_the_table_grows_or_is_reordered():
     records = [(float(i), str(i), None) for i in range(2000)]
 
-    few, many = (with_lots(as_rows(part), [NUMBER, WORD]).lots for part in (records[:500], records[::-1]))
+    few, many = (with_draws(as_rows(part), [NUMBER, WORD]).draws for part in (records[:500], records[::-1]))
 
     assert few.tolist() == many[::-1][:500].tolist()
     assert (many < 0.2).mean() == pytest.approx(0.2, abs=0.03)
@@ -130,7 +131,7 @@ def test_a_shuffle_is_a_permutation_that_can_start_anywhere(count):
 
 @pytest.mark.parametrize("rows", [3000, 300_000])
 def test_metrics_of_chunks_add_up_to_those_of_the_table(rows):
-    random, target = np.random.default_rng(0), Classes(column="y", type="text", labels=tuple("abcdefg"))
+    random, target = np.random.default_rng(0), Classification(column="y", type="text", labels=tuple("abcdefg"))
     actual, weights = random.integers(7, size=rows), random.random(rows)
     probabilities = random.dirichlet(np.ones(7), rows) + 0.1 * np.eye(7)[actual]
     probabilities /= probabilities.sum(axis=1, keepdims=True)
@@ -154,12 +155,12 @@ def test_one_row_encodes_as_it_does_in_a_table(training, scoring, treatment, raw
     training = [*training, (1.0, "a", None), (1e9, "b", None), *many] * 3
     features = Feature(NUMBER, treatment), Feature(MOMENT), Feature(WORD, "category"), Feature(MOMENT, "category")
     features = features[:3] if treatment == "number" else (features[0], *features[2:])
-    summary = Summarise(features, Split(target=TARGET, threshold=0), 1)([with_lots(as_rows(training), [NUMBER])], None)
-    described = [Column(*pair, summary.rows) for pair in zip(features, summary.columns, strict=True)]
+    summary = Summarise(features, Split(target=TARGET, threshold=0), 1)([with_draws(as_rows(training), [NUMBER])], None)
+    described = [ColumnProfile(*pair, summary.rows) for pair in zip(features, summary.columns, strict=True)]
     if raw:
         encoding = Encoding((NUMBER,), (), (Input((1,), (numbers(described[:1], flags=False, raw=True),)),))
     else:
-        encoding = layout.for_own_network(described, lambda message: None)
+        encoding = inputs.for_own_network(described, lambda message: None)
     scoring, encode = training[:5] + scoring, row_encoder(encoding)
 
     values = [{NUMBER: (x := math.nan if n is None else n), MOMENT: x, WORD: word} for n, word, _ in scoring]
@@ -174,7 +175,7 @@ def test_one_row_encodes_as_it_does_in_a_table(training, scoring, treatment, raw
 def test_one_output_decodes_as_it_does_in_a_table(output, logits, threshold, positive):
     labels = tuple("abcd"[: max(len(output), 2)])
     decision = {"positive": positive, "threshold": threshold} if len(labels) == 2 else {}
-    target = Classes(column="y", type="text", labels=labels, logits=logits, **decision)
+    target = Classification(column="y", type="text", labels=labels, logits=logits, **decision)
 
     probabilities = target.decode_row(output)
 

@@ -6,13 +6,14 @@ import keras
 import numpy as np
 import pytest
 
-from pgfit.modules.deep_learning import architecture, ensemble
+from pgfit.modules.deep_learning import architecture
+from pgfit.modules.deep_learning.architecture.blueprint import Blueprint
 from pgfit.modules.deep_learning.backend import networks
 from pgfit.modules.deep_learning.backend.build import build
 from pgfit.modules.deep_learning.backend.objective import Objective
-from pgfit.modules.deep_learning.blueprint import Blueprint
-from pgfit.modules.deep_learning.engine import Spec
+from pgfit.modules.deep_learning.default_model import ensemble
 from pgfit.modules.deep_learning.parameters import parse_compile_params
+from pgfit.modules.deep_learning.training.engine import TrainingSpec
 
 PLAIN = Blueprint(values=5, codes=0, categories=0, widths=(), dropout=0, outputs=1, output_activation="linear")
 ROWS = np.random.default_rng(0).normal(size=(6, 5)).astype(np.float32)
@@ -33,7 +34,7 @@ def scrambled():
 
 def test_each_member_gets_its_own_weighted_loss_and_the_prediction_is_their_mean(scrambled):
     network, model = scrambled
-    objective = Objective(Spec(architecture=network, compile=parse_compile_params("loss=mse")), model)
+    objective = Objective(TrainingSpec(architecture=network, compile=parse_compile_params("loss=mse")), model)
     targets, weights, outputs = ROWS[:, :1], np.arange(6, dtype=np.float32), model(ROWS, training=True)
     members = outputs.numpy().reshape(4, 6)
 

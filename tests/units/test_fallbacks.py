@@ -13,14 +13,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from pgfit.modules.data.spool import Chunk, ScratchFile, SpoolWriter
 from pgfit.modules.deep_learning import architecture
 from pgfit.modules.deep_learning.backend import loop
-from pgfit.modules.deep_learning.backend.failures import explain, reason
+from pgfit.modules.deep_learning.backend.runtime.failures import explain, reason
 from pgfit.modules.deep_learning.backend.service import KerasService
-from pgfit.modules.deep_learning.batches import SpoolBatches
-from pgfit.modules.deep_learning.engine import Spec
 from pgfit.modules.deep_learning.parameters import parse_compile_params
-from pgfit.modules.deep_learning.spool import Chunk, ScratchFile, SpoolWriter
+from pgfit.modules.deep_learning.training.batches import SpoolBatches
+from pgfit.modules.deep_learning.training.engine import TrainingSpec
 from support.sql import dense, sequential
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*destroy the mask information")
@@ -57,7 +57,7 @@ def show_gpu(monkeypatch):
 
 def spec_of(*layers, compile=COMPILE):
     network = architecture.parse(json.dumps(sequential([4], *layers, dense(1))))
-    return Spec(architecture=network, compile=compile, xla=True)
+    return TrainingSpec(architecture=network, compile=compile, xla=True)
 
 
 def embedding(*, masked):

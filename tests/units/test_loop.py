@@ -10,15 +10,15 @@ import keras
 import numpy as np
 import pytest
 
+from pgfit.modules.data.spool import Chunk, ScratchFile, SpoolWriter
 from pgfit.modules.deep_learning import architecture
 from pgfit.modules.deep_learning.backend import service as service_module
 from pgfit.modules.deep_learning.backend.build import build
 from pgfit.modules.deep_learning.backend.loop import Loop
 from pgfit.modules.deep_learning.backend.service import KerasService
-from pgfit.modules.deep_learning.batches import SpoolBatches, staged
-from pgfit.modules.deep_learning.engine import Spec, Sums
 from pgfit.modules.deep_learning.parameters import CompileParams, Function, Optimizer, compiling, parse_compile_params
-from pgfit.modules.deep_learning.spool import Chunk, ScratchFile, SpoolWriter
+from pgfit.modules.deep_learning.training.batches import SpoolBatches, staged
+from pgfit.modules.deep_learning.training.engine import Sums, TrainingSpec
 from support.sql import dense, sequential
 
 COMPILE = parse_compile_params("optimizer=Adam(lr=0.01), loss=sparse_categorical_crossentropy")
@@ -51,7 +51,7 @@ def advance(service, spec, state, batches, stop):
 @pytest.mark.parametrize("xla", [False, True])
 def test_it_gives_the_weights_of_keras_fit_from_the_same_start_and_order(service, batches, xla):
     regularised = "Dense", {"units": 8, "activation": "tanh", "use_bias": False, "kernel_regularizer": "l2"}
-    spec = Spec(architecture=network(regularised, ("BatchNormalization", {})), compile=COMPILE, xla=xla)
+    spec = TrainingSpec(architecture=network(regularised, ("BatchNormalization", {})), compile=COMPILE, xla=xla)
     start = service.initialise(spec.architecture, 1)
     model = build(spec.architecture)
     model.set_weights(start.weights)
@@ -77,7 +77,7 @@ def test_a_search_builds_each_loop_once_and_keeps_a_bounded_number(batches, monk
     def visit(optimizers):
         for optimizer in optimizers:
             compile = parse_compile_params(f"loss=mse, optimizer={optimizer}")
-            service.metrics(Spec(architecture=small, compile=compile), Sums())
+            service.metrics(TrainingSpec(architecture=small, compile=compile), Sums())
 
     monkeypatch.setattr(service_module, "Loop", watched)
     service, small = KerasService(), network()
@@ -91,7 +91,7 @@ def test_a_search_builds_each_loop_once_and_keeps_a_bounded_number(batches, monk
 
 @pytest.mark.parametrize("xla", [False, True])
 def test_the_state_is_all_there_is(service, batches, xla):
-    spec = Spec(architecture=network(dense(8, "relu"), ("Dropout", {"rate": 0.5})), compile=COMPILE, xla=xla)
+    spec = TrainingSpec(architecture=network(dense(8, "relu"), ("Dropout", {"rate": 0.5})), compile=COMPILE, xla=xla)
     start = service.initialise(spec.architecture, 1)
     whole = advance(service, spec, start, batches, 30)
 
@@ -121,7 +121,7 @@ def test_keras_has_every_name_and_argument_that_the_parser_allows(service):
 
 
 def test_steps_per_execution_sets_the_chunks_and_changes_no_weight(service, batches):
-    spec, short = Spec(architecture=network(), compile=COMPILE), replace(batches, most_chunk_steps=5)
+    spec, short = TrainingSpec(architecture=network(), compile=COMPILE), replace(batches, most_chunk_steps=5)
     start = service.initialise(spec.architecture, 1)
 
     assert [len(chunk) for chunk in short.chunks(0, 0, short.steps)] == [80, 80, 43]

@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from pgfit.errors import UserError
 from pgfit.modules.deep_learning.parameters import Optimizer, parse_compile_params, parse_fit_params
+from pgfit.ports.postgres.bridge.names import TableName
+from pgfit.ports.postgres.bridge.sql import name
 from pgfit.ports.postgres.madlib.variables import split
-from pgfit.ports.postgres.names import TableName
-from pgfit.ports.postgres.sql import name
 
 seeded = settings(derandomize=True, deadline=None, max_examples=300)
 blanks = st.sampled_from(["", " ", "\n  ", "\t"])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pgfit.ports.local.resources import WORKER_BYTES, Resources
-from pgfit.ports.postgres.settings import Backend, Settings, size_of
+from pgfit.ports.postgres.catalog.settings import Backend, Settings, size_of
 
 MB, GB = 1 << 20, 1 << 30
 SECOND = ["/ {}/cg rw shared:4 - cgroup2 cgroup2 rw"]

@@ -10,11 +10,11 @@ import pytest
 from pgfit.errors import UserError
 from pgfit.modules.deep_learning.madlib import automl
 from pgfit.modules.deep_learning.madlib.configurations import cross_product
-from pgfit.modules.deep_learning.madlib.contest import Entry
 from pgfit.modules.deep_learning.madlib.grids import Grid
 from pgfit.modules.deep_learning.madlib.iterations import Measurement
+from pgfit.modules.deep_learning.madlib.multi_model import CandidateModel
 from pgfit.modules.deep_learning.parameters import parse_compile_params
-from pgfit.modules.deep_learning.parameters.literals import Call, parse_value, spelled
+from pgfit.modules.deep_learning.parameters.literals import CallLiteral, parse_value, spelled
 from pgfit.modules.tuning.hyperband import schedule
 
 
@@ -46,7 +46,9 @@ def test_spelled_values_read_back():
             + [
                 lambda: [value(depth - 1) for _ in some],
                 lambda: {(i, f"k{i}")[i % 2]: value(depth - 1) for i in some},
-                lambda: Call("f", tuple(value(depth - 1) for _ in some), {f"k{i}": value(depth - 1) for i in some}),
+                lambda: CallLiteral(
+                    "f", tuple(value(depth - 1) for _ in some), {f"k{i}": value(depth - 1) for i in some}
+                ),
             ]
             * bool(depth)
         )()
@@ -156,7 +158,7 @@ class Formula:
 
     def enter(self, key, configuration):
         buffers = SimpleNamespace(spool=SimpleNamespace(rows=1))
-        return Entry(key=key, configuration=configuration, spec=None, fit=None, tables=([buffers] * 2, None))
+        return CandidateModel(key=key, configuration=configuration, spec=None, fit=None, tables=([buffers] * 2, None))
 
     def train(self, entries, iterations, frequency, before=0):
         self.rounds.append((len(entries), iterations, frequency, before))

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UNDEFINED_OBJECT, UserError, shorten, suggest
-from ...modules.deep_learning.rows import Array
+from ...modules.data.rows import Array
 from .duck import MOST_AXES
 from .naming import unique_names
 from .tables import Content

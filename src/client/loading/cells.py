@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ...errors import DATA_EXCEPTION, UserError
-from ..progress import progress_bar
+from ..common.progress import progress_bar
 from .duck import Workspace, literal
 from .records import MOST_CELL_CHARACTERS, Sheet
 

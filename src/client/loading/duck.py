@@ -11,8 +11,8 @@ import duckdb
 import numpy as np
 
 from ...errors import DATA_EXCEPTION, UserError, shorten
-from ...modules.deep_learning.features.literals import to_json
-from ...ports.postgres import sql
+from ...modules.data.literals import to_json
+from ...ports.postgres.bridge import sql
 from .tables import Content, chunks_of
 
 if TYPE_CHECKING:

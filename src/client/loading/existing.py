@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 import psycopg2.extensions
 
 from ...errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UserError, shorten
-from ...ports.postgres.names import TableName
+from ...ports.postgres.bridge.names import TableName
 
 UNIT_COMMENT = "Written in the file with "
 

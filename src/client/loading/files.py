@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...errors import FEATURE_NOT_SUPPORTED, UserError
-from ...ports.postgres.names import TableName
+from ...ports.postgres.bridge.names import TableName
 from . import duck
 from .arrays import read_arrays
 from .delimited import read_csv

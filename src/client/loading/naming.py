@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from ...ports.postgres.names import MAX_NAME_BYTES
+from ...ports.postgres.bridge.names import MAX_NAME_BYTES
 
 _SYSTEM_COLUMNS = ("cmax", "cmin", "ctid", "tableoid", "xmax", "xmin")
 

@@ -11,10 +11,10 @@ from typing import IO, Literal, get_args
 import psycopg2.extensions
 
 from ...errors import DUPLICATE_TABLE, PROGRAM_LIMIT_EXCEEDED, UserError, suggest
-from ...ports.postgres import sql
-from ...ports.postgres.names import TableName
-from ...ports.postgres.sql import Sql, compose
-from ..progress import progress_bar
+from ...ports.postgres.bridge import sql
+from ...ports.postgres.bridge.names import TableName
+from ...ports.postgres.bridge.sql import Sql, compose
+from ..common.progress import progress_bar
 from .existing import UNIT_COMMENT, ExistingTable
 
 IfExists = Literal["error", "replace", "append"]

@@ -1,1 +1,1 @@
-"""Encoding, training and scoring. Only the subpackage `backend` imports Keras."""
+"""Keras networks: their architectures, training and search. Only `backend` imports Keras."""

@@ -9,9 +9,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ...errors import DATA_EXCEPTION, PROGRAM_LIMIT_EXCEEDED, UserError, shorten
-from ..deep_learning.fitting.session import Epoch
-from ..deep_learning.version import Version
-from .conformity import built
+from ..deep_learning.fit.trainer import Epoch
+from ..model.conformity import built
+from ..model.version import Version
 
 # A bytea in hexadecimal must fit PostgreSQL's gigabyte.
 MOST_BYTES = 500_000_000

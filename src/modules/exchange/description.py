@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...errors import DATATYPE_MISMATCH, FEATURE_NOT_SUPPORTED, UserError, listing, suggest
+from ..data.rows import Field, show_shape
 from ..deep_learning import architecture
-from ..deep_learning.engine import Output
-from ..deep_learning.features.encoding import Elements, Encoding, Input, Numbers, Part
-from ..deep_learning.features.images import Pixels
-from ..deep_learning.features.targets import Classes, Quantity, Target
-from ..deep_learning.rows import Field, show_shape
+from ..deep_learning.training.engine import OutputSpec
+from ..features.encoders.images import ImageEncoder
+from ..features.encoding import ArrayEncoder, Encoding, Input, NumberEncoder, Part
+from ..features.targets.base import Classification, Regression, Target
 
 TASKS = ("classification", "regression")
 
@@ -34,7 +34,7 @@ class Description:
         if self.scale == 0 or not math.isfinite((self.scale or 1) + (self.offset or 0)):
             raise UserError("the scale and the offset must be finite, and the scale not 0")
 
-    def encoding(self, inputs: Sequence[architecture.Input]) -> Encoding:
+    def encoding(self, inputs: Sequence[architecture.InputSpec]) -> Encoding:
         names, shapes = self.features or (), [self._shape(input) for input in inputs]
         if len(names) == len(shapes):
             parts = [self._whole(name, shape) for name, shape in zip(names, shapes, strict=True)]
@@ -52,7 +52,7 @@ class Description:
         fields = tuple(field for part in parts for field in part.fields)
         return Encoding(fields, tuple(names), tuple(Input(s, (part,)) for s, part in zip(shapes, parts, strict=True)))
 
-    def predicted(self, output: Output) -> Target:
+    def predicted(self, output: OutputSpec) -> Target:
         units, is_probability = output.shape[-1] if output.shape else None, output.activation in ("softmax", "sigmoid")
         if len(output.shape) != 1 or not units or (units > 1 and self.task == "regression"):
             raise UserError(
@@ -61,7 +61,7 @@ class Description:
                 hint="End it with a Dense layer that gives one class or one number.",
             )
         if self.task == "regression" or not (self.task or self.labels or is_probability or units > 1):
-            return Quantity(column=self.target or "target", type="double precision")
+            return Regression(column=self.target or "target", type="double precision")
         labels = tuple(map(str, range(max(units, 2))) if self.labels is None else self.labels)
         if len(set(labels)) != len(labels) or len(labels) != max(units, 2):
             raise UserError(
@@ -71,7 +71,7 @@ class Description:
             )
         whole = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in labels)
         truths = sorted(map(str.lower, labels)) == ["false", "true"]
-        return Classes(
+        return Classification(
             column=self.target or "label",
             type="bigint" if whole else "boolean" if truths else "text",
             labels=tuple(map(str.lower, labels)) if truths else labels,
@@ -80,7 +80,7 @@ class Description:
             logits=not is_probability,
         )
 
-    def _shape(self, input: architecture.Input) -> tuple[int, ...]:
+    def _shape(self, input: architecture.InputSpec) -> tuple[int, ...]:
         shape = tuple(size or (self.image_size or 0) for size in input.shape or ())
         if input.shape is None or not all(shape):
             raise UserError(
@@ -95,10 +95,10 @@ class Description:
         if math.prod(shape) == 1:
             return self._numbers([name])
         if len(shape) == 3 and shape[2] in (1, 3):
-            return Pixels(fields=(Field(name, "image"),), shape=shape, center=center, scale=scale, raw=True)
-        return Elements(fields=(Field(name, "array"),), shape=shape, center=center, scale=scale, raw=True)
+            return ImageEncoder(fields=(Field(name, "image"),), shape=shape, center=center, scale=scale, raw=True)
+        return ArrayEncoder(fields=(Field(name, "array"),), shape=shape, center=center, scale=scale, raw=True)
 
-    def _numbers(self, names: Sequence[str]) -> Numbers:
+    def _numbers(self, names: Sequence[str]) -> NumberEncoder:
         center, scale = (self.offset or 0.0,) * len(names), (self.scale or 1.0,) * len(names)
         fields = tuple(Field(name, "number") for name in names)
-        return Numbers(fields=fields, center=center, scale=scale, low=center, high=center, raw=True)
+        return NumberEncoder(fields=fields, center=center, scale=scale, low=center, high=center, raw=True)

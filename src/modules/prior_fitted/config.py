@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten, suggest
+from ...values import check_keys, flag, invalid, number, whole
+from ..deep_learning.architecture.transformer import PRECISIONS, TransformerDesign
 from ..tuning import dimensions
-from ..values import check_keys, flag, invalid, number, whole
-from .design import PRECISIONS, Design
 from .priors import HYPERPARAMETERS, SHARED, Hyperparameter
 from .tasks import Prior, Tasks
 
@@ -37,7 +37,7 @@ _MEASUREMENTS = 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Config:
+class PretrainingConfig:
     """`stated` is the config as JSON, with every default written out."""
 
     stated: dict[str, Any]
@@ -50,7 +50,7 @@ class Config:
     seed: int
 
     @classmethod
-    def parse(cls, given: Any) -> "Config":
+    def parse(cls, given: Any) -> "PretrainingConfig":
         given = _object('argument "config"', given)
         check_keys("config", given, _KEYS)
         stated = _DEFAULTS | given
@@ -93,7 +93,7 @@ def _word(what: str, given: Any, words: Any) -> str:
     return given.strip().lower()
 
 
-def _design(stated: dict[str, Any]) -> Design:
+def _design(stated: dict[str, Any]) -> TransformerDesign:
     task = _word('"task"', stated["task"], _OUTPUTS)
     for other, (key, _) in _OUTPUTS.items():
         if other != task and key in stated:
@@ -101,7 +101,7 @@ def _design(stated: dict[str, Any]) -> Design:
     key, default = _OUTPUTS[task]
     if not isinstance(stated["style"], list):
         raise invalid('"style"', stated["style"], 'a list of hyperparameters, such as ["noise"]')
-    return Design(
+    return TransformerDesign(
         task=task,
         **{name: whole(f'"{name}"', stated[name]) for name in ("width", "depth", "heads", "context", "queries")},
         features=whole('"max_features"', stated["max_features"], high=512),
@@ -112,7 +112,7 @@ def _design(stated: dict[str, Any]) -> Design:
     )
 
 
-def _check_memory(design: Design, batch_size: int) -> None:
+def _check_memory(design: TransformerDesign, batch_size: int) -> None:
     attention = 2 * design.heads * design.context * (1 if design.recompute else design.depth)
     needed = 4 * batch_size * design.rows * (attention + 12 * design.width * design.depth + 3 * design.row_width)
     if needed > _MOST_STEP_BYTES:
@@ -124,7 +124,7 @@ def _check_memory(design: Design, batch_size: int) -> None:
         )
 
 
-def _bag(given: Any, design: Design) -> tuple[dict[str, Any], tuple[Prior, ...]]:
+def _bag(given: Any, design: TransformerDesign) -> tuple[dict[str, Any], tuple[Prior, ...]]:
     """Returns the prior as JSON with its defaults, and the priors that it draws from."""
     given = _typed(given, ("prior_bag", *HYPERPARAMETERS))
     if given["type"] != "prior_bag":
@@ -142,7 +142,7 @@ def _typed(given: Any, types: tuple[str, ...]) -> dict[str, Any]:
     return keys | {"type": _word("the type of a prior", keys.get("type"), types)}
 
 
-def _prior(given: Mapping[str, Any], design: Design) -> tuple[dict[str, Any], Prior]:
+def _prior(given: Mapping[str, Any], design: TransformerDesign) -> tuple[dict[str, Any], Prior]:
     known = HYPERPARAMETERS[given["type"]] | SHARED
     known["features"] = Hyperparameter(
         {"low": min(2, design.features), "high": design.features, "log": True}, 1, design.features

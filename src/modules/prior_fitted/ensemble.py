@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError
-from ..deep_learning.hashing import mix
-from ..deep_learning.rows import Array
-from ..deep_learning.version import Version, pack_arrays, unpack_arrays
-from .design import Design
-from .inputs import Columns, task_rows
+from ..data.hashing import mix
+from ..data.rows import Array
+from ..deep_learning.architecture.transformer import TransformerDesign
+from ..model.version import Version, pack_arrays, unpack_arrays
+from .inputs import CellEncoder, task_rows
 
 PART = "context"
 _ROUNDS = 8
@@ -17,12 +17,12 @@ _MOST_COLUMNS = 500
 _MOST_CLASSES = 32
 
 
-def most_rows(design: Design) -> int:
+def most_rows(design: TransformerDesign) -> int:
     """Every row is in some member's context."""
     return _ROUNDS * design.context
 
 
-def check_size(design: Design, *, rows: int = 0, columns: int = 0, classes: int = 0) -> None:
+def check_size(design: TransformerDesign, *, rows: int = 0, columns: int = 0, classes: int = 0) -> None:
     limits = {
         "labelled rows": (rows, most_rows(design), "Give a sample of the rows"),
         "encoded columns": (columns, max(_MOST_COLUMNS, design.features), 'Choose fewer with "features"'),
@@ -66,9 +66,9 @@ class Member:
     standardised anew, and if `slots` is [1], turned upside down.
     """
 
-    def __init__(self, design: Design, context: Context, rows: Array, columns: Array, slots: Array) -> None:
+    def __init__(self, design: TransformerDesign, context: Context, rows: Array, columns: Array, slots: Array) -> None:
         self._design, self._context, self.rows, self.columns, self.slots = design, context, rows, columns, slots
-        self._encoder, labels = Columns(self._by_column(context.values[rows])), context.labels[rows]
+        self._encoder, labels = CellEncoder(self._by_column(context.values[rows])), context.labels[rows]
         self.singled = np.flatnonzero(np.bincount(slots)[slots] == 1)
         self.center, self.scale = labels.mean(), (labels.std() or 1e-6) * (-1 if slots[0] else 1)
         self.known = self.labels(labels)
@@ -89,7 +89,7 @@ class Member:
         return values[:, self.columns].T.astype(np.float64)
 
 
-def members(design: Design, context: Context, classes: int) -> list[Member]:
+def members(design: TransformerDesign, context: Context, classes: int) -> list[Member]:
     """Each round turns the classes, or the sign, one step further, and takes other subsets if there must be any.
 
     The columns need no such turn: the network gives the same for any order of them.
@@ -97,27 +97,27 @@ def members(design: Design, context: Context, classes: int) -> list[Member]:
     count, columns = len(context.labels), _distinct(context.values)
     whole = count <= design.context and len(columns) <= design.features
     rounds = _ROUNDS if not whole else 2 if not design.classifies or classes > design.outputs else classes
-    order, evidence, made = _lots(0, count).argsort(), _evidence(context, classes)[columns], []
+    order, evidence, made = _draws(0, count).argsort(), _evidence(context, classes)[columns], []
     for turn in range(rounds):
         rows = np.roll(order, -(turn * count // rounds))[: design.context]
         # This draws columns without replacement, each with a chance that grows with its evidence.
-        drawn = columns[np.argsort(-np.log(_lots(turn + 1, len(columns))) / (1 + evidence))[: design.features]]
+        drawn = columns[np.argsort(-np.log(_draws(turn + 1, len(columns))) / (1 + evidence))[: design.features]]
         made += [Member(design, context, rows, drawn, slots) for slots in _slots(design, classes, turn)]
     return made
 
 
-def _slots(design: Design, classes: int, turn: int) -> list[Array]:
+def _slots(design: TransformerDesign, classes: int, turn: int) -> list[Array]:
     if classes <= design.outputs:
         return [(np.arange(classes) + turn) % classes if design.classifies else np.array([turn % 2])]
-    places, step = _lots(_ROUNDS + turn + 1, classes).argsort(), design.outputs - 1
+    places, step = _draws(_ROUNDS + turn + 1, classes).argsort(), design.outputs - 1
     # The last group is filled up from the first, so that each has a single slot for all the other classes.
     return [np.minimum((places - first) % classes, step) for first in range(0, classes, step)]
 
 
-def _lots(stream: int, count: int) -> Array:
+def _draws(stream: int, count: int) -> Array:
     """Unlike NumPy's generators, these cannot change from one release to the next."""
-    lots: Array = ((mix(np.arange(1, count + 1, dtype=np.uint64) + np.uint64(stream << 32)) >> 12) + 0.5) / 2.0**52
-    return lots
+    draws: Array = ((mix(np.arange(1, count + 1, dtype=np.uint64) + np.uint64(stream << 32)) >> 12) + 0.5) / 2.0**52
+    return draws
 
 
 def _distinct(values: Array) -> Array:

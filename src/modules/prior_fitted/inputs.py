@@ -5,8 +5,8 @@ Pretraining and scoring share this code. Values come with one row of the array f
 
 import numpy as np
 
-from ..deep_learning.rows import Array
-from .design import CHANNELS, Design
+from ..data.rows import Array
+from ..deep_learning.architecture.transformer import CHANNELS, TransformerDesign
 
 _FARTHEST = 5.0
 _WAVES = np.pi * np.arange(2, 5, dtype=np.float32)[:, None]
@@ -14,7 +14,7 @@ _WAVES = np.pi * np.arange(2, 5, dtype=np.float32)[:, None]
 _RIDGE = 0.05
 
 
-class Columns:
+class CellEncoder:
     """Describes each value by `CHANNELS` numbers.
 
     The first is its position: the mean of its standard score and its rank. The second is its score after the columns
@@ -59,7 +59,7 @@ class Columns:
         return curves
 
 
-def task_rows(design: Design, cells: Array, labels: Array, style: Array, rows: int) -> Array:
+def task_rows(design: TransformerDesign, cells: Array, labels: Array, style: Array, rows: int) -> Array:
     """Pads to `rows`. The first rows are the context, and have `labels`: class numbers, or standard scores."""
     task = np.zeros((rows, design.row_width), np.float32)
     task[: len(cells), : design.cells] = cells
@@ -74,7 +74,7 @@ def task_rows(design: Design, cells: Array, labels: Array, style: Array, rows: i
     return task
 
 
-def task_targets(design: Design, labels: Array, known: int, rows: int) -> Array:
+def task_targets(design: TransformerDesign, labels: Array, known: int, rows: int) -> Array:
     """Returns each query's class or bar. It is -1, and so left out of the loss, for all other rows."""
     targets = np.full((rows, 1), -1, np.float32)
     asked = labels[known:]

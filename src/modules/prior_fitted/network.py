@@ -1,7 +1,7 @@
 """Pretrained networks, and the models that are made of them, as versions.
 
 | Part             | Holds                                                          |
-| config           | JSON: the network's `Design`, and the config of `pretrain`     |
+| config           | JSON: the network's `TransformerDesign`, and the config of `pretrain`     |
 | weights          | safetensors                                                    |
 | reading, scoring | the network's two ONNX forms                                   |
 | encoding         | as in any version                                              |
@@ -17,21 +17,21 @@ from typing import Any
 import numpy as np
 
 from ...errors import DATA_EXCEPTION, UserError
-from ..deep_learning.engine import Keras, Weights
-from ..deep_learning.features.encoding import Encoding
-from ..deep_learning.features.targets import Classes, Quantity, Target
-from ..deep_learning.version import PRETRAINED, PRIOR_FITTED, Version, encoding_part, pack_arrays, unpack_arrays
+from ..deep_learning.architecture.transformer import TransformerDesign
+from ..deep_learning.training.engine import Keras
 from ..exchange.bundle import Bundle
-from .design import Design
+from ..features.encoding import Encoding
+from ..features.targets.base import Classification, Regression, Target
+from ..model.version import PRETRAINED, PRIOR_FITTED, Version, Weights, encoding_part, pack_arrays, unpack_arrays
 from .ensemble import Context
-from .inputs import Columns, task_rows
+from .inputs import CellEncoder, task_rows
 
 PARTS = ("config", "weights", "reading", "scoring")
 
 
-def unconverted(design: Design, config: Mapping[str, Any], weights: Weights) -> Version:
+def unconverted(design: TransformerDesign, config: Mapping[str, Any], weights: Weights) -> Version:
     """It has no columns of its own, so its encoding says only what its task is."""
-    target = Classes(column="", type="", labels=()) if design.classifies else Quantity(column="", type="")
+    target = Classification(column="", type="", labels=()) if design.classifies else Regression(column="", type="")
     stored = json.dumps({"design": asdict(design), "config": config}, indent=1, sort_keys=True).encode()
     parts = {**encoding_part(Encoding((), (), ()), target), "config": stored, "weights": pack_arrays(weights)}
     return Version(parts, PRETRAINED)
@@ -39,10 +39,10 @@ def unconverted(design: Design, config: Mapping[str, Any], weights: Weights) -> 
 
 def converted(version: Version, keras: Keras) -> Version:
     """Adds the ONNX forms, which compute in float32 however the network was trained."""
-    design = replace(Design.of(version), precision="float32", recompute=False)
+    design = replace(TransformerDesign.of(version), precision="float32", recompute=False)
     weights, random = unpack_arrays(version.parts["weights"]), np.random.default_rng(0)
     values = random.normal(size=(design.features, design.context))
-    cells = Columns(values).cells(values, design.features)
+    cells = CellEncoder(values).cells(values, design.features)
     labels = (values[0] > 0).astype(int) if design.classifies else values[0]
     context = task_rows(design, cells, labels, np.zeros(design.styles), design.context)[None]
     parts = {name: version.parts[name] for name in ("encoding", "config", "weights")}

@@ -6,17 +6,18 @@ import time
 from dataclasses import asdict, replace
 
 from ...errors import NUMERIC_VALUE_OUT_OF_RANGE, UserError
-from ..deep_learning import scheduling
-from ..deep_learning.engine import Controls, Engine, RateSchedule, Spec, Sums
-from ..deep_learning.fitting import Cadence, Checkpoint, Observer, StopRules, checkpoints, fingerprints
-from ..deep_learning.fitting.pacing import Pacer
-from ..deep_learning.fitting.session import Epoch, Outcome
+from ..deep_learning.default_model import schedule
+from ..deep_learning.fit import checkpoints, fingerprints
+from ..deep_learning.fit.progress import ProgressTimer
+from ..deep_learning.fit.request import Checkpoint, CheckpointInterval, Observer, StopRules
+from ..deep_learning.fit.trainer import Epoch, TrainingResult
 from ..deep_learning.parameters import CompileParams, EarlyStopping, Function, Optimizer
-from ..deep_learning.stopping import Watch
-from ..deep_learning.training import Run, pays_to_compile
-from ..deep_learning.version import Version
+from ..deep_learning.training.engine import Engine, RateSchedule, Sums, TrainingControls, TrainingSpec
+from ..deep_learning.training.run import TrainingRun, pays_to_compile
+from ..deep_learning.training.stopping import Monitor
+from ..model.version import Version
 from . import network
-from .config import Config
+from .config import PretrainingConfig
 
 # Rows whose target is -1 are no queries. Over bars, this is the loss of a bar distribution but for a constant.
 LOSS = Function.of("SparseCategoricalCrossentropy", from_logits=True, ignore_class=-1)
@@ -29,9 +30,9 @@ class Pretraining:
     def __init__(
         self,
         engine: Engine,
-        config: Config,
+        config: PretrainingConfig,
         limits: StopRules,
-        cadence: Cadence | None,
+        interval: CheckpointInterval | None,
         resumed: Version | None,
         to: Observer,
     ) -> None:
@@ -45,24 +46,24 @@ class Pretraining:
         spec = _spec(config)
         start = engine.keras.initialise(spec.architecture, config.seed)
         # Evaluation draws its tasks with the seed 0, and each segment adds its number to this one.
-        self._run = Run(engine, spec, replace(start, seed=(config.seed + 1) << 16), [tasks] * segments)
+        self._run = TrainingRun(engine, spec, replace(start, seed=(config.seed + 1) << 16), [tasks] * segments)
         self._held_out = [replace(tasks, steps=-(-min(_VALIDATION_TASKS, config.steps) // tasks.batch_size))]
-        self._merges = scheduling.merges_per_epoch(tasks.steps, segments)
-        self._watch, self._earlier_seconds = Watch(EarlyStopping(patience=0), spec.compile), 0.0
+        self._merges = schedule.merges_per_epoch(tasks.steps, segments)
+        self._watch, self._earlier_seconds = Monitor(EarlyStopping(patience=0), spec.compile), 0.0
         self._log: list[Epoch] = []
         if resumed:
             checkpoints.restore(resumed, self._run, self._watch)
             facts = checkpoints.facts(resumed)
             self._log, self._earlier_seconds = [Epoch(**entry) for entry in facts["log"]], facts["seconds"]
             to.say(f"resuming from step {self._run.step}")
-        self._pacer = Pacer(to, cadence, self._run.step)
+        self._timer = ProgressTimer(to, interval, self._run.step)
 
     @property
     def tasks_seen(self) -> int:
         return sum(state.step for state in self._run.states) * self._config.tasks.batch_size
 
-    def train(self) -> Outcome:
-        run, pacer, first = self._run, self._pacer, self._run.step
+    def train(self) -> TrainingResult:
+        run, pacer, first = self._run, self._timer, self._run.step
         last = min(self._config.steps, self._limits.max_steps or self._config.steps)
         while run.settled_step < last and (run.step == first or self._time_left() > 0):
             if run.advance(min(pacer.next_checkpoint(run.settled_step) or last, last), self._merges):
@@ -82,7 +83,7 @@ class Pretraining:
             self._checkpoint()
         log = [*(entry for entry in self._log if entry.step < run.step), self._measured()]
         reason = "steps" if run.step >= self._config.steps else "max_steps" if run.step >= last else "time_budget"
-        return Outcome(weights=run.merged(), log=log, kept=log[-1], stop_reason=reason)
+        return TrainingResult(weights=run.merged(), log=log, kept=log[-1], stop_reason=reason)
 
     def _measured(self) -> Epoch:
         run = self._run
@@ -106,7 +107,7 @@ class Pretraining:
         version = network.unconverted(self._config.tasks.design, self._config.stated, self._run.merged())
         parts = {**version.parts, **checkpoints.state_parts(self._run, self._watch, facts)}
         self._observer.save(Checkpoint(**asdict(now), score=now.validation_loss, parts=parts, kind=version.kind))
-        self._pacer.saved(now.step, time.monotonic() - began)
+        self._timer.saved(now.step, time.monotonic() - began)
 
     def _epoch(self) -> int:
         return -(-self._run.step // self._config.tasks.steps)
@@ -125,14 +126,14 @@ class Pretraining:
         return loss
 
 
-def _spec(config: Config) -> Spec:
+def _spec(config: PretrainingConfig) -> TrainingSpec:
     design = config.tasks.design
     architecture = design.architecture("training")
     optimizer = Optimizer("AdamW", {"learning_rate": config.learning_rate, "beta_2": 0.98, "weight_decay": 0.01})
-    return Spec(
+    return TrainingSpec(
         architecture=architecture,
         compile=CompileParams(optimizer=optimizer, losses=(LOSS,)),
-        controls=Controls(
+        controls=TrainingControls(
             precision=design.precision,
             accumulate_steps=config.accumulate_steps,
             clip_norm=1.0,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ..deep_learning.rows import Array
+from ..data.rows import Array
 
 Hyper = Mapping[str, Any]
 _ACTIVATIONS: tuple[Callable[[Array], Array], ...] = (

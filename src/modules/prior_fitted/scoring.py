@@ -5,35 +5,35 @@ from typing import cast
 
 import numpy as np
 
-from ..deep_learning.engine import Site
-from ..deep_learning.features.targets import Classes
-from ..deep_learning.predictor import OnnxScorer
-from ..deep_learning.rows import Array
-from ..deep_learning.version import Version
-from .design import Design
+from ..data.rows import Array
+from ..data.sources import Executor
+from ..deep_learning.architecture.transformer import TransformerDesign
+from ..features.targets.base import Classification
+from ..model.predictor import OnnxScorer
+from ..model.version import Version
 from .ensemble import Context, Member, members
 
 _ROWS_AT_ONCE = 512
-_NOWHERE = cast(Site, None)
+_NOWHERE = cast(Executor, None)
 
 
 class ContextScorer:
     """Its output is what the target decodes: the classes' probabilities, or the mean of the bar distribution."""
 
     def __init__(self, version: Version) -> None:
-        design, target = Design.of(version), version.target
-        self._classes, self._borders = len(target.labels) if isinstance(target, Classes) else 0, design.borders
+        design, target = TransformerDesign.of(version), version.target
+        self._classes, self._borders = len(target.labels) if isinstance(target, Classification) else 0, design.borders
         reader, self._network = OnnxScorer(version.parts["reading"]), OnnxScorer(version.parts["scoring"])
         self._members = [
             (member, reader.score_row([member.task(design.context)[None]], _NOWHERE))
             for member in members(design, Context.of(version), self._classes)
         ]
 
-    def score(self, inputs: Sequence[Array], site: Site) -> list[Array]:
+    def score(self, inputs: Sequence[Array], executor: Executor) -> list[Array]:
         starts = range(0, len(inputs[0]), _ROWS_AT_ONCE)
-        return [np.concatenate([self.score_row([inputs[0][i : i + _ROWS_AT_ONCE]], site) for i in starts])]
+        return [np.concatenate([self.score_row([inputs[0][i : i + _ROWS_AT_ONCE]], executor) for i in starts])]
 
-    def score_row(self, inputs: Sequence[Array], site: Site, output: int = 0) -> Array:
+    def score_row(self, inputs: Sequence[Array], executor: Executor, output: int = 0) -> Array:
         if not self._classes:
             centers = (self._borders[1:] + self._borders[:-1]) / 2
             means = [own.center + own.scale * (chances @ centers) for own, chances in self._chances(inputs[0])]

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ..deep_learning.rows import Array
-from ..deep_learning.spool import Chunk
+from ..data.rows import Array
+from ..data.spool import Chunk
+from ..deep_learning.architecture.transformer import TransformerDesign
 from ..tuning.dimensions import Dimension
-from .design import Design
-from .inputs import Columns, task_rows, task_targets
+from .inputs import CellEncoder, task_rows, task_targets
 from .priors import PRIORS, Hyper, standard
 
 _ORDERED_CLASSES = 0.5
@@ -26,7 +26,7 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class Task:
+class SyntheticTask:
     """The first `known` rows are the context. `labels` are class numbers, or values."""
 
     values: Array
@@ -39,7 +39,7 @@ class Task:
 class Tasks:
     """Each step has tasks of its own, so an epoch is only the number of `steps` between two measurements."""
 
-    design: Design
+    design: TransformerDesign
     priors: tuple[Prior, ...]
     style: tuple[str, ...]
     min_context: int
@@ -53,7 +53,7 @@ class Tasks:
             rows, targets = zip(*(self._encoded(self.draw(random)) for _ in range(self.batch_size)), strict=True)
             yield Chunk((np.stack(rows),), (np.stack(targets),), np.ones(self.batch_size, np.float32))
 
-    def draw(self, random: Generator) -> Task:
+    def draw(self, random: Generator) -> SyntheticTask:
         design = self.design
         prior = self.priors[_weighted(random, np.array([prior.weight for prior in self.priors]))]
         places = {name: random.random() for name in prior.hyperparameters}
@@ -67,13 +67,13 @@ class Tasks:
             random, 1 / (design.rows - np.arange(self.min_context, design.context + 1))
         )
         style = np.array([2 * places.get(name, 0.5) - 1 for name in self.style])
-        return Task(values, labels, known, style * (random.random() >= _HIDDEN_STYLE))
+        return SyntheticTask(values, labels, known, style * (random.random() >= _HIDDEN_STYLE))
 
-    def _encoded(self, task: Task) -> tuple[Array, Array]:
+    def _encoded(self, task: SyntheticTask) -> tuple[Array, Array]:
         design, labels, known = self.design, task.labels, task.known
         if not design.classifies:
             labels = (labels - labels[:known].mean()) / (labels[:known].std() or 1)
-        cells = Columns(task.values[:, :known]).cells(task.values, design.features)
+        cells = CellEncoder(task.values[:, :known]).cells(task.values, design.features)
         rows = task_rows(design, cells, labels[:known], task.style, design.rows)
         return rows, task_targets(design, labels, known, design.rows)
 
@@ -113,7 +113,7 @@ def _skewed(random: Generator, hyper: Hyper, values: Array, most: float = 1.5) -
     return values
 
 
-def _with_categories(random: Generator, hyper: Hyper, values: Array, design: Design) -> Array:
+def _with_categories(random: Generator, hyper: Hyper, values: Array, design: TransformerDesign) -> Array:
     """A category is a yes or no, a rating, or a column for each of its values, as `fit` would encode it."""
     columns, room = list(values), design.features - len(values)
     for at in np.flatnonzero(random.random(len(values)) < hyper["categorical"]):
@@ -131,8 +131,8 @@ def _with_gaps(random: Generator, hyper: Hyper, values: Array) -> Array:
         column[sign * standard(column) > random.uniform(1, 2.5)] = sign * np.inf
     if random.random() < hyper["missing"]:
         for at in np.flatnonzero(random.random(len(values)) < random.random()):
-            lots = random.normal(size=values.shape[1:])
+            draws = random.normal(size=values.shape[1:])
             if random.random() < hyper["missing_by_value"]:
-                lots = standard(lots + 2 * random.normal() * standard(values[at].argsort().argsort()))
-            values[at, lots > random.uniform(0.2, 2.3)] = np.nan
+                draws = standard(draws + 2 * random.normal() * standard(values[at].argsort().argsort()))
+            values[at, draws > random.uniform(0.2, 2.3)] = np.nan
     return values

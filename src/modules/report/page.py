@@ -8,11 +8,11 @@ from typing import Any
 
 import jinja2
 
-from ..deep_learning.version import Version
+from ..evaluation.findings import Findings
+from ..evaluation.importance import Importance
+from ..evaluation.profile import guessing
+from ..model.version import Version
 from . import figures
-from .findings import Findings
-from .importance import Importance
-from .profile import guessing
 from .readings import readings
 
 Record = Mapping[str, Any]

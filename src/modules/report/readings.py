@@ -1,9 +1,9 @@
 """Says in words how an encoding reads each column."""
 
-from ..deep_learning.features.encoding import Categories, Cycles, Elements, Encoding, Numbers, Part
-from ..deep_learning.features.images import Pixels
-from ..deep_learning.features.text import Ngrams, Words
-from ..deep_learning.rows import MONEY_PLACES, Field, show_shape
+from ..data.rows import MONEY_PLACES, Field, show_shape
+from ..features.encoders.images import ImageEncoder
+from ..features.encoders.text import NgramEncoder, WordEncoder
+from ..features.encoding import ArrayEncoder, CategoryEncoder, CyclicEncoder, Encoding, NumberEncoder, Part
 
 _KINDS = {"boolean": "true or false", "datetime": "point in time", "time": "time of day", "interval": "length of time"}
 _PERIODS = {1: "day", 7: "week", 365: "year"}
@@ -21,20 +21,20 @@ def readings(encoding: Encoding) -> dict[str, str]:
 
 def _phrase(part: Part, field: Field, place: int) -> str:
     match part:
-        case Numbers():
+        case NumberEncoder():
             phrase = _KINDS.get(field.reading, "number") + ", by its logarithm" * (place in part.logs)
             if field.reading in ("number", *MONEY_PLACES) and place not in part.logs and not part.raw:
                 phrase += f", centred on {part.center[place]:.4g} and scaled by {part.scale[place]:.4g}"
             return phrase + ", with a flag for NULL" * (place in part.flagged)
-        case Cycles():
+        case CyclicEncoder():
             return "its place in the " + ", ".join(_PERIODS[round(period / 86400)] for period in part.periods)
-        case Categories():
+        case CategoryEncoder():
             return f"category of {len(part.values):,} values, {'one-hot' if part.offset is None else 'embedded'}"
-        case Elements():
+        case ArrayEncoder():
             return f"array of {show_shape(part.shape)} numbers" + ", standardised" * (not part.raw)
-        case Ngrams():
+        case NgramEncoder():
             return f"text, by {part.size:,} n-grams of words and characters"
-        case Words():
+        case WordEncoder():
             return f"text, by its first {part.width:,} words"
-        case Pixels():
+        case ImageEncoder():
             return f"image of {show_shape(part.shape)}"

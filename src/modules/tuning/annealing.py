@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..deep_learning.rows import Array
+from ..data.rows import Array
 from . import cost_model, sampling
 from .dimensions import Range
 from .space import Config, Space
-from .trials import Sieve, Trial
+from .trials import DuplicateFilter, Trial
 
 _CHAINS = 64
 _STEPS = 100
@@ -22,7 +22,7 @@ def propose(
     space: Space,
     seed: int,
     history: Sequence[Trial],
-    sieve: Sieve,
+    sieve: DuplicateFilter,
     count: int,
     *,
     plan_size: int,
@@ -55,7 +55,9 @@ def _starts(space: Space, trials: Sequence[Trial], generator: np.random.Generato
     return starts
 
 
-def _anneal(space: Space, cost: cost_model.Cost, points: Array, sieve: Sieve, generator: np.random.Generator) -> Array:
+def _anneal(
+    space: Space, cost: cost_model.Cost, points: Array, sieve: DuplicateFilter, generator: np.random.Generator
+) -> Array:
     """Returns the valid points that the chains have looked at: the best of each chain, the second best, and so on."""
     # A point between two values of a small dimension would be judged as neither.
     cells = np.array(

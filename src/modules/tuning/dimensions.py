@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten
-from ..values import check_keys, flag, invalid, number
+from ...values import check_keys, flag, invalid, number
 
 MAX_CHOICES = 10_000
 _MAX_DEPTH = 50

@@ -14,7 +14,7 @@ _MAX_ERROR_LENGTH = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record:
+class TrialRecord:
     config: Config
     state: Literal["running", "complete", "pruned", "failed"] = "running"
     origin: Literal["proposed", "baseline", "added"] = "proposed"
@@ -29,7 +29,7 @@ class Record:
         loss = None if self.value is None else sign * self.value
         return Trial(self.config, loss, failed=self.state == "failed", proposed=self.origin == "proposed")
 
-    def finished(self, result: float | str, **facts: Any) -> "Record":
+    def finished(self, result: float | str, **facts: Any) -> "TrialRecord":
         """The result is a value, or the reason why there is none."""
         if isinstance(result, str):
             return replace(self, state="failed", error=result[:_MAX_ERROR_LENGTH], **facts)

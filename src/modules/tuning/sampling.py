@@ -6,14 +6,14 @@ import numpy as np
 
 from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError
 from .space import Config, Space
-from .trials import Sieve, Trial
+from .trials import DuplicateFilter, Trial
 
 # After so many configurations in a row that are invalid or taken, a search gives up.
 MAX_MISSES = 50_000
 _BLOCK = 4096
 
 
-def grid(space: Space, history: Sequence[Trial], sieve: Sieve, count: int) -> list[Config]:
+def grid(space: Space, history: Sequence[Trial], sieve: DuplicateFilter, count: int) -> list[Config]:
     last = next((trial for trial in reversed(history) if trial.proposed), None)
     start = last_hit = space.index(last.config) + 1 if last else 0
     size, block = space.size or 0, count
@@ -29,7 +29,7 @@ def grid(space: Space, history: Sequence[Trial], sieve: Sieve, count: int) -> li
     return found
 
 
-def random(space: Space, seed: int, first: int, sieve: Sieve, count: int) -> list[Config]:
+def random(space: Space, seed: int, first: int, sieve: DuplicateFilter, count: int) -> list[Config]:
     """Draws for the trials from position `first` on. Each has its own stream, so batches change nothing."""
     found: list[Config] = []
     while len(found) < count and (new := _draw(space, np.random.default_rng([seed, first + len(found)]), sieve)):
@@ -37,7 +37,7 @@ def random(space: Space, seed: int, first: int, sieve: Sieve, count: int) -> lis
     return found
 
 
-def _draw(space: Space, generator: np.random.Generator, sieve: Sieve) -> list[Config]:
+def _draw(space: Space, generator: np.random.Generator, sieve: DuplicateFilter) -> list[Config]:
     size, block, misses = space.size, 1, 0
     while misses < MAX_MISSES:
         if new := sieve.take(space.configs(generator.random((block, len(space.dimensions))))):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...errors import UserError, listing
 from . import sampling
 from .space import Config, Space
-from .trials import Sieve, Trial, Validity
+from .trials import DuplicateFilter, Trial, Validity
 
 STRATEGIES = ("grid", "random", "tpe", "model")
 DEFAULT_PLAN_SIZE = 32
@@ -33,12 +33,12 @@ class Search:
 
     def ask(self, history: Sequence[Trial], count: int = 1) -> list[Config]:
         """Returns valid configurations that are not in the history, and fewer only if the space has no more."""
-        found = self._propose(history, Sieve(history, self.valid), count)
+        found = self._propose(history, DuplicateFilter(history, self.valid), count)
         if not found and not history:
             raise UserError("no configuration of the space is valid", hint="Check the validity function and the space.")
         return found
 
-    def _propose(self, history: Sequence[Trial], sieve: Sieve, count: int) -> list[Config]:
+    def _propose(self, history: Sequence[Trial], sieve: DuplicateFilter, count: int) -> list[Config]:
         # Optuna and XGBoost are slow to load, so only the strategy that needs one loads it.
         if self.strategy == "tpe":
             from . import tpe

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, listing
-from ..deep_learning.rows import Array
-from ..values import check_keys, invalid
+from ...values import check_keys, invalid
+from ..data.rows import Array
 from . import dimensions
 from .dimensions import Dimension, identity
 

@@ -9,7 +9,7 @@ from optuna.trial import TrialState, create_trial
 
 from . import sampling
 from .space import Config, Space
-from .trials import Sieve, Trial
+from .trials import DuplicateFilter, Trial
 
 # So many results are drawn at random before there is anything to learn from.
 _STARTUP = 10
@@ -18,7 +18,7 @@ _ATTEMPTS = 8
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
-def propose(space: Space, seed: int, history: Sequence[Trial], sieve: Sieve, count: int) -> list[Config]:
+def propose(space: Space, seed: int, history: Sequence[Trial], sieve: DuplicateFilter, count: int) -> list[Config]:
     points = space.points(trial.config for trial in history)
     known = [(trial, point) for trial, point in zip(history, points, strict=True) if not np.isnan(point).any()]
     if sum(trial.finished for trial, _ in known) < _STARTUP:

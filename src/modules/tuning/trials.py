@@ -27,7 +27,7 @@ class Trial:
         return self.failed or self.loss is not None
 
 
-class Sieve:
+class DuplicateFilter:
     def __init__(self, history: Iterable[Trial], valid: Validity | None) -> None:
         self._taken = {identity(trial.config) for trial in history}
         self._valid = valid

@@ -10,13 +10,15 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ...modules.deep_learning.batches import BatchSource
-from ...modules.deep_learning.engine import Job, Keras, Result, Source, Spec, State, Sums, Table, Weights
-from ...modules.deep_learning.rows import Array, Field
-from ..postgres.database import Database
-from ..postgres.reading import TableSource
-from ..postgres.scoring import place_of
-from ..postgres.sql import Sql, compose
+from ...modules.data.rows import Array, Field
+from ...modules.data.sources import Job, Result, ShardedTable, Source
+from ...modules.deep_learning.training.batches import BatchSource
+from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
+from ...modules.model.version import Weights
+from ..postgres.bridge.database import Database
+from ..postgres.bridge.sql import Sql, compose
+from ..postgres.tables.reading import TableSource
+from ..postgres.tables.scoring import place_of
 from .messages import Kept, Task
 from .rounds import Segments
 from .segment import Worker
@@ -48,7 +50,7 @@ class GreenplumEngine:
         self._helper.close()
         self.segments.close()
 
-    def open(self, source: Source, key: Sequence[Field] = ()) -> Table:
+    def open(self, source: Source, key: Sequence[Field] = ()) -> ShardedTable:
         self._helper.start_workers()
         table, rows = self._read(source, key)
         self.segments.employ(itertools.compress(self.segments.contents, rows))
@@ -64,8 +66,12 @@ class GreenplumEngine:
         return results
 
     def advance(
-        self, specs: Sequence[Spec], states: Sequence[State], batches: Sequence[BatchSource], stops: Sequence[int]
-    ) -> list[tuple[State, Sums]]:
+        self,
+        specs: Sequence[TrainingSpec],
+        states: Sequence[TrainingState],
+        batches: Sequence[BatchSource],
+        stops: Sequence[int],
+    ) -> list[tuple[TrainingState, Sums]]:
         homes = {i: self._home(batches[i], i) for i, state in enumerate(states) if state.step < stops[i]}
         results = self._each(
             homes, lambda i: Task("advance", (specs[i], _sent(states[i], homes[i]), batches[i], stops[i]))
@@ -76,7 +82,9 @@ class GreenplumEngine:
             advanced[i] = replace(state, weights=weights, optimizer=optimizer), sums
         return advanced
 
-    def evaluate(self, specs: Sequence[Spec], weights: Sequence[Weights], batches: Sequence[BatchSource]) -> list[Sums]:
+    def evaluate(
+        self, specs: Sequence[TrainingSpec], weights: Sequence[Weights], batches: Sequence[BatchSource]
+    ) -> list[Sums]:
         homes = {i: self._home(source, i) for i, source in enumerate(batches) if source.steps}
         results = self._each(homes, lambda i: Task("evaluate", (specs[i], _named(weights[i], homes[i]), batches[i])))
         return [results.get(i, Sums()) for i in range(len(batches))]
@@ -175,5 +183,5 @@ def _named(arrays: Any, content: int) -> Any:
     return arrays.kept if arrays.content == content else arrays.arrays
 
 
-def _sent(state: State, content: int) -> State:
+def _sent(state: TrainingState, content: int) -> TrainingState:
     return replace(state, weights=_named(state.weights, content), optimizer=_named(state.optimizer, content))

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...modules.deep_learning.engine import Weights
-from ...modules.deep_learning.training import merge
+from ...modules.deep_learning.training.run import merge
+from ...modules.model.version import Weights
 from .messages import Reply
 
 

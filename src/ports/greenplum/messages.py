@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ...errors import UserError
-from ...modules.deep_learning.spool import Spool
+from ...modules.data.spool import Spool
 
 
 class Task(NamedTuple):

@@ -5,11 +5,11 @@ import uuid
 from collections.abc import Sequence
 
 from ...errors import OBJECT_NOT_IN_PREREQUISITE_STATE, UserError, listing
-from ...modules.deep_learning.devices import host_gpus
-from ..postgres import sql
-from ..postgres.database import Database, Value
+from ...modules.deep_learning.training.devices import host_gpus
+from ..postgres.bridge import sql
+from ..postgres.bridge.database import Database, Value
+from ..postgres.bridge.sql import Sql, compose
 from ..postgres.madlib import tables
-from ..postgres.sql import Sql, compose
 from .cluster import Primary, at_random, distribution_keys, key_in_turn, primaries
 from .rounds import on_hosts
 

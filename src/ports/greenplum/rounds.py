@@ -12,11 +12,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, LiteralString, TypeVar
 
-from ..postgres import sql
-from ..postgres.database import Database
-from ..postgres.link import DatabaseError
-from ..postgres.settings import Backend
-from ..postgres.sql import Sql, compose
+from ..postgres.bridge import sql
+from ..postgres.bridge.database import Database
+from ..postgres.bridge.link import DatabaseError
+from ..postgres.bridge.sql import Sql, compose
+from ..postgres.catalog.settings import Backend
 from .cluster import primaries
 from .messages import Order, Reply, Seat, Task
 

@@ -7,12 +7,12 @@ are first copied to a temporary table, and scored into a second one with the sam
 import uuid
 from collections.abc import Sequence
 
-from ..postgres import sql
-from ..postgres.database import Row, Value
-from ..postgres.reading import Packer
-from ..postgres.relations import Relation
-from ..postgres.scoring import Scorer, kept_columns, place_of, score_at
-from ..postgres.sql import Sql, compose
+from ..postgres.bridge import sql
+from ..postgres.bridge.database import Row, Value
+from ..postgres.bridge.sql import Sql, compose
+from ..postgres.tables.reading import Packer
+from ..postgres.tables.relations import Relation
+from ..postgres.tables.scoring import ScoreFunction, kept_columns, place_of, score_at
 from .cluster import at_random, distribution_keys, key_in_turn
 from .messages import Task
 from .rounds import Segments
@@ -21,7 +21,9 @@ from .rounds import Segments
 class SegmentScoring:
     """The `TableScoring` of Greenplum. All the work is done in `fed`."""
 
-    def __init__(self, segments: Segments, relation: Relation, packer: Packer, scorer: Scorer, width: int) -> None:
+    def __init__(
+        self, segments: Segments, relation: Relation, packer: Packer, scorer: ScoreFunction, width: int
+    ) -> None:
         self._segments, self._db, self._relation = segments, segments.db, relation
         self._packing, self._scorer, self._width = packer, scorer, width
         self._staged, self._scored = (sql.name("pg_temp", f"pgfit_{uuid.uuid4().hex}") for _ in range(2))

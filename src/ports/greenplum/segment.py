@@ -7,14 +7,16 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 from ...errors import EXTERNAL_ROUTINE_EXCEPTION, OBJECT_NOT_IN_PREREQUISITE_STATE, UserError
-from ...modules.deep_learning.batches import BatchSource
-from ...modules.deep_learning.engine import Job, Keras, Spec, State, Sums, Weights
-from ...modules.deep_learning.features.split import with_lots
-from ...modules.deep_learning.rows import Field
-from ...modules.deep_learning.spool import RawSpool, ScratchFile
-from ..postgres.link import Link, Stream
-from ..postgres.reading import Packer, unpacked
-from ..postgres.scoring import Scorer, Scores
+from ...modules.data.rows import Field
+from ...modules.data.sources import Job
+from ...modules.data.spool import RawSpool, ScratchFile
+from ...modules.deep_learning.training.batches import BatchSource
+from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
+from ...modules.features.split import with_draws
+from ...modules.model.version import Weights
+from ..postgres.bridge.link import Link, Stream
+from ..postgres.tables.reading import Packer, unpacked
+from ..postgres.tables.scoring import ScoreFunction, Scores
 from .merging import Mean, combine
 from .messages import Kept, Order, Reply, Seat
 
@@ -97,7 +99,7 @@ class Share:
         self._tables[table] = _Reading(self.scratch(), packer, key)
         self._listen(self._tables[table])
 
-    def score(self, packer: Packer, scorer: Scorer, width: int) -> None:
+    def score(self, packer: Packer, scorer: ScoreFunction, width: int) -> None:
         # Hiring runs queries. While rows are being scored, one would let the backend ask for their scores too soon.
         self._worker()
         self._listen(Scores(packer, lambda rows: scorer(rows, self), width, self.scratch()))
@@ -119,12 +121,14 @@ class Share:
     def drop(self, table: int) -> None:
         self._tables.pop(table).file.close()
 
-    def advance(self, spec: Spec, state: State, batches: BatchSource, stop: int) -> tuple[State, Sums]:
+    def advance(
+        self, spec: TrainingSpec, state: TrainingState, batches: BatchSource, stop: int
+    ) -> tuple[TrainingState, Sums]:
         state = replace(state, weights=self.fetch(state.weights), optimizer=self.fetch(state.optimizer))
         state, sums = self.keras.advance(spec, state, batches, stop)
         return replace(state, weights=self._keep(state.weights), optimizer=self._keep(state.optimizer)), sums
 
-    def evaluate(self, spec: Spec, weights: Weights, batches: BatchSource) -> Sums:
+    def evaluate(self, spec: TrainingSpec, weights: Weights, batches: BatchSource) -> Sums:
         return self.keras.evaluate(spec, self.fetch(weights), batches)
 
     def mean(self, weights: Sequence[Weights], rows: Sequence[int]) -> Mean:
@@ -167,7 +171,7 @@ class _Reading(Stream):
 
     def feed(self, rows: list[bytes]) -> None:
         for part in unpacked(self._packer, rows):
-            self.spool.append(part if self._key is None else with_lots(part, self._key))
+            self.spool.append(part if self._key is None else with_draws(part, self._key))
         self.rows += len(rows)
 
     def scored(self, place: int) -> tuple[int, bytes]:

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any
 
 from ...errors import UserError
-from ...modules.deep_learning import devices
-from ...modules.deep_learning.devices import Device, Gpu
+from ...modules.deep_learning.training import devices
+from ...modules.deep_learning.training.devices import Device, Gpu
 from .limits import Limits
 from .processes import Placement, Pool, WorkerProcess, replying
 from .spooling import Requests, Say, SpoolEngine

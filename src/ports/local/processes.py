@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, Protocol, cast
 
 from ...errors import CONFIGURATION_LIMIT_EXCEEDED, EXTERNAL_ROUTINE_EXCEPTION, UserError, shorten
-from ...modules.deep_learning.devices import CPU, Device
+from ...modules.deep_learning.training.devices import CPU, Device
 from .limits import Limits
 from .memory import lift_limit, private_bytes
 from .permits import Permits

@@ -1,7 +1,7 @@
 """Scratch files that count against the session's `temp_file_limit` and against the limit on a server's spools."""
 
 from ...errors import CONFIGURATION_LIMIT_EXCEEDED, UserError
-from ...modules.deep_learning.spool import SMALL_FILE, ScratchFile
+from ...modules.data.spool import SMALL_FILE, ScratchFile
 from .limits import Limits
 from .memory import MemoryAccount
 

@@ -8,12 +8,14 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
+from ...modules.data.rows import Array, Field
+from ...modules.data.sources import Job, Result, ShardedTable, Source
+from ...modules.data.spool import RawSpool, ScratchFile
 from ...modules.deep_learning.architecture import Architecture
-from ...modules.deep_learning.batches import BatchSource
-from ...modules.deep_learning.engine import Job, Keras, Result, Source, Spec, State, Sums, Table, Weights
-from ...modules.deep_learning.features.split import with_lots
-from ...modules.deep_learning.rows import Array, Field
-from ...modules.deep_learning.spool import RawSpool, ScratchFile
+from ...modules.deep_learning.training.batches import BatchSource
+from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
+from ...modules.features.split import with_draws
+from ...modules.model.version import Weights
 from .limits import Limits
 from .processes import Placement, WorkerProcess
 from .scratch import scratch_file
@@ -77,11 +79,11 @@ class SpoolEngine(ABC):
         self._files.append(scratch_file(self.limits))
         return self._files[-1]
 
-    def open(self, source: Source, key: Sequence[Field] = ()) -> Table:
+    def open(self, source: Source, key: Sequence[Field] = ()) -> ShardedTable:
         self.start_workers()
         spool, read, began = RawSpool(self.scratch()), 0, time.monotonic()
         for rows in source.chunks():
-            spool.append(with_lots(rows, key))
+            spool.append(with_draws(rows, key))
             read += rows.count
             if not self._divided and self._segments_for(read // 2) > self._segments:
                 # The workers that are now sure to be needed load TensorFlow while the rest is read.
@@ -99,15 +101,21 @@ class SpoolEngine(ABC):
         return [job(source.chunks(), self)]
 
     def advance(
-        self, specs: Sequence[Spec], states: Sequence[State], batches: Sequence[BatchSource], stops: Sequence[int]
-    ) -> list[tuple[State, Sums]]:
+        self,
+        specs: Sequence[TrainingSpec],
+        states: Sequence[TrainingState],
+        batches: Sequence[BatchSource],
+        stops: Sequence[int],
+    ) -> list[tuple[TrainingState, Sums]]:
         before = self._bytes
         results = self._round("advance", list(zip(specs, states, batches, stops, strict=True)))
         self._rounds += 1
         self._round_bytes = max(self._round_bytes, self._bytes - before)
         return results
 
-    def evaluate(self, specs: Sequence[Spec], weights: Sequence[Weights], batches: Sequence[BatchSource]) -> list[Sums]:
+    def evaluate(
+        self, specs: Sequence[TrainingSpec], weights: Sequence[Weights], batches: Sequence[BatchSource]
+    ) -> list[Sums]:
         return self._round("evaluate", list(zip(specs, weights, batches, strict=True)))
 
     def _segments_for(self, rows: int) -> int:

@@ -2,7 +2,7 @@
 
 import sys
 
-from ...modules.deep_learning.backend.failures import explain
+from ...modules.deep_learning.backend.runtime.failures import explain
 from ...modules.deep_learning.backend.service import KerasService
 from .serving import serve
 

@@ -6,12 +6,12 @@ from collections.abc import Collection
 
 from ... import __version__
 from ...errors import UserError
-from ...modules.deep_learning import devices
-from ...modules.deep_learning.devices import Device
-from ...modules.deep_learning.spool import ScratchFile, Spool
+from ...modules.data.spool import ScratchFile, Spool
+from ...modules.deep_learning.training import devices
+from ...modules.deep_learning.training.devices import Device
 from ..local.processes import Placement
 from ..local.serving import answer
-from . import parcels
+from . import serialization
 
 
 class Segment:
@@ -27,7 +27,7 @@ class Segment:
         placement = Placement(threads, _device(type))
         os.environ.update(placement.environment())
         # TensorFlow reads its environment as it loads.
-        from ...modules.deep_learning.backend.failures import explain
+        from ...modules.deep_learning.backend.runtime.failures import explain
         from ...modules.deep_learning.backend.service import KerasService
 
         self._service, self._explain = KerasService(), explain
@@ -49,7 +49,7 @@ class Segment:
             self._copies.pop(spool).close()
 
     def run(self, parcel: bytes) -> bytes:
-        request = parcels.unpack(parcel, lambda spool: self._copies[spool].path if spool.rows else os.devnull)
+        request = serialization.unpack(parcel, lambda spool: self._copies[spool].path if spool.rows else os.devnull)
         return pickle.dumps(answer(self._service, self._explain, *request), pickle.HIGHEST_PROTOCOL)
 
 

@@ -52,7 +52,7 @@ class Cluster:
 
 
 @dataclass
-class Outcome:
+class ActorReply:
     """The replies of one round, the bytes that it sent over the network, and what the user should hear of it."""
 
     replies: list[Any] = field(default_factory=list)

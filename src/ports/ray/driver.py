@@ -15,11 +15,11 @@ from urllib.parse import urlsplit
 import ray
 
 from ...errors import EXTERNAL_ROUTINE_EXCEPTION, OBJECT_NOT_IN_PREREQUISITE_STATE, UserError
-from ...modules.deep_learning.spool import Spool
+from ...modules.data.spool import Spool
 from ..local.serving import serve
-from . import parcels
-from .cluster import Cluster, ClusterError, Outcome
-from .crew import Actor, Crew, reported
+from . import serialization
+from .actor_pool import Actor, ActorPool, reported
+from .cluster import ActorReply, Cluster, ClusterError
 
 _PIECE_BYTES = 8 << 20
 # A round that kills its workers this often is to blame for it.
@@ -31,7 +31,7 @@ class Driver:
         self._assembled: tuple[str, int] | None = None
 
     def join(self, cluster: Cluster) -> None:
-        self._cluster, self._crew = cluster, Crew(cluster)
+        self._cluster, self._crew = cluster, ActorPool(cluster)
 
     def connect(self) -> None:
         cluster = self._cluster
@@ -63,9 +63,9 @@ class Driver:
         self._assembled = None
         self._crew.hire(type, segments)
 
-    def round(self, type: str, segments: int, method: str, requests: Sequence[Sequence[object]]) -> Outcome:
+    def round(self, type: str, segments: int, method: str, requests: Sequence[Sequence[object]]) -> ActorReply:
         """A request holds all the state that it needs, so after a loss the round is simply run again."""
-        outcome, packed = Outcome(), [parcels.pack((method, arguments)) for arguments in requests]
+        outcome, packed = ActorReply(), [serialization.pack((method, arguments)) for arguments in requests]
         for _ in range(_MOST_ATTEMPTS):
             try:
                 self._assemble(type, segments, outcome)
@@ -92,7 +92,7 @@ class Driver:
     def explain(self, error: Exception) -> UserError:
         return error if isinstance(error, UserError) else self._cluster.lost(reported(error))
 
-    def _assemble(self, type: str, segments: int, outcome: Outcome) -> None:
+    def _assemble(self, type: str, segments: int, outcome: ActorReply) -> None:
         if self._assembled == (type, segments):
             return
         busy = self._crew.assemble(type, segments)
@@ -102,7 +102,7 @@ class Driver:
         elif type != "CPU" and count < segments:
             outcome.warnings.append(f"{segments} segments share {count} {type}{'s' * (count > 1)}, which may be slow")
 
-    def _run(self, packed: Sequence[tuple[bytes, set[Spool]]], outcome: Outcome) -> None:
+    def _run(self, packed: Sequence[tuple[bytes, set[Spool]]], outcome: ActorReply) -> None:
         crew = self._crew.actors
         work = [(crew[segment % len(crew)], *request) for segment, request in enumerate(packed)]
         shipments = [
@@ -120,7 +120,7 @@ class Driver:
                 raise error
             outcome.replies.append(result)
 
-    def _ship(self, actor: Actor, spools: set[Spool], outcome: Outcome) -> Iterator[tuple[Actor, Any]]:
+    def _ship(self, actor: Actor, spools: set[Spool], outcome: ActorReply) -> Iterator[tuple[Actor, Any]]:
         """Sends what the actor lacks of the spools, going on where an interrupted round stopped."""
         for spool in spools:
             while (sent := actor.spools.get(spool, 0)) < 4 * spool.rows * spool.width:

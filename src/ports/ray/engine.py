@@ -10,7 +10,7 @@ from ...errors import FEATURE_NOT_SUPPORTED, UserError
 from ..local.limits import Limits
 from ..local.processes import Pool, WorkerProcess
 from ..local.spooling import Requests, Say, SpoolEngine
-from .cluster import Cluster, ClusterError, Outcome
+from .cluster import ActorReply, Cluster, ClusterError
 
 
 class RayEngine(SpoolEngine):
@@ -68,7 +68,7 @@ class RayEngine(SpoolEngine):
         return offer
 
     def _round(self, method: str, requests: Requests) -> list[Any]:
-        outcome: Outcome = self._ask_driver("round", self._offer[0], self._segments, method, requests)
+        outcome: ActorReply = self._ask_driver("round", self._offer[0], self._segments, method, requests)
         self._bytes += outcome.message_bytes
         self._row_bytes += outcome.row_bytes
         for warning in outcome.warnings:

@@ -1,5 +1,5 @@
 """Keras architecture JSON, read and checked without Keras."""
 
-from .document import Architecture, Input, parse
+from .document import Architecture, InputSpec, parse
 
-__all__ = ["Architecture", "Input", "parse"]
+__all__ = ["Architecture", "InputSpec", "parse"]

@@ -4,7 +4,7 @@ import json
 from typing import Any, TypeVar
 
 from ....errors import FEATURE_NOT_SUPPORTED, INVALID_TEXT_REPRESENTATION, PROGRAM_LIMIT_EXCEEDED, UserError, shorten
-from ...values import nests_deeper
+from ....values import nests_deeper
 
 MAX_CHARACTERS = 32_000_000
 MAX_DEPTH = 64

@@ -16,7 +16,7 @@ _SPATIAL = allowed.CONVOLUTIONS | allowed.POOLING | allowed.IMAGE
 
 
 @dataclass(frozen=True)
-class Input:
+class InputSpec:
     name: str
     shape: Shape | None
     """Without the batch axis. None for a Sequential that declares no shape."""
@@ -29,7 +29,7 @@ class Input:
 @dataclass(frozen=True)
 class Architecture:
     text: str = field(repr=False)
-    inputs: tuple[Input, ...]
+    inputs: tuple[InputSpec, ...]
     units: tuple[int, ...]
     convolutional: bool
     """Has convolution or pooling layers, which XLA runs slowly, or image layers, some of which it cannot run."""
@@ -69,7 +69,9 @@ def parse(text: str) -> Architecture:
     layers = [spec for spec in specs(network) if spec.family in ("layer", "legacy")]
     return Architecture(
         text=text,
-        inputs=tuple(Input(port.name, port.shape, at in raw, raw.get(at)) for at, port in enumerate(network.inputs)),
+        inputs=tuple(
+            InputSpec(port.name, port.shape, at in raw, raw.get(at)) for at, port in enumerate(network.inputs)
+        ),
         units=tuple(layer.options["units"] for layer in layers if layer.options.get("units")),
         convolutional=any(layer.kind in _SPATIAL for layer in layers),
         ensemble=any(layer.kind == "MemberOutputs" for layer in layers),

@@ -9,7 +9,7 @@ Family = Literal["layer", "legacy", "op", "activation", "initializer", "regulari
 
 
 @dataclass(frozen=True)
-class Spec:
+class ObjectSpec:
     """An allowed class or function. Its options hold numbers, strings, containers, constants, specs and networks."""
 
     family: Family
@@ -27,7 +27,7 @@ class Constant:
 
 
 @dataclass(frozen=True)
-class Ref:
+class TensorRef:
     """One output of one call of a network's layer. An input is the only call of its name."""
 
     layer: str
@@ -36,19 +36,19 @@ class Ref:
 
 
 @dataclass(frozen=True)
-class Call:
+class LayerCall:
     layer: str
     index: int
     args: list[Any]
     kwargs: dict[str, Any]
 
     @property
-    def sources(self) -> list[Ref]:
-        return list(find(Ref, [self.args, self.kwargs]))
+    def sources(self) -> list[TensorRef]:
+        return list(find(TensorRef, [self.args, self.kwargs]))
 
 
 @dataclass(frozen=True)
-class Port:
+class InputPort:
     name: str
     shape: Shape | None
     dtype: str = "float32"
@@ -60,10 +60,10 @@ class Network:
 
     name: str
     sequential: bool
-    inputs: tuple[Port, ...]
-    layers: dict[str, "Spec | Network"]
-    calls: tuple[Call, ...]
-    outputs: tuple[Ref, ...]
+    inputs: tuple[InputPort, ...]
+    layers: dict[str, "ObjectSpec | Network"]
+    calls: tuple[LayerCall, ...]
+    outputs: tuple[TensorRef, ...]
     frozen: bool = False
     shared_id: int | None = None
 
@@ -80,12 +80,12 @@ def find(kind: Any, value: Any) -> Iterator[Any]:
             yield from find(kind, item)
 
 
-def specs(part: Spec | Network) -> Iterator[Spec]:
+def specs(part: ObjectSpec | Network) -> Iterator[ObjectSpec]:
     """Yields every spec in a layer or network, at any depth and in layer order, but one side of a Bidirectional."""
-    if isinstance(part, Spec):
+    if isinstance(part, ObjectSpec):
         yield part
         children = [value for key, value in part.options.items() if key != "backward_layer"]
     else:
         children = list(part.layers.values())
-    for child in find(Spec | Network, children):
+    for child in find(ObjectSpec | Network, children):
         yield from specs(child)

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import allowed, values, wiring
 from .checks import MAX_CALLS, expect, malformed, refused, show, too_large
-from .graph import Call, Network, Port, Ref, Shape, Spec, find
+from .graph import InputPort, LayerCall, Network, ObjectSpec, Shape, TensorRef, find
 from .upgrade import IGNORED, upgrade, upgrade_call
 
 _SIZES = frozenset(
@@ -42,10 +42,10 @@ class Reader:
     def _sequence(self, model: dict[str, Any], entries: list[dict[str, Any]]) -> Network:
         declared = [entry for entry in entries[:1] if values.class_name(entry) == "InputLayer"]
         layers = [self.layer(entry) for entry in entries[len(declared) :]]
-        port = _port(declared[0], "input") if declared else Port("input", _implied_shape(model, entries, layers))
+        port = _port(declared[0], "input") if declared else InputPort("input", _implied_shape(model, entries, layers))
         names = [port.name, *(f"{port.name} {position}" for position in range(len(layers)))]
-        calls = tuple(Call(name, 0, [Ref(source)], {}) for source, name in pairwise(names))
-        return Network("", True, (port,), dict(zip(names[1:], layers, strict=True)), calls, (Ref(names[-1]),))
+        calls = tuple(LayerCall(name, 0, [TensorRef(source)], {}) for source, name in pairwise(names))
+        return Network("", True, (port,), dict(zip(names[1:], layers, strict=True)), calls, (TensorRef(names[-1]),))
 
     def _graph(self, config: dict[str, Any], entries: list[dict[str, Any]]) -> Network:
         named = {expect(entry.get("name", _name(_config(entry))), str, "a layer's name"): entry for entry in entries}
@@ -73,24 +73,24 @@ class Reader:
         ordered = wiring.in_order(calls, ports, outputs)
         return Network("", False, tuple(replace(ports[n], name=n) for n in inputs), layers, ordered, tuple(outputs))
 
-    def layer(self, entry: Any) -> Spec | Network:
+    def layer(self, entry: Any) -> ObjectSpec | Network:
         kind = values.class_name(expect(entry, dict, "a layer"))
         if kind in allowed.MODELS:
             return self.model(entry)
         config = _config(entry)
         name = _name(config)
         if module := _OP_MODULE.fullmatch(entry.get("module") or ""):
-            return Spec("op", kind, _keras_op(module[1], kind, config), name)
+            return ObjectSpec("op", kind, _keras_op(module[1], kind, config), name)
         if kind in ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer"):
-            return Spec("legacy", "TensorFlowOp", _tensorflow_op(kind, config), name)
+            return ObjectSpec("legacy", "TensorFlowOp", _tensorflow_op(kind, config), name)
         kind = values.choose("layer", allowed.LAYER_ALIASES.get(kind, kind), allowed.LAYERS)
         options = {key: self._option(key, item) for key, item in config.items() if key not in IGNORED}
         if options.get("dtype") not in allowed.POLICIES:
             options.pop("dtype", None)
-        if any(find(Ref, options)):
+        if any(find(TensorRef, options)):
             raise malformed(f"An option of layer {show(name)} holds a tensor.")
         frozen = config.get("trainable") is False
-        return upgrade(Spec("layer", kind, options, name, frozen, _shared_id(entry)), self.version)
+        return upgrade(ObjectSpec("layer", kind, options, name, frozen, _shared_id(entry)), self.version)
 
     def _option(self, key: str, value: Any) -> Any:
         role = key.rpartition("_")[2]
@@ -130,14 +130,14 @@ def _shared_id(entry: dict[str, Any]) -> int | None:
     return expect(entry["shared_object_id"], int, '"shared_object_id"') if "shared_object_id" in entry else None
 
 
-def _port(entry: dict[str, Any], default_name: str) -> Port:
+def _port(entry: dict[str, Any], default_name: str) -> InputPort:
     config = _config(entry)
     name, shape = _name(config) or default_name, _declared_shape(config, "shape")
     if config.get("sparse") or config.get("ragged"):
         raise refused(f"sparse or ragged input {show(name)}", hint="Use a dense input.")
     if shape is None:
         raise malformed(f"Input {show(name)} has no shape.")
-    return Port(name, shape, values.dtype(values.policy(config.get("dtype") or "float32").removeprefix("mixed_")))
+    return InputPort(name, shape, values.dtype(values.policy(config.get("dtype") or "float32").removeprefix("mixed_")))
 
 
 def _declared_shape(config: dict[str, Any], *other_keys: str) -> Shape | None:
@@ -147,7 +147,9 @@ def _declared_shape(config: dict[str, Any], *other_keys: str) -> Shape | None:
     return None
 
 
-def _implied_shape(model: dict[str, Any], entries: list[dict[str, Any]], layers: list[Spec | Network]) -> Shape | None:
+def _implied_shape(
+    model: dict[str, Any], entries: list[dict[str, Any]], layers: list[ObjectSpec | Network]
+) -> Shape | None:
     """Finds the shape of a Sequential with no InputLayer: on its first layer, or where it was last built."""
     if not layers:
         return None

@@ -5,7 +5,7 @@ from math import prod
 
 from . import allowed
 from .checks import MAX_CALLS, MAX_VALUES, MAX_WEIGHTS, too_large
-from .graph import Network, Spec, find
+from .graph import Network, ObjectSpec, find
 
 _TAKES_RAW_VALUES = frozenset(
     {"Embedding", "CategoryEncoding", "Discretization", "Masking", "Rescaling", "OneHot", "one_hot"}
@@ -41,14 +41,14 @@ class _Survey:
             made[call.layer, call.index] = self.layer(network.layers[call.layer], taken)
         return [made[ref.layer, ref.call][: ref.output + 1][-1] for ref in network.outputs]
 
-    def layer(self, layer: Spec | Network, inputs: list[_Tensor]) -> list[_Tensor]:
+    def layer(self, layer: ObjectSpec | Network, inputs: list[_Tensor]) -> list[_Tensor]:
         # A nested model counts once for each use, so that shared models cannot multiply the work unseen.
         self.calls += 1
         if self.calls > MAX_CALLS:
             raise too_large("layers", MAX_CALLS)
         if isinstance(layer, Network):
             return self.network(layer, inputs)
-        inner = list(find(Spec | Network, [layer.options.get(key) for key in ("layer", "cell", "cells")]))
+        inner = list(find(ObjectSpec | Network, [layer.options.get(key) for key in ("layer", "cell", "cells")]))
         if inner:
             inputs = [_Tensor(tensor.origins, tensor.width, tensor.width) for tensor in inputs]
             for part in inner:
@@ -79,7 +79,7 @@ def survey(network: Network) -> dict[int, int | None]:
     return {at: None for at, port in enumerate(network.inputs) if "float" not in port.dtype} | found.raw
 
 
-def _bounds(layer: Spec, tensor: _Tensor) -> tuple[int, int, int]:
+def _bounds(layer: ObjectSpec, tensor: _Tensor) -> tuple[int, int, int]:
     """Returns lower bounds of a layer's weights and of its output's width and size. The build counts exactly."""
     if layer.family == "op":
         return 0, 1, 1

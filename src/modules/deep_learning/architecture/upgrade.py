@@ -5,7 +5,7 @@ from typing import Any
 
 from . import allowed
 from .checks import refused, show
-from .graph import Call, Network, Spec
+from .graph import LayerCall, Network, ObjectSpec
 
 # Options that never changed an answer, that the shape of the layer's input implies, or that are read elsewhere.
 IGNORED = frozenset(
@@ -38,10 +38,10 @@ _DEFAULT_ONLY = {
     "sparse": "All tensors are dense.",
 }
 _OWN_CLASSES = frozenset({"CuDNNGRU", "CuDNNLSTM", "LocallyConnected1D", "LocallyConnected2D", "RandomCrop"})
-_HARD_SIGMOID = Spec("activation", "keras_2_hard_sigmoid", {})
+_HARD_SIGMOID = ObjectSpec("activation", "keras_2_hard_sigmoid", {})
 
 
-def upgrade(layer: Spec, version: tuple[int, int]) -> Spec:
+def upgrade(layer: ObjectSpec, version: tuple[int, int]) -> ObjectSpec:
     kind = layer.kind
     unused = {key for prefix, keys in _UNUSED.items() if kind.startswith(prefix) for key in keys}
     options = {key: value for key, value in layer.options.items() if key not in unused}
@@ -66,7 +66,9 @@ def upgrade(layer: Spec, version: tuple[int, int]) -> Spec:
     return replace(layer, family="legacy" if own else "layer", kind=kind, options=options)
 
 
-def upgrade_call(call: Call, layer: Spec | Network, entry: dict[str, Any], version: tuple[int, int]) -> Call:
+def upgrade_call(
+    call: LayerCall, layer: ObjectSpec | Network, entry: dict[str, Any], version: tuple[int, int]
+) -> LayerCall:
     """Restates a call's arguments as this version of Keras takes them."""
     if isinstance(layer, Network):
         return call
@@ -110,4 +112,4 @@ def _keras_2_defaults(kind: str, version: tuple[int, int]) -> dict[str, Any]:
 
 
 def _is_hard_sigmoid(value: Any) -> bool:
-    return isinstance(value, Spec) and value.kind == "hard_sigmoid"
+    return isinstance(value, ObjectSpec) and value.kind == "hard_sigmoid"

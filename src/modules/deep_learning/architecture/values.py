@@ -7,7 +7,7 @@ from typing import Any
 from ....errors import suggest
 from . import allowed
 from .checks import MAX_RANK, MAX_VALUES, expect, malformed, refused, show, too_large
-from .graph import Constant, Family, Ref, Shape, Spec
+from .graph import Constant, Family, ObjectSpec, Shape, TensorRef
 
 _KERAS_MODULE = re.compile(r"(tf_keras|(tensorflow\.(python\.)?)?keras)(\.\w+)*", re.ASCII)
 HELPERS: dict[Family, frozenset[str]] = {
@@ -79,10 +79,10 @@ def _numbers(value: Any) -> Any:
     return value
 
 
-def reference(value: Any) -> Ref:
+def reference(value: Any) -> TensorRef:
     match value:
         case [str(layer), int(call), int(output), *_] if call >= 0 and output >= 0:
-            return Ref(layer, call, output)
+            return TensorRef(layer, call, output)
     raise malformed(f"Expected a layer's name and two indexes, but found {show(value)}.")
 
 
@@ -117,17 +117,19 @@ def policy(value: Any) -> str:
     return choose("dtype policy", expect(value, str, "a dtype policy"), allowed.POLICIES | allowed.DTYPES)
 
 
-def activation(value: Any) -> Spec:
+def activation(value: Any) -> ObjectSpec:
     if isinstance(value, dict) and class_name(value) == "function":
         if value.get("config") == "gelu" and "ops" in (value.get("module") or "").split("."):
             # Unlike the activation of that name, this one is the tanh approximation.
-            return Spec("activation", "ops.gelu", {})
+            return ObjectSpec("activation", "ops.gelu", {})
         value = value.get("config")
     name = expect(value, str, "an activation")
-    return Spec("activation", choose("activation", allowed.ACTIVATION_ALIASES.get(name, name), allowed.ACTIVATIONS), {})
+    return ObjectSpec(
+        "activation", choose("activation", allowed.ACTIVATION_ALIASES.get(name, name), allowed.ACTIVATIONS), {}
+    )
 
 
-def helper(family: Family, value: Any) -> Spec:
+def helper(family: Family, value: Any) -> ObjectSpec:
     """Reads an initializer, regularizer or constraint, from an object or from a name such as "he_normal"."""
     entry = {"class_name": value} if isinstance(value, str) else expect(value, dict, f"the {family}")
     name = class_name(entry)
@@ -135,4 +137,4 @@ def helper(family: Family, value: Any) -> Spec:
     name = allowed.HELPER_ALIASES.get(name) or by_folded.get(name.replace("_", "").lower(), name)
     kind = choose(family, name, HELPERS[family])
     config = expect(entry.get("config", {}), dict, f"the configuration of {show(kind)}")
-    return Spec(family, kind, {key: plain(item) for key, item in config.items() if key != "dtype"})
+    return ObjectSpec(family, kind, {key: plain(item) for key, item in config.items() if key != "dtype"})

@@ -7,15 +7,15 @@ from typing import Any
 
 from . import values
 from .checks import expect, malformed, show
-from .graph import Call, Ref, find
+from .graph import LayerCall, TensorRef, find
 
 _CONSTANT = "_CONSTANT_VALUE"
 
 
-def read_call(layer: str, index: int, node: Any, names: Collection[str]) -> Call:
+def read_call(layer: str, index: int, node: Any, names: Collection[str]) -> LayerCall:
     if isinstance(node, dict) and isinstance(node.get("args"), list) and isinstance(node.get("kwargs", {}), dict):
         kwargs = {key: values.plain(value) for key, value in node.get("kwargs", {}).items()}
-        return Call(layer, index, values.plain(node["args"]), kwargs)
+        return LayerCall(layer, index, values.plain(node["args"]), kwargs)
     # Keras 2 lists the tensors of the first argument, and repeats the other arguments with each of them.
     keywords: dict[str, Any] = {}
 
@@ -30,10 +30,12 @@ def read_call(layer: str, index: int, node: Any, names: Collection[str]) -> Call
 
     first = read(node)
     first = first[0] if isinstance(first, list) and len(first) == 1 else first
-    return Call(layer, index, [first], {key: _keyword(values.plain(value), names) for key, value in keywords.items()})
+    return LayerCall(
+        layer, index, [first], {key: _keyword(values.plain(value), names) for key, value in keywords.items()}
+    )
 
 
-def read_ends(ends: Any) -> list[Ref]:
+def read_ends(ends: Any) -> list[TensorRef]:
     """Reads a model's inputs or outputs in Keras's order, which sorts a dictionary by key."""
     if isinstance(ends, dict):
         ends = values.plain(ends) if "class_name" in ends else [ends[key] for key in sorted(ends)]
@@ -42,7 +44,9 @@ def read_ends(ends: Any) -> list[Ref]:
     return [values.reference(ends)] if _names_a_tensor(ends) else [ref for end in ends for ref in read_ends(end)]
 
 
-def count_from_zero(calls: list[Call], outputs: list[Ref], models: Collection[str]) -> tuple[list[Call], list[Ref]]:
+def count_from_zero(
+    calls: list[LayerCall], outputs: list[TensorRef], models: Collection[str]
+) -> tuple[list[LayerCall], list[TensorRef]]:
     """Renumbers the references to nested models that count the model's own definition as its first call.
 
     Keras 2 counts it for most kinds of model. Every recorded call is used somewhere, so it was counted exactly when
@@ -52,16 +56,16 @@ def count_from_zero(calls: list[Call], outputs: list[Ref], models: Collection[st
     shifted = set(models) - {ref.layer for ref in inner + outputs if ref.call == 0}
 
     def shift(value: Any) -> Any:
-        return replace(value, call=value.call - 1) if isinstance(value, Ref) and value.layer in shifted else value
+        return replace(value, call=value.call - 1) if isinstance(value, TensorRef) and value.layer in shifted else value
 
     calls = [replace(call, args=_mapped(shift, call.args), kwargs=_mapped(shift, call.kwargs)) for call in calls]
     return calls, [shift(ref) for ref in outputs]
 
 
-def in_order(calls: list[Call], inputs: Collection[str], outputs: list[Ref]) -> tuple[Call, ...]:
+def in_order(calls: list[LayerCall], inputs: Collection[str], outputs: list[TensorRef]) -> tuple[LayerCall, ...]:
     """Sorts calls so that each follows its sources, and keeps their given order where that already holds."""
     by_key = {(call.layer, call.index): call for call in calls}
-    for ref in find(Ref, [outputs, [call.sources for call in calls]]):
+    for ref in find(TensorRef, [outputs, [call.sources for call in calls]]):
         if (ref.layer, ref.call) not in by_key and not (ref.layer in inputs and ref.call == ref.output == 0):
             raise malformed(f"The model uses an output of layer {show(ref.layer)} that does not exist.")
     needs = {key: [(ref.layer, ref.call) for ref in call.sources] for key, call in by_key.items()}

@@ -1,5 +1,5 @@
 """What runs inside a segment worker. Importing any module here loads TensorFlow."""
 
-from .loading import load_keras
+from .runtime.loading import load_keras
 
 load_keras()

@@ -12,14 +12,14 @@ import keras
 import numpy as np
 
 from ....errors import UserError
-from ...prior_fitted.layers import InContextTransformer
 from ..architecture import Architecture
 from ..architecture.checks import MAX_VALUES, MAX_WEIGHTS, show, too_large
-from ..architecture.graph import Call, Constant, Network, Port, Ref, Shape, Spec, find, specs
+from ..architecture.graph import Constant, InputPort, LayerCall, Network, ObjectSpec, Shape, TensorRef, find, specs
 from . import legacy
-from .accelerators import avoid_cudnn_for_masks
-from .failures import reason
 from .layers import MemberDense, MemberInputs, MemberOutputs
+from .runtime.accelerators import avoid_cudnn_for_masks
+from .runtime.failures import reason
+from .transformer import InContextTransformer
 
 _MODULES = {
     "layer": keras.layers,
@@ -93,19 +93,24 @@ class _Builder:
         return keras.Model(_single(inputs), _single(outputs), name=_unique(network.name or "model", set()))
 
     def _call(
-        self, call: Call, part: Spec | Network, made: dict[Any, list[Any]], layers: dict[str, Any], names: set[str]
+        self,
+        call: LayerCall,
+        part: ObjectSpec | Network,
+        made: dict[Any, list[Any]],
+        layers: dict[str, Any],
+        names: set[str],
     ) -> list[Any]:
         tensors = [made[ref.layer, ref.call][ref.output] for ref in call.sources]
-        if isinstance(part, Spec) and part.kind == "TensorFlowOp":
+        if isinstance(part, ObjectSpec) and part.kind == "TensorFlowOp":
             results = self._tensorflow_op(part, call, _unique(part.name or "op", names))(tensors)
         else:
             if call.layer not in layers:
-                first = tensors[: len(list(find(Ref, call.args[:1])))]
+                first = tensors[: len(list(find(TensorRef, call.args[:1])))]
                 layers[call.layer] = self._layer(part, [tensor.shape[1:] for tensor in first], names)
             args, kwargs = self._value([call.args, call.kwargs], dict(zip(call.sources, tensors, strict=True)))
             if isinstance(part, Network) and args:
                 args[0] = _single(keras.tree.flatten(args[0]))
-            elif isinstance(part, Spec) and part.kind == "GetItem" and isinstance(args[-1], list):
+            elif isinstance(part, ObjectSpec) and part.kind == "GetItem" and isinstance(args[-1], list):
                 args[-1] = tuple(args[-1])
             if self.keras_2_masks and kwargs.get("initial_state") is not None and "mask" not in kwargs:
                 wrapper = legacy.MaskedWithState(layers[call.layer], name=_unique(f"{part.name}_masked", names))
@@ -126,7 +131,7 @@ class _Builder:
                 raise ValueError(f"its output would have the empty shape {tensor.shape}")
         return outputs
 
-    def _layer(self, part: Spec | Network, shapes: Sequence[Shape], names: set[str]) -> Any:
+    def _layer(self, part: ObjectSpec | Network, shapes: Sequence[Shape], names: set[str]) -> Any:
         if part.shared_id is not None and part.shared_id in self.shared:
             return self.shared[part.shared_id]
         if isinstance(part, Network):
@@ -140,7 +145,7 @@ class _Builder:
             self.shared[part.shared_id] = layer
         return layer
 
-    def _construct(self, spec: Spec, shapes: Sequence[Shape], name: str) -> Any:
+    def _construct(self, spec: ObjectSpec, shapes: Sequence[Shape], name: str) -> Any:
         inner = [shape[1:] for shape in shapes] if spec.kind == "TimeDistributed" else shapes
         options = {key: self._value(value, {}, inner) for key, value in spec.options.items()}
         if spec.family == "op":
@@ -159,7 +164,7 @@ class _Builder:
             layer.supports_masking = False
         return layer
 
-    def _tensorflow_op(self, spec: Spec, call: Call, name: str) -> Any:
+    def _tensorflow_op(self, spec: ObjectSpec, call: LayerCall, name: str) -> Any:
         places = {ref: {"tensor": at} for at, ref in enumerate(call.sources)}
         args, kwargs = self._value([call.args, call.kwargs], places)
         if "constants" in spec.options:
@@ -168,17 +173,17 @@ class _Builder:
                 args.insert(int(position), self._value(constant, {}))
         return legacy.TensorFlowOp(spec.options["function"], args, kwargs, name=name)
 
-    def _value(self, value: Any, tensors: dict[Ref, Any], shapes: Sequence[Shape] = ()) -> Any:
+    def _value(self, value: Any, tensors: dict[TensorRef, Any], shapes: Sequence[Shape] = ()) -> Any:
         match value:
-            case Ref():
+            case TensorRef():
                 return tensors[value]
             case Constant():
                 return np.array(value.value, value.dtype)
-            case Spec(family="activation"):
+            case ObjectSpec(family="activation"):
                 return _ACTIVATIONS.get(value.kind) or getattr(keras.activations, value.kind)
-            case Spec(family="initializer" | "regularizer" | "constraint"):
+            case ObjectSpec(family="initializer" | "regularizer" | "constraint"):
                 return getattr(_MODULES[value.family], value.kind)(**self._value(value.options, {}))
-            case Spec() | Network():
+            case ObjectSpec() | Network():
                 return self._layer(value, shapes, set())
             case dict():
                 return {key: self._value(item, tensors, shapes) for key, item in value.items()}
@@ -187,7 +192,7 @@ class _Builder:
         return value
 
 
-def _fitted(port: Port, given: Shape | None) -> Shape | None:
+def _fitted(port: InputPort, given: Shape | None) -> Shape | None:
     """Returns an input's shape, where what a nested model is given overrides the sizes that it recorded."""
     if given is None or port.shape is None:
         return port.shape if given is None else given

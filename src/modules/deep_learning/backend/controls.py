@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 from ....errors import UserError, suggest
-from ..engine import RateSchedule
+from ..training.engine import RateSchedule
 
 # Layers that gain from 16 bits, and those between them. The others go on in float32, and cast what they are given.
 _MIXED = re.compile(r"\w*(Dense|Conv\w*|LSTM\w*|GRU\w*|RNN\w*|Attention|Pooling\dD|Normalization|ReLU)|Activation|Add")

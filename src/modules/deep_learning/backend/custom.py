@@ -9,7 +9,7 @@ from typing import Any
 import dill
 
 from ....errors import DATA_EXCEPTION, FEATURE_NOT_SUPPORTED, UserError
-from .failures import reason
+from .runtime.failures import reason
 
 _CODE_ARGUMENTS = 18
 _BYTECODE_PLACE = 6

@@ -7,11 +7,11 @@ from typing import Any
 
 import keras
 
+from ...model.version import Weights
 from ..architecture import Architecture
-from ..architecture.graph import Network, Spec, find
-from ..engine import Weights
+from ..architecture.graph import Network, ObjectSpec, find
 from .build import build
-from .variables import assign, read
+from .runtime.variables import assign, read
 
 
 def read_weights(architecture: Architecture, path: Path, *, exported: bool) -> Weights:
@@ -33,8 +33,8 @@ def keras_model(architecture: Architecture, weights: Weights) -> Any:
     return model
 
 
-def _sequential_names(part: Spec | Network) -> Iterator[str]:
+def _sequential_names(part: ObjectSpec | Network) -> Iterator[str]:
     if isinstance(part, Network) and part.sequential:
         yield part.name
-    for child in find(Spec | Network, part.layers if isinstance(part, Network) else part.options):
+    for child in find(ObjectSpec | Network, part.layers if isinstance(part, Network) else part.options):
         yield from _sequential_names(child)

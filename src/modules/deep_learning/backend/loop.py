@@ -11,19 +11,20 @@ import numpy as np
 import tensorflow as tf
 from keras.src.trainers.trainer import model_supports_jit
 
-from ..batches import BatchSource, staged
-from ..engine import Spec, State, Sums, Weights
-from ..features.targets import Classes
-from ..metrics import Tally, tally
-from ..rows import Array
-from ..spool import Chunk
-from .accelerators import deterministic
+from ...data.rows import Array
+from ...data.spool import Chunk
+from ...features.targets.base import Classification
+from ...features.targets.metrics import Tally, tally
+from ...model.version import Weights
+from ..training.batches import BatchSource, staged
+from ..training.engine import Sums, TrainingSpec, TrainingState
 from .build import build
 from .controls import freeze, mix_precision
-from .hardware import return_freed_memory
 from .objective import Objective
 from .optimizers import make_optimizer
-from .variables import assign, random_variables, read
+from .runtime.accelerators import deterministic
+from .runtime.hardware import return_freed_memory
+from .runtime.variables import assign, random_variables, read
 
 _SECONDS_BETWEEN_RETURNS = 1.0
 # XLA draws large arrays of random numbers so slowly on a CPU that a step with dropout takes five times as long.
@@ -38,7 +39,7 @@ def run_model(model: Any, inputs: Sequence[Any], *, training: bool) -> list[Any]
 class Loop:
     """A model, its optimizer and their compiled functions. Every call first loads the state that it is given."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: TrainingSpec) -> None:
         assert spec.compile.optimizer
         self.spec = spec
         self._model = build(spec.architecture)
@@ -54,7 +55,7 @@ class Loop:
         self._has_run = False
         self.array_bytes = sum(array.nbytes for array in read(self._model.weights) + 2 * self._fresh_optimizer)
 
-    def advance(self, state: State, batches: BatchSource, stop: int) -> tuple[State, Sums]:
+    def advance(self, state: TrainingState, batches: BatchSource, stop: int) -> tuple[TrainingState, Sums]:
         began = time.monotonic()
         assign(self._model.weights, state.weights)
         assign(self._optimizer.variables, self._fresh_optimizer if state.optimizer is None else state.optimizer)
@@ -95,7 +96,9 @@ class Loop:
     def _tally(self, batch: Chunk, output: Any) -> Tally | None:
         if (target := self.spec.tallied) is None:
             return None
-        actual = batch.targets[0].astype(np.int64) if isinstance(target, Classes) else target.decode(batch.targets[0])
+        actual = (
+            batch.targets[0].astype(np.int64) if isinstance(target, Classification) else target.decode(batch.targets[0])
+        )
         return tally(target, actual, target.decode(output.numpy()), batch.weights.astype(np.float64))
 
     def _calls(self, chunk: Chunk, batches: BatchSource) -> list[Callable[[], Any]]:

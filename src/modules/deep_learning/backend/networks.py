@@ -4,9 +4,10 @@ import functools
 from typing import Any
 
 import keras
+from keras import layers
 
-from ..blueprint import Blueprint, Ensemble
-from . import branches
+from ..architecture.blueprint import Blueprint, Branch, Ensemble
+from . import networks
 from .layers import MemberDense, MemberInputs, MemberOutputs
 
 _EMBEDDING_WIDTH = 8
@@ -23,7 +24,7 @@ def design(blueprint: Blueprint) -> str:
         inputs.append(keras.Input((blueprint.codes,), name="codes"))
         embedded = keras.layers.Embedding(blueprint.categories, _EMBEDDING_WIDTH, name="embedding")(inputs[-1])
         parts.append(keras.layers.Flatten(name="embedded")(embedded))
-    for input, features in map(branches.build, blueprint.branches):
+    for input, features in map(networks.build, blueprint.branches):
         inputs.append(input)
         parts.append(features)
     features = keras.layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
@@ -50,3 +51,44 @@ def _hidden(blueprint: Blueprint, dense: Any, hidden: Any) -> Any:
         if blueprint.dropout:
             hidden = keras.layers.Dropout(blueprint.dropout, name=f"dropout_{place}")(hidden)
     return hidden
+
+
+_LARGEST_FLATTENED_SIDE = 7
+_LARGEST_UNSTRIDED_SIDE = 48
+_MOST_FILTERS = 128
+
+
+def build(branch: Branch) -> tuple[Any, Any]:
+    """Returns the branch's input and its features."""
+    input = keras.Input(branch.shape, name=branch.name)
+    return input, (_text if branch.vocabulary else _image)(branch, input)
+
+
+def _text(branch: Branch, input: Any) -> Any:
+    """A linear map of the text's TF-IDF vector, at a cost that depends on the n-grams present and not on the rest."""
+    name, penalty = branch.name, keras.regularizers.L2(branch.penalty) if branch.penalty else None
+    table = layers.Embedding(branch.vocabulary, branch.width, embeddings_regularizer=penalty, name=f"{name}_embedding")
+    weights = layers.Dropout(0.5, name=f"{name}_dropout")(input[:, 1])
+    return layers.Dot(1, name=f"{name}_features")([weights, table(input[:, 0])])
+
+
+def _image(branch: Branch, input: Any) -> Any:
+    """Each block halves the sides. It pools before it normalises, which then costs a quarter."""
+    name, hidden, block = branch.name, input, 0
+    while True:
+        block += 1
+        longest, filters = max(hidden.shape[1:3]), min(16 << block, _MOST_FILTERS)
+        last, stride = longest <= _LARGEST_FLATTENED_SIDE, 2 if longest > _LARGEST_UNSTRIDED_SIDE else 1
+        filters = max(hidden.shape[-1], 32) if last else filters
+        hidden = layers.Conv2D(filters, 3, stride, "same", use_bias=False, name=f"{name}_convolution_{block}")(hidden)
+        if stride == 1 and not last:
+            hidden = layers.MaxPooling2D(padding="same", name=f"{name}_pooling_{block}")(hidden)
+        # Keras's own momentum of 0.99 needs more steps than a small table gives.
+        hidden = layers.BatchNormalization(momentum=0.9, name=f"{name}_normalization_{block}")(hidden)
+        hidden = layers.ReLU(name=f"{name}_relu_{block}")(hidden)
+        if last:
+            break
+    # One says where a pattern is, and the other that it is anywhere, which takes far fewer rows to learn.
+    views = [layers.Flatten(name=f"{name}_where")(hidden), layers.GlobalMaxPooling2D(name=f"{name}_anywhere")(hidden)]
+    hidden = layers.Dropout(0.25, name=f"{name}_dropout")(layers.Concatenate(name=f"{name}_patterns")(views))
+    return layers.Dense(branch.width, "relu", name=f"{name}_features")(hidden)

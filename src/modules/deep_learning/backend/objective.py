@@ -7,8 +7,8 @@ import keras
 import tensorflow as tf
 
 from ....errors import UserError, suggest
-from ..engine import Spec
 from ..parameters import Function
+from ..training.engine import TrainingSpec
 from . import custom, layers
 
 
@@ -40,7 +40,7 @@ class _CustomLoss(keras.losses.Loss):
 class Objective:
     """The losses and metrics of one model. Each is given the targets in the form that it takes."""
 
-    def __init__(self, spec: Spec, model: Any) -> None:
+    def __init__(self, spec: TrainingSpec, model: Any) -> None:
         self._spec, self._model = spec, model
         compile, outputs = spec.compile, model.outputs
         self._losses = [(loss, make_loss(loss)) for loss in _per_output("loss", compile.losses, len(outputs))]

@@ -5,19 +5,19 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from ..engine import Controls
 from ..parameters import Optimizer
+from ..training.engine import TrainingControls
 from . import legacy_optimizers
 from .controls import scheduled
 
-_NO_CONTROLS = Controls()
+_NO_CONTROLS = TrainingControls()
 _DEFAULT_RATES = {"SGD": 0.01}
 
 
 class _Rate(keras.optimizers.schedules.LearningRateSchedule):
     """Keras 2's `decay` and the schedule, times a factor that the caller may change between steps."""
 
-    def __init__(self, base: float, decay: float, factor: Any, controls: Controls) -> None:
+    def __init__(self, base: float, decay: float, factor: Any, controls: TrainingControls) -> None:
         self._base, self._decay, self._factor, self._controls = base, decay, factor, controls
 
     def __call__(self, updates: Any) -> Any:
@@ -27,7 +27,7 @@ class _Rate(keras.optimizers.schedules.LearningRateSchedule):
         return rate / (1 + self._decay * updates) if self._decay else rate
 
 
-def make_optimizer(optimizer: Optimizer, factor: Any, controls: Controls = _NO_CONTROLS) -> Any:
+def make_optimizer(optimizer: Optimizer, factor: Any, controls: TrainingControls = _NO_CONTROLS) -> Any:
     arguments: dict[str, Any] = dict(optimizer.arguments)
     base = arguments.pop("learning_rate", _DEFAULT_RATES.get(optimizer.name, 0.001))
     arguments["learning_rate"] = _Rate(base, arguments.pop("decay", 0), factor, controls)

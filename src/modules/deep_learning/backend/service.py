@@ -11,20 +11,22 @@ import numpy as np
 import tensorflow as tf
 from cachetools import LRUCache
 
+from ...data.rows import Array, inference_batch_size
+from ...model.version import Weights
 from ..architecture import Architecture
-from ..batches import BatchSource
-from ..blueprint import Blueprint
-from ..devices import Device
-from ..engine import Output, Spec, State, Sums, Weights
+from ..architecture.blueprint import Blueprint
 from ..parameters import CompileParams
-from ..rows import Array, inference_batch_size
-from . import accelerators, events, flat_weights, hardware, networks
+from ..training.batches import BatchSource
+from ..training.devices import Device
+from ..training.engine import OutputSpec, Sums, TrainingSpec, TrainingState
+from . import flat_weights, networks
 from .build import build, output_activations
 from .export import to_onnx
 from .loop import Loop, run_model
 from .objective import make_loss, make_metric
 from .optimizers import make_optimizer
-from .variables import assign, random_variables, read
+from .runtime import accelerators, hardware, tensorboard
+from .runtime.variables import assign, random_variables, read
 
 # A search returns to many loops in turn. The latest are kept while they fit, and two whatever their size.
 _FEWEST_LOOPS = 2
@@ -48,10 +50,10 @@ class KerasService:
     def design(self, blueprint: Blueprint) -> str:
         return networks.design(blueprint)
 
-    def outputs(self, architecture: Architecture) -> tuple[Output, ...]:
+    def outputs(self, architecture: Architecture) -> tuple[OutputSpec, ...]:
         model = build(architecture)
         return tuple(
-            Output(tuple(output.shape[1:]), activation)
+            OutputSpec(tuple(output.shape[1:]), activation)
             for output, activation in zip(model.outputs, output_activations(model), strict=True)
         )
 
@@ -63,10 +65,10 @@ class KerasService:
         for metric in compile.metrics + compile.weighted_metrics:
             make_metric(metric, None)
 
-    def initialise(self, architecture: Architecture, seed: int) -> State:
+    def initialise(self, architecture: Architecture, seed: int) -> TrainingState:
         keras.utils.set_random_seed(seed)
         model = build(architecture)
-        return State(weights=read(model.weights), random=read(random_variables(model)), seed=seed)
+        return TrainingState(weights=read(model.weights), random=read(random_variables(model)), seed=seed)
 
     def unflatten(self, architecture: Architecture, flat: bytes) -> Weights:
         model = build(architecture)
@@ -77,19 +79,21 @@ class KerasService:
         return flat_weights.dump(_with_weights(architecture, weights))
 
     def write_events(self, folder: str, epoch: int, scalars: dict[str, float], weights: Weights) -> None:
-        events.write_events(folder, epoch, scalars, weights)
+        tensorboard.write_events(folder, epoch, scalars, weights)
 
-    def advance(self, spec: Spec, state: State, batches: BatchSource, stop: int) -> tuple[State, Sums]:
+    def advance(
+        self, spec: TrainingSpec, state: TrainingState, batches: BatchSource, stop: int
+    ) -> tuple[TrainingState, Sums]:
         if state.step >= stop:
             return state, Sums()
         factor = _without_rate(spec)[1]
         advanced, sums = self._loop(spec).advance(replace(state, rate=state.rate * factor), batches, stop)
         return replace(advanced, rate=state.rate), sums
 
-    def evaluate(self, spec: Spec, weights: Weights, batches: BatchSource) -> Sums:
+    def evaluate(self, spec: TrainingSpec, weights: Weights, batches: BatchSource) -> Sums:
         return self._loop(spec).evaluate(weights, batches)
 
-    def metrics(self, spec: Spec, sums: Sums) -> dict[str, float]:
+    def metrics(self, spec: TrainingSpec, sums: Sums) -> dict[str, float]:
         return self._loop(spec).metrics(sums)
 
     def export(self, architecture: Architecture, weights: Weights, samples: Sequence[Array]) -> bytes | None:
@@ -114,7 +118,7 @@ class KerasService:
             batches = [self._scorers[key]([x[i : i + size] for x in inputs]) for i in range(0, len(inputs[0]), size)]
         return [np.concatenate(parts, dtype=np.float32) for parts in zip(*batches, strict=True)]
 
-    def _loop(self, spec: Spec) -> Loop:
+    def _loop(self, spec: TrainingSpec) -> Loop:
         spec = _without_rate(spec)[0]
         loop = next((loop for loop in self._loops if loop.spec == spec), None) or Loop(spec)
         loops = [loop, *(other for other in self._loops if other is not loop)]
@@ -123,7 +127,7 @@ class KerasService:
         return loop
 
 
-def _without_rate(spec: Spec) -> tuple[Spec, float]:
+def _without_rate(spec: TrainingSpec) -> tuple[TrainingSpec, float]:
     """Takes the learning rate out as a factor, so that specs which differ only in that share one traced loop."""
     optimizer = spec.compile.optimizer
     if optimizer is None or "learning_rate" not in optimizer.arguments:

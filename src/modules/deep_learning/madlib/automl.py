@@ -7,23 +7,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ....values import invalid, whole
 from ...tuning import Config, Search, Trial, hyperband
-from ...values import invalid, whole
 from ..parameters.literals import parse_items
 from .configurations import Configuration, check_count
-from .contest import Contest, Entry, ring
 from .grids import Grid
+from .multi_model import CandidateModel, MultiModelRun, ring
 
-Enter = Callable[[int, Configuration], Entry]
+Enter = Callable[[int, Configuration], CandidateModel]
 DEFAULT_PARAMS = {"hyperband": "R=6, eta=3, skip_last=0", "hyperopt": "num_configs=20, num_iterations=5, algorithm=tpe"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class AutomlResult:
     """`rungs` has the last that each entry reached, if the method has rungs. `frequency` is the last round's."""
 
-    entries: list[Entry]
-    rungs: dict[Entry, hyperband.Rung]
+    entries: list[CandidateModel]
+    rungs: dict[CandidateModel, hyperband.Rung]
     frequency: int
 
 
@@ -36,11 +36,11 @@ class Hyperband:
     def configurations(self) -> int:
         return sum(rung.configurations for rung in self.rungs if not rung.index)
 
-    def run(self, contest: Contest, enter: Enter, grid: Grid, seed: int) -> Outcome:
+    def run(self, contest: MultiModelRun, enter: Enter, grid: Grid, seed: int) -> AutomlResult:
         entries = [enter(key, own) for key, own in enumerate(grid.sample(self.configurations, seed), 1)]
         waiting, before = iter(entries), 0
-        brackets: dict[int, list[Entry]] = {}
-        reached: dict[Entry, hyperband.Rung] = {}
+        brackets: dict[int, list[CandidateModel]] = {}
+        reached: dict[CandidateModel, hyperband.Rung] = {}
         # The rungs that are equally far from the end of their brackets are equally long, and train together.
         for distance in sorted({rung.bracket - rung.index for rung in self.rungs}, reverse=True):
             due = [rung for rung in self.rungs if rung.bracket - rung.index == distance]
@@ -52,7 +52,7 @@ class Hyperband:
             frequency = min(self.frequency or length, length)
             contest.train([entry for rung in due for entry in brackets[rung.bracket]], length, frequency, before)
             before += length
-        return Outcome(entries=entries, rungs=reached, frequency=self.frequency or frequency)
+        return AutomlResult(entries=entries, rungs=reached, frequency=self.frequency or frequency)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,12 +62,12 @@ class Hyperopt:
     frequency: int
     tpe: bool
 
-    def run(self, contest: Contest, enter: Enter, grid: Grid, seed: int) -> Outcome:
+    def run(self, contest: MultiModelRun, enter: Enter, grid: Grid, seed: int) -> AutomlResult:
         search = Search(space=grid.space, strategy="tpe" if self.tpe else "random", seed=seed)
         random = np.random.default_rng(seed)
-        tried: dict[Configuration, tuple[Config, Entry]] = {}
+        tried: dict[Configuration, tuple[Config, CandidateModel]] = {}
 
-        def propose() -> Entry | None:
+        def propose() -> CandidateModel | None:
             # The search cannot know that points which differ only in another optimizer's arguments are the same.
             asked = search.ask([_trial(*own) for own in tried.values()])
             point = asked[0] if asked and grid.at(asked[0]) not in tried else grid.draw(random, tried)
@@ -81,7 +81,7 @@ class Hyperopt:
         for first in proposals:
             batch = [first, *itertools.islice(proposals, len(ring(first.tables)) - 1)]
             contest.train(batch, self.iterations, self.frequency)
-        return Outcome(entries=[entry for _, entry in tried.values()], rungs={}, frequency=self.frequency)
+        return AutomlResult(entries=[entry for _, entry in tried.values()], rungs={}, frequency=self.frequency)
 
 
 def method(name: str, params: str, frequency: int | None) -> Hyperband | Hyperopt:
@@ -113,7 +113,7 @@ def method(name: str, params: str, frequency: int | None) -> Hyperband | Hyperop
     return chosen
 
 
-def _trial(point: Config, entry: Entry) -> Trial:
+def _trial(point: Config, entry: CandidateModel) -> Trial:
     if not entry.history:
         return Trial(point)
     return Trial(point, entry.loss) if math.isfinite(entry.loss) else Trial(point, failed=True)

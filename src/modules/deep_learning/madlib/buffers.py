@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....errors import DATA_EXCEPTION, UserError
-from ..batches import SpoolBatches, in_order
-from ..engine import Engine, Site, Source
-from ..rows import Field, Rows
-from ..spool import Chunk, Spool, SpoolWriter
+from ...data.rows import Field, Rows
+from ...data.sources import Executor, Source
+from ...data.spool import Chunk, Spool, SpoolWriter
+from ..training.batches import SpoolBatches, in_order
+from ..training.engine import Engine
 from .shapes import as_inputs
 
 BUFFER = Field("buffer", "number")
@@ -49,8 +50,8 @@ class SpoolBuffers:
     inputs: int
     ways: int
 
-    def __call__(self, chunks: Iterable[Rows], site: Site) -> list[Buffers]:
-        writers = [SpoolWriter(site.scratch()) for _ in range(self.ways)]
+    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> list[Buffers]:
+        writers = [SpoolWriter(executor.scratch()) for _ in range(self.ways)]
         blocks: list[list[tuple[int, range]]] = [[] for _ in writers]
         for rows in chunks:
             arrays = [rows.columns[variable(place)] for place in range(len(self.names))]

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from ....errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten
+from ....values import invalid
 from ...tuning import Config, Space, dimensions
 from ...tuning.dimensions import Choices, Dimension, is_number
-from ...values import invalid
 from ..parameters.compiling import OPTIMIZERS
-from ..parameters.literals import Call, parse_value, spelled
+from ..parameters.literals import CallLiteral, parse_value, spelled
 from .configurations import MAX_CONFIGURATIONS, Configuration, check_count
 
 _OPTIMIZERS = "optimizer_params_list"
@@ -158,12 +158,12 @@ def _distribution(key: str, values: Sequence[Any], *, whole: bool) -> Dimension:
 def _written(key: str, value: Any) -> Any:
     """Returns a listed value as a configuration has it. Numbers stay numbers, so that TPE knows their order."""
     if key == "optimizer":
-        call = Call(value) if isinstance(value, str) else value
-        if not isinstance(call, Call):
+        call = CallLiteral(value) if isinstance(value, str) else value
+        if not isinstance(call, CallLiteral):
             raise invalid("optimizer", value, "a name, such as 'Adam'")
         name = next((name for name in OPTIMIZERS if name.lower() == call.name.lower()), call.name)
-        return spelled(Call(name, call.values, call.keywords))
-    if key in ("metrics", "weighted_metrics") and isinstance(value, str | Call):
+        return spelled(CallLiteral(name, call.values, call.keywords))
+    if key in ("metrics", "weighted_metrics") and isinstance(value, str | CallLiteral):
         value = [value]
     return value if is_number(value) else spelled(value)
 

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....errors import FEATURE_NOT_SUPPORTED, UserError
+from ...data.rows import Field
+from ...features.encoding import ArrayEncoder, Encoding, Input
+from ...features.targets.base import Classification, Regression, Target
+from ...model.version import Version, check_finite
 from ..architecture import Architecture
-from ..engine import Keras, Output
-from ..features.encoding import Elements, Encoding, Input
-from ..features.targets import Classes, Quantity, Target
-from ..rows import Field
-from ..version import Version, check_finite
+from ..training.engine import Keras, OutputSpec
 from .packing import without_padding
 
 _NUMERIC_TYPES = ("smallint", "integer", "bigint", "numeric", "real", "double precision")
@@ -43,8 +43,8 @@ def _encoding(architecture: Architecture, names: Sequence[str], constant: float)
         raise _unsupported("its input has no fixed shape")
     fields = tuple(Field(name, "array") for name in names)
 
-    def part(field: Field, shape: tuple[int, ...]) -> Elements:
-        return Elements(fields=(field,), shape=shape, center=(0.0,), scale=(constant,), raw=True)
+    def part(field: Field, shape: tuple[int, ...]) -> ArrayEncoder:
+        return ArrayEncoder(fields=(field,), shape=shape, center=(0.0,), scale=(constant,), raw=True)
 
     if len(shapes) == len(fields):
         inputs = tuple(Input(shape, (part(field, shape),)) for field, shape in zip(fields, shapes, strict=True))
@@ -55,16 +55,16 @@ def _encoding(architecture: Architecture, names: Sequence[str], constant: float)
     return Encoding(fields, tuple(names), inputs)
 
 
-def _target(output: Output, column: str, type: str, classes: Sequence[str | None] | None) -> Target:
+def _target(output: OutputSpec, column: str, type: str, classes: Sequence[str | None] | None) -> Target:
     is_probability = output.activation in ("softmax", "sigmoid")
     if len(output.shape) != 1 or (classes is None and output.shape != (1,) and output.activation != "softmax"):
         raise _unsupported("it predicts several values at once")
     if classes is None and not is_probability:
-        return Quantity(column=column, type="double precision")
+        return Regression(column=column, type="double precision")
     if classes is None:
         classes, type = [str(slot) for slot in range(max(output.shape[0] or 0, 2))], "integer"
     labels = without_padding(classes)
-    return Classes(
+    return Classification(
         column=column,
         type="bpchar" if type == "character" else type,
         labels=labels,

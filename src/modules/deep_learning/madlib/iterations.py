@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ....errors import UserError
-from ..batches import SpoolBatches
-from ..engine import Engine, Spec, State, Weights
-from ..events import EventLog
+from ...model.version import Weights
 from ..parameters import CompileParams, FitParams
-from ..stopping import Watch, monitored
-from ..training import Run, measure, pays_to_compile
+from ..training.batches import SpoolBatches
+from ..training.engine import Engine, TrainingSpec, TrainingState
+from ..training.run import TrainingRun, measure, pays_to_compile
+from ..training.stopping import Monitor, monitored
+from ..training.tensorboard import EventLog
 from .buffers import Buffers
 
 _KERAS_BATCH_SIZE = 32
@@ -19,7 +20,7 @@ Tables = tuple[Sequence[Buffers], Sequence[Buffers] | None]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class IterationPlan:
     fit: FitParams
     iterations: int
     frequency: int
@@ -36,7 +37,7 @@ class Measurement:
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedModel:
     weights: Weights
     optimizers: list[Weights]
     history: list[Measurement]
@@ -53,10 +54,10 @@ def check_fit(fit: FitParams, compile: CompileParams, targets: Sequence[Sequence
     _class_weights(fit, targets)
 
 
-class Course:
+class IterationRun:
     """One model's iterations, however it trains: its `batches`, when it is measured, and when it stops."""
 
-    def __init__(self, engine: Engine, spec: Spec, tables: Tables, plan: Plan, started: float) -> None:
+    def __init__(self, engine: Engine, spec: TrainingSpec, tables: Tables, plan: IterationPlan, started: float) -> None:
         """A measurement's seconds are counted from `started`, on the monotonic clock."""
         fit, (training, validation) = plan.fit, tables
         if fit.validation_split:
@@ -69,7 +70,7 @@ class Course:
         self.spec = replace(spec, xla=pays_to_compile(spec.architecture, steps * plan.iterations))
         self._engine, self._plan, self._started = engine, plan, started
         self._training, self._validation = training, validation
-        self._rule, self._watch = fit.early_stopping, fit.early_stopping and Watch(fit.early_stopping, spec.compile)
+        self._rule, self._watch = fit.early_stopping, fit.early_stopping and Monitor(fit.early_stopping, spec.compile)
         self._iteration = 0
         self._history: list[Measurement] = []
 
@@ -106,16 +107,16 @@ class Course:
 
 def train(
     engine: Engine,
-    spec: Spec,
-    start: State,
+    spec: TrainingSpec,
+    start: TrainingState,
     optimizers: Sequence[Weights] | None,
     tables: Tables,
-    plan: Plan,
+    plan: IterationPlan,
     say: Callable[[str], None],
-) -> Trained:
+) -> TrainedModel:
     """`optimizers` has each segment's earlier state."""
-    course = Course(engine, spec, tables, plan, time.monotonic())
-    run, events = Run(engine, course.spec, start, course.batches), EventLog(engine, plan.fit.tensorboard)
+    course = IterationRun(engine, spec, tables, plan, time.monotonic())
+    run, events = TrainingRun(engine, course.spec, start, course.batches), EventLog(engine, plan.fit.tensorboard)
     if optimizers:
         run.states = [replace(state, optimizer=own or None) for state, own in zip(run.states, optimizers, strict=True)]
     while not course.ended:
@@ -126,8 +127,8 @@ def train(
         say(report(run.epochs, time.monotonic() - began, latest))
     best, history = course.outcome()
     if best is not None:
-        return Trained(best, [], history)
-    return Trained(run.weights, [state.optimizer or [] for state in run.states], history)
+        return TrainedModel(best, [], history)
+    return TrainedModel(run.weights, [state.optimizer or [] for state in run.states], history)
 
 
 def report(iteration: int, seconds: float, measurement: Measurement | None) -> str:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....errors import DATATYPE_MISMATCH, UserError, shorten
-from ..engine import Output, Site
-from ..features.summary import mixed_shapes
-from ..predictor import KerasScorer
-from ..rows import Array, Rows
-from ..spool import Shapes
+from ...data.rows import Array, Rows
+from ...data.sources import Executor
+from ...data.spool import Shapes
+from ...features.summary import mixed_shapes
+from ...model.predictor import KerasScorer
+from ..training.engine import OutputSpec
 from .buffers import variable
 from .shapes import as_inputs
 
@@ -21,7 +22,7 @@ MISSING_INPUT = -1
 
 
 @dataclass(frozen=True)
-class Selection:
+class PredictionType:
     """Keeps the first `top` ranks, or all, and of those the ones strictly above `threshold`."""
 
     top: int | None = None
@@ -29,7 +30,7 @@ class Selection:
     response: bool = False
 
     @classmethod
-    def parse(cls, pred_type: str | None, top: int | None, threshold: float | str | None) -> "Selection":
+    def parse(cls, pred_type: str | None, top: int | None, threshold: float | str | None) -> "PredictionType":
         """Takes the argument of whichever overload was called."""
         if pred_type in (None, "prob", "response") and (top is None or top > 0) and 0 <= float(threshold or 0) < 1:
             response = pred_type == "response"
@@ -52,7 +53,9 @@ class Head:
     ranks: int
 
     @classmethod
-    def of(cls, name: str, output: Output, classes: Sequence[str | None] | None, selection: Selection) -> "Head":
+    def of(
+        cls, name: str, output: OutputSpec, classes: Sequence[str | None] | None, selection: PredictionType
+    ) -> "Head":
         width = math.prod(size or 1 for size in output.shape)
         sigmoid = width == 1 and output.activation == "sigmoid"
         if classes is not None and len(classes) != width and not (sigmoid and len(classes) == 2):
@@ -79,17 +82,17 @@ class Ranker:
     inputs: int
     constant: float
     heads: tuple[Head, ...]
-    selection: Selection
+    selection: PredictionType
 
     @property
     def width(self) -> int:
         return 2 * sum(head.ranks for head in self.heads)
 
-    def __call__(self, rows: Rows, site: Site) -> Array:
+    def __call__(self, rows: Rows, executor: Executor) -> Array:
         arrays = [self._array(place, rows) for place in range(len(self.names))]
         complete = np.logical_and.reduce([np.isfinite(x).reshape(rows.count, -1).all(axis=1) for x in arrays])
         outputs = self.scorer.score(
-            as_inputs([np.nan_to_num(x, posinf=0, neginf=0) for x in arrays], self.inputs), site
+            as_inputs([np.nan_to_num(x, posinf=0, neginf=0) for x in arrays], self.inputs), executor
         )
         ranked, first = [], 1
         for head, output in zip(self.heads, outputs, strict=True):

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....errors import DATATYPE_MISMATCH, UserError
+from ...data.rows import Array, show_shape
+from ...data.spool import Shapes
 from ..architecture import Architecture
-from ..engine import Output
 from ..parameters import CompileParams
-from ..rows import Array, show_shape
-from ..spool import Shapes
+from ..training.engine import OutputSpec
 
 
 def fitted_to(architecture: Architecture, names: Sequence[str], shapes: Shapes) -> Architecture:
@@ -42,7 +42,7 @@ def as_inputs(arrays: Sequence[Array], count: int) -> tuple[Array, ...]:
     return tuple(arrays) if len(arrays) == count else (np.concatenate(arrays, axis=1),)
 
 
-def check_targets(outputs: Sequence[Output], names: Sequence[str], shapes: Shapes, compile: CompileParams) -> None:
+def check_targets(outputs: Sequence[OutputSpec], names: Sequence[str], shapes: Shapes, compile: CompileParams) -> None:
     check_count("dependent", len(shapes), "outputs", len(outputs))
     for place, (name, shape, output) in enumerate(zip(names, shapes, outputs, strict=True)):
         sparse = str(compile.losses[place % len(compile.losses)].builtin).startswith("Sparse")

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ....errors import UserError, shorten, suggest
-from ...values import check_keys, flag, invalid, number
-from .literals import Call, parse_items
+from ....values import check_keys, flag, invalid, number
+from .literals import CallLiteral, parse_items
 
 _KEYS = ("optimizer", "loss", "metrics", "loss_weights", "weighted_metrics", "sample_weight_mode")
 
@@ -136,10 +136,10 @@ def parse_compile_params(text: str | None) -> CompileParams:
     )
 
 
-def _call(what: str, value: Any, example: str) -> Call:
+def _call(what: str, value: Any, example: str) -> CallLiteral:
     if isinstance(value, str):
-        return Call(value)
-    if not isinstance(value, Call):
+        return CallLiteral(value)
+    if not isinstance(value, CallLiteral):
         raise invalid(what, value, f"a name, with or without arguments, such as {example}")
     return value
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ....errors import UserError, shorten
-from ...values import check_keys, flag, invalid, number, whole
-from .literals import Call, parse_items
+from ....values import check_keys, flag, invalid, number, whole
+from .literals import CallLiteral, parse_items
 
 _KEYS = (
     "batch_size",
@@ -86,7 +86,7 @@ def _class_weight(value: Any) -> dict[str | int | float, float] | str:
 
 
 def _callback(value: Any) -> dict[str, Any]:
-    if not isinstance(value, Call) or value.values:
+    if not isinstance(value, CallLiteral) or value.values:
         raise invalid("callbacks", value, "calls with named arguments, such as [EarlyStopping(patience=3)]")
     given = value.keywords
     if value.name.lower() == "tensorboard":

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ....errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten
-from ...values import check_keys
+from ....values import check_keys
 
 MAX_LENGTH = 200_000
 _MAX_DEPTH = 10
@@ -20,7 +20,7 @@ _QUOTED_EXPRESSION = re.compile(r"\s*([\[{].*[\]}]|[A-Za-z_][\w.]*\s*\(.*\))\s*"
 
 
 @dataclass(frozen=True)
-class Call:
+class CallLiteral:
     """`name(value, key=value)`. A bare or quoted name is a `str`."""
 
     name: str
@@ -40,7 +40,7 @@ def parse_items(argument: str, text: str, keys: Collection[str] | None) -> dict[
     hint = "Write key=value, key=value. A value is a number, a name, a list, or a call like Adam(lr=0.01)."
     with _reading(argument, text, hint) as line:
         call = _value(_tree(f"items({line})"), 0)
-        if not isinstance(call, Call) or call.name != "items" or call.values:
+        if not isinstance(call, CallLiteral) or call.name != "items" or call.values:
             raise _Unreadable("Every item needs a key and an equals sign.")
     items = {key.lower(): value for key, value in call.keywords.items()}
     if keys is not None:
@@ -56,7 +56,7 @@ def parse_value(argument: str, text: str, hint: str) -> Any:
 def spelled(value: Any) -> str:
     """Returns text, with no spaces of its own, that is read as that value."""
     match value:
-        case Call(name, values, keywords):
+        case CallLiteral(name, values, keywords):
             named = (f"{key}={spelled(own)}" for key, own in keywords.items())
             return f"{name}({','.join([*map(spelled, values), *named])})"
         case list():
@@ -109,7 +109,7 @@ def _value(node: ast.expr, depth: int) -> Any:
         case ast.Call(ast.Name(word) | ast.Attribute(ast.Name() | ast.Attribute(), word), values, keywords):
             if all(keyword.arg for keyword in keywords):
                 named = {str(keyword.arg): _value(keyword.value, depth + 1) for keyword in keywords}
-                return Call(word, tuple(_value(value, depth + 1) for value in values), named)
+                return CallLiteral(word, tuple(_value(value, depth + 1) for value in values), named)
     raise _Unreadable("Nothing is evaluated, so arithmetic and other expressions cannot be used.")
 
 

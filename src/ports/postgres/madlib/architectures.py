@@ -4,10 +4,10 @@ import uuid
 from collections.abc import Iterable
 
 from ....errors import UNDEFINED_OBJECT, UserError
-from ..database import Database
-from ..names import TableName
-from ..relations import Relation, find_table
-from ..sql import compose
+from ..bridge.database import Database
+from ..bridge.names import TableName
+from ..bridge.sql import compose
+from ..tables.relations import Relation, find_table
 from . import changes, tables
 
 _COLUMNS = ("model_id", "model_arch", "model_weights", "name", "description", "__internal_madlib_id__")

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 
 from ....errors import OBJECT_NOT_IN_PREREQUISITE_STATE
-from ..database import Database, Value
-from ..link import DatabaseError
-from ..names import TableName
-from ..relations import Relation
-from ..sql import Sql, compose
+from ..bridge.database import Database, Value
+from ..bridge.link import DatabaseError
+from ..bridge.names import TableName
+from ..bridge.sql import Sql, compose
+from ..tables.relations import Relation
 from . import tables
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ....errors import DATA_EXCEPTION, UNDEFINED_OBJECT, UserError
-from ..database import Database
-from ..relations import Relation
-from ..sql import Sql, compose
+from ..bridge.database import Database
+from ..bridge.sql import Sql, compose
+from ..tables.relations import Relation
 from . import changes, tables
 from .summaries import Variables
 from .tables import Cell

@@ -8,11 +8,11 @@ import re
 
 from ....errors import DUPLICATE_OBJECT, INSUFFICIENT_PRIVILEGE, UNDEFINED_OBJECT, UNDEFINED_TABLE, UserError, shorten
 from ....modules.deep_learning.parameters import CompileParams
-from .. import sql
-from ..database import Database
-from ..names import TableName
-from ..relations import Relation, find_table
-from ..sql import compose
+from ..bridge import sql
+from ..bridge.database import Database
+from ..bridge.names import TableName
+from ..bridge.sql import compose
+from ..tables.relations import Relation, find_table
 from . import changes, tables
 
 _BARE_NAME = re.compile(r"[a-z_][a-z0-9_]*")

@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Sequence
 
-from ....modules.deep_learning.engine import Spec, Weights
-from ....modules.deep_learning.version import pack_arrays, unpack_arrays
-from ..database import Database
-from ..sql import Sql
+from ....modules.deep_learning.training.engine import TrainingSpec
+from ....modules.model.version import Weights, pack_arrays, unpack_arrays
+from ..bridge.database import Database
+from ..bridge.sql import Sql
 
 # A value holds 1 GB, and a dump writes it in hexadecimal.
 _LARGEST_STATE_BYTES = 500_000_000
@@ -18,7 +18,7 @@ class OptimizerStates:
     A model that hops has one state, under its `mst_key`.
     """
 
-    def __init__(self, db: Database, table: Sql, spec: Spec, mst_key: int = 0) -> None:
+    def __init__(self, db: Database, table: Sql, spec: TrainingSpec, mst_key: int = 0) -> None:
         self._db, self._table, self._key, optimizer = db, table.text, mst_key, spec.compile.optimizer
         assert optimizer
         layout = {key: value for key, value in optimizer.arguments.items() if key not in ("learning_rate", "decay")}

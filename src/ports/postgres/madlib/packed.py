@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ....errors import DATA_EXCEPTION, WRONG_OBJECT_TYPE, UserError
+from ....modules.data.rows import Array, Categorical, Field, Rows, show_shape
+from ....modules.data.spool import Shapes
 from ....modules.deep_learning.madlib.buffers import BUFFER, variable
-from ....modules.deep_learning.rows import Array, Coded, Field, Rows, show_shape
-from ....modules.deep_learning.spool import Shapes
-from .. import sql
-from ..database import Database
-from ..reading import TableSource
-from ..sql import Sql, compose
+from ..bridge import sql
+from ..bridge.database import Database
+from ..bridge.sql import Sql, compose
+from ..tables.reading import TableSource
 from . import tables
 from .summaries import Variables
 
@@ -42,7 +42,7 @@ class _BufferPacker:
                 parts[place].append(self._array(place, id, count, memoryview(buffer)[start : start + length]))
                 start += length
         columns: dict[Field, Any] = {variable(place): np.concatenate(arrays) for place, arrays in enumerate(parts)}
-        return Rows(sum(counts), columns | {BUFFER: Coded(np.repeat(np.arange(len(ids)), counts), ids)})
+        return Rows(sum(counts), columns | {BUFFER: Categorical(np.repeat(np.arange(len(ids)), counts), ids)})
 
     def _array(self, place: int, id: int, count: int, data: memoryview) -> Array:
         """Targets are int16, as MADlib's are, unless their length says float32."""

@@ -1,13 +1,13 @@
 """The table that `madlib_keras_predict` writes: a row for each input row, output and kept class."""
 
 from ....errors import DUPLICATE_COLUMN, WRONG_OBJECT_TYPE, UserError
+from ....modules.data.spool import Shapes
 from ....modules.deep_learning.madlib.buffers import variable
 from ....modules.deep_learning.madlib.ranking import LEFT_OUT, Ranker
-from ....modules.deep_learning.spool import Shapes
-from .. import sql
-from ..database import Database
-from ..scoring import Prepare
-from ..sql import Sql, compose
+from ..bridge import sql
+from ..bridge.database import Database
+from ..bridge.sql import Sql, compose
+from ..tables.scoring import Prepare
 from . import tables, variables
 
 _COLUMNS = ("class_name", "class_value", "prob", "rank")

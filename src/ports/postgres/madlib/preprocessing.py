@@ -16,14 +16,14 @@ from ....errors import (
     UserError,
     shorten,
 )
-from ....modules.deep_learning.features.summary import mixed_shapes
-from ....modules.deep_learning.features.targets import label_key
 from ....modules.deep_learning.madlib import packing
-from .. import sql
-from ..columns import NUMBERS, Column, type_sql
-from ..database import Database, Value
-from ..relations import Relation
-from ..sql import Sql, compose
+from ....modules.features.summary import mixed_shapes
+from ....modules.features.targets.base import label_key
+from ..bridge import sql
+from ..bridge.database import Database, Value
+from ..bridge.sql import Sql, compose
+from ..tables.columns import NUMBERS, Column, type_sql
+from ..tables.relations import Relation
 from . import variables
 from .summaries import Dependent, Variables
 from .tables import Cell, column_name

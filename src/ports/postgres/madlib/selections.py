@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from ....errors import DATA_EXCEPTION, UserError, shorten
 from ....modules.deep_learning.madlib.configurations import MAX_CONFIGURATIONS, Configuration, check_count
-from ..database import Database
-from ..names import TableName
-from ..relations import Relation, find_table
-from ..sql import Sql, compose
+from ..bridge.database import Database
+from ..bridge.names import TableName
+from ..bridge.sql import Sql, compose
+from ..tables.relations import Relation, find_table
 from . import changes, tables
 from .tables import Cell
 

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from ....errors import DUPLICATE_COLUMN, UserError
-from .. import sql
-from ..database import Database
-from ..names import TableName
-from ..relations import Relation
-from ..sql import Sql, compose
+from ..bridge import sql
+from ..bridge.database import Database
+from ..bridge.names import TableName
+from ..bridge.sql import Sql, compose
+from ..tables.relations import Relation
 from . import tables, variables
 
 _ARGUMENT = "output_table"
 _FLAG = "split"
 
 
-class Split:
+class TrainTestSplit:
     """A random division of a table's rows, within each stratum of the grouping columns.
 
     A stratum gives a sample, of which the first rows go to the test set. Both counts are MADlib's.

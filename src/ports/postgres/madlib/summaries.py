@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ....errors import WRONG_OBJECT_TYPE, UserError
-from .. import sql
-from ..columns import type_sql
-from ..database import Database
-from ..relations import Relation
-from ..sql import Sql, compose
+from ..bridge import sql
+from ..bridge.database import Database
+from ..bridge.sql import Sql, compose
+from ..tables.columns import type_sql
+from ..tables.relations import Relation
 from . import tables
 from .tables import Cell, column_name
 

@@ -15,11 +15,11 @@ from ....errors import (
     UserError,
     shorten,
 )
-from .. import sql
-from ..database import Database, Row, Value
-from ..names import MAX_NAME_BYTES, TableName
-from ..relations import Relation, find_table
-from ..sql import Sql, compose
+from ..bridge import sql
+from ..bridge.database import Database, Row, Value
+from ..bridge.names import MAX_NAME_BYTES, TableName
+from ..bridge.sql import Sql, compose
+from ..tables.relations import Relation, find_table
 
 # A column to write: its SQL type, and a value or a list of values.
 Cell = tuple[LiteralString | Sql, Any]

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 from ....errors import DATATYPE_MISMATCH, NULL_VALUE_NOT_ALLOWED, UserError, shorten
 from ....modules.deep_learning.parameters.literals import check_length
-from .. import relations, sql
-from ..columns import Column
-from ..database import Database
-from ..relations import Relation
-from ..sql import Sql, compose
+from ..bridge import sql
+from ..bridge.database import Database
+from ..bridge.sql import Sql, compose
+from ..tables import relations
+from ..tables.columns import Column
+from ..tables.relations import Relation
 
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|.""", re.DOTALL)
 _PLAIN_NAME = re.compile(r'[^\W\d]\w*|"([^"]|"")+"')

@@ -1,0 +1,198 @@
+"""What a SQL function has to work with: the database, an engine, and what stays warm between calls.
+
+The engines are imported where they are used, so that a connection that only scores rows starts without them.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from cachetools import LRUCache
+
+from ...errors import FEATURE_NOT_SUPPORTED, UserError
+from ...modules.model.predictor import Predictor
+from ...ports.postgres.bridge.database import Database
+from ...ports.postgres.catalog import versions
+from ...ports.postgres.catalog.settings import IDLE_SECONDS, Settings
+from . import budget
+
+if TYPE_CHECKING:
+    from ...modules.data.rows import Field
+    from ...modules.data.spool import ScratchFile
+    from ...modules.deep_learning.training.engine import Engine, Keras
+    from ...modules.model.version import Version
+    from ...ports.local.engine import LocalEngine
+    from ...ports.local.memory import MemoryAccount
+    from ...ports.local.processes import Pool
+    from ...ports.postgres.tables.relations import Relation
+    from ...ports.postgres.tables.scoring import ScoreFunction, TableScoring
+    from .placement import CallEngine
+
+_KEPT_PREDICTORS = 16
+_KEPT_INSIGHTS = 8
+
+
+class UnreadSettings:
+    """What holds until a call has read the settings."""
+
+    idle_seconds = IDLE_SECONDS
+
+
+class ConnectionState:
+    """Lasts as long as the coordinator. Nothing here can change a result: versions are kept by their digest."""
+
+    def __init__(self) -> None:
+        budget.limit_to_spare_memory()
+        self._pool: Pool | None = None
+        self.predictors: LRUCache[str, Predictor] = LRUCache(_KEPT_PREDICTORS)
+        self.insights: LRUCache[tuple[str | None, ...], Any] = LRUCache(_KEPT_INSIGHTS)
+        self.settings: Settings | UnreadSettings = UnreadSettings()
+        self.workers_used = time.monotonic()
+
+    @property
+    def pool(self) -> Pool:
+        if self._pool is None:
+            from ...ports.local.processes import Pool
+
+            self._pool = Pool()
+        return self._pool
+
+    @property
+    def patience(self) -> float:
+        """The seconds for which the coordinator may sleep before it has to `rest` again."""
+        return self._pool.permits.look_seconds if self._pool else self.settings.idle_seconds
+
+    def stop_workers(self) -> None:
+        if self._pool:
+            self._pool.stop()
+
+    def rest(self) -> None:
+        """Stops workers that are idle or wanted elsewhere. A connection that goes on scoring keeps its coordinator."""
+        if (pool := self._pool) is None:
+            return
+        if time.monotonic() - self.workers_used > self.settings.idle_seconds or pool.permits.are_due(self.workers_used):
+            pool.stop()
+        pool.permits.keep(len(pool))
+
+
+class Call:
+    def __init__(self, db: Database, warm: ConnectionState) -> None:
+        self.db, self._warm = db, warm
+        self._account: MemoryAccount | None = None
+        self._engine: CallEngine | None = None
+        self._opened: list[CallEngine] = []
+
+    @cached_property
+    def settings(self) -> Settings:
+        """Reading them also puts the coordinator under the server's budget of memory."""
+        settings = self._warm.settings = Settings.load(self.db)
+        self._account = budget.account(settings)
+        return settings
+
+    def check_memory(self) -> None:
+        """Refuses the call if the server's budget has no room for this coordinator."""
+        budget.account(self.settings).check()
+
+    @property
+    def pool(self) -> Pool:
+        return self._warm.pool
+
+    @property
+    def engine(self) -> Engine:
+        return self._engine or self.place({"device": "cpu"})
+
+    def place(self, options: Mapping[str, Any]) -> Engine:
+        """Chooses the call's engine by its placement options, before anything uses one."""
+        from .placement import PlacementOptions, engine_for
+
+        self._engine = engine_for(PlacementOptions.of(self.db, options), self.db, self.settings, self._warm.pool)
+        self._opened.append(self._engine)
+        return self._engine
+
+    def keep(self, engine: CallEngine) -> None:
+        """Takes a further engine, to close it with the call."""
+        self._opened.append(engine)
+
+    @cached_property
+    def here(self) -> LocalEngine:
+        """One worker on this machine's CPU, whatever the session wishes: for work that is no job for segments."""
+        from .placement import PlacementOptions, local_engine
+
+        engine = local_engine(PlacementOptions(segments=1, device="cpu"), self.db, self.settings, self._warm.pool)
+        self._opened.append(engine)
+        return engine
+
+    @property
+    def keras(self) -> Keras:
+        return (self._engine or self.here).keras
+
+    def scratch(self) -> ScratchFile:
+        return self.here.scratch()
+
+    def scoring(self, relation: Relation, fields: Iterable[Field], scorer: ScoreFunction, width: int) -> TableScoring:
+        """Prepares to give each row of a relation `width` scores. On Greenplum only the segments can."""
+        from ...ports.greenplum.engine import GreenplumEngine
+        from ...ports.greenplum.scoring import SegmentScoring
+        from ...ports.postgres.tables.batch_scoring import table_scoring
+        from ...ports.postgres.tables.reading import packing
+
+        packer = packing(self.db, relation, fields)
+        if not self.db.greenplum:
+            # Making an engine runs queries, for which it is too late once rows are being scored.
+            self._engine = self._engine or self.here
+            return table_scoring(self.db, relation, packer, lambda rows: scorer(rows, self), width, self.scratch)
+        engine = self._engine or self.place({"engine": "greenplum", "device": "cpu"})
+        if not isinstance(engine, GreenplumEngine):
+            raise UserError(
+                "on Greenplum, a table is scored on its segments",
+                sqlstate=FEATURE_NOT_SUPPORTED,
+                hint='Use the engine "greenplum".',
+            )
+        return SegmentScoring(engine.segments, relation, packer, scorer, width)
+
+    def loaded(self, digest: str | None) -> Predictor | None:
+        return self._warm.predictors.get(digest or "")
+
+    def predictor(self, stored: versions.StoredVersion) -> Predictor:
+        predictors = self._warm.predictors
+        if stored.digest not in predictors:
+            # A connection that only scores learns its idle time and its budget here.
+            self.check_memory()
+            predictors[stored.digest] = Predictor(versions.load_for_scoring(self.db, stored))
+        return predictors[stored.digest]
+
+    def insight(
+        self, model: str, digest: str | None, key: tuple[str | None, ...], make: Callable[[Version], Any]
+    ) -> Any:
+        """Returns what `make` gives for the whole version. `key` tells one `make` from another."""
+        insights = self._warm.insights
+        if (digest, *key) not in insights:
+            stored = versions.find(self.db, model)
+            digest = stored.digest
+            insights[digest, *key] = make(versions.load(self.db, stored, whole=True))
+        return insights[digest, *key]
+
+    def table_predictor(self, stored: versions.StoredVersion, options: Mapping[str, Any]) -> Predictor:
+        """Returns a predictor that scores where the placement options say, given this call as its site."""
+        from .placement import PlacementOptions
+
+        wish = PlacementOptions.of(self.db, options)
+        if wish.engine or not wish.plain:
+            self.place({**options, "device": "cpu" if wish.device == "auto" else wish.device})
+        if wish.plain:
+            return self.predictor(stored)
+        # The workers run Keras, so they need the network in place of its ONNX form.
+        version = versions.load_for_scoring(self.db, stored, whole=True)
+        return Predictor(replace(version, parts={name: part for name, part in version.parts.items() if name != "onnx"}))
+
+    def close(self) -> None:
+        for engine in self._opened:
+            engine.close()
+            if engine.used_workers:
+                self._warm.workers_used = time.monotonic()
+        if self._account:
+            self._account.release()

@@ -1,0 +1,149 @@
+"""Where a call runs: the options `segments`, `engine` and `device`, and the engine that they choose."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Protocol
+
+from ...errors import FEATURE_NOT_SUPPORTED, OBJECT_NOT_IN_PREREQUISITE_STATE, PROGRAM_LIMIT_EXCEEDED, UserError
+from ...modules.deep_learning.training.engine import Engine
+from ...ports.greenplum.engine import GreenplumEngine
+from ...ports.local.engine import LocalEngine
+from ...ports.local.limits import Limits
+from ...ports.local.processes import Pool
+from ...ports.postgres.bridge.database import Database
+from ...ports.postgres.catalog.runs import waiting
+from ...ports.postgres.catalog.settings import Settings, wishes
+from ...ports.ray.cluster import Cluster
+from ...ports.ray.engine import RayEngine
+from ...values import invalid, whole
+from . import budget
+from .arguments import Reader, choice
+
+
+class CallEngine(Engine, Protocol):
+    """An engine that serves one call."""
+
+    @property
+    def used_workers(self) -> bool:
+        """Tells whether the call kept this connection's pool from being idle."""
+
+    def close(self) -> None: ...
+
+
+def _engine(what: str, value: Any) -> str:
+    return str(choice(what, value, ("local", "ray", "greenplum")))
+
+
+def _device(what: str, value: Any) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,31}", value.strip()):
+        raise invalid(what, value, '"auto", "cpu", "gpu" or the type of a pluggable device')
+    return value.strip().lower()
+
+
+READERS: dict[str, Reader] = {"device": _device, "engine": _engine, "segments": whole}
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlacementOptions:
+    """What the caller asked for. None leaves the choice to pgfit."""
+
+    engine: str | None = None
+    segments: int | None = None
+    device: str = "auto"
+    # The number of this engine, and how many work side by side on this machine's cores and devices.
+    seat: tuple[int, int] | None = None
+
+    @classmethod
+    def of(cls, db: Database, options: Mapping[str, Any]) -> "PlacementOptions":
+        """The options have been through `READERS`. The session's parameters stand in for those left out."""
+        session = {
+            name: READERS[name](f'parameter "pgfit.{name}"', int(text) if re.fullmatch("[0-9]{1,18}", text) else text)
+            for name, text in wishes(db).items()
+            if name not in options
+        }
+        return cls(**session, **{name: options[name] for name in READERS if name in options})
+
+    @property
+    def plain(self) -> bool:
+        """Tells whether one process on this machine's CPU is all that was asked for."""
+        return self.engine != "ray" and self.segments in (None, 1) and self.device in ("auto", "cpu")
+
+
+def limits_of(db: Database, settings: Settings) -> Limits:
+    return Limits(
+        account=budget.account(settings),
+        role=settings.backend.role,
+        max_workers=settings.max_workers,
+        max_role_workers=settings.max_role_workers,
+        cores=settings.threads if settings.pinned else None,
+        worker_memory_mb=settings.worker_memory_mb,
+        spool_mb=settings.spool_mb,
+        spool_directory=settings.spool_directory,
+        temp_file_limit=settings.backend.temp_file_limit,
+        wait_seconds=settings.wait_seconds,
+        waiting=partial(waiting, db, settings.backend),
+    )
+
+
+def engine_for(wish: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> CallEngine:
+    name = wish.engine or ("greenplum" if db.greenplum else "local")
+    if name == "greenplum" and db.greenplum:
+        return greenplum_engine(wish, db, settings, pool)
+    if name == "greenplum":
+        raise UserError(
+            'engine "greenplum" needs a Greenplum cluster',
+            sqlstate=FEATURE_NOT_SUPPORTED,
+            hint='On PostgreSQL, use the engine "local" or "ray".',
+        )
+    if wish.segments and wish.segments > settings.max_segments:
+        raise UserError(
+            f"{wish.segments} segments are more than the {settings.max_segments} allowed",
+            sqlstate=PROGRAM_LIMIT_EXCEEDED,
+            hint='Ask for fewer, or ask a superuser to raise the setting "max_segments".',
+        )
+    return (_ray_engine if name == "ray" else local_engine)(wish, db, settings, pool)
+
+
+def local_engine(wish: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> LocalEngine:
+    return LocalEngine(
+        pool,
+        max(settings.threads // wish.seat[1], 1) if wish.seat else settings.threads,
+        limits_of(db, settings),
+        wish.segments,
+        device=wish.device,
+        most_segments=settings.max_segments,
+        say=db.say,
+        seat=wish.seat,
+    )
+
+
+def greenplum_engine(wish: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> GreenplumEngine:
+    engine = GreenplumEngine(
+        db, local_engine(PlacementOptions(segments=1, device="cpu"), db, settings, pool), wish.device
+    )
+    if wish.segments not in (None, count := len(engine.segments.contents)):
+        raise UserError(
+            f'engine "greenplum" works on all {count} segments of the cluster, not on {wish.segments}',
+            hint='Leave "segments" out, or use the engine "local", which brings the rows to the coordinator.',
+        )
+    return engine
+
+
+def _ray_engine(wish: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> RayEngine:
+    if not settings.ray_address:
+        raise UserError(
+            'engine "ray" has no cluster to run on',
+            sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
+            hint=f'Ask a superuser to put its address into {db.schema_name}.settings, as "ray_address".',
+        )
+    return RayEngine(
+        pool,
+        Cluster(address=settings.ray_address, threads=settings.ray_threads, wait_seconds=settings.ray_wait_seconds),
+        limits_of(db, settings),
+        wish.segments,
+        device=wish.device,
+        most_segments=settings.max_segments,
+        say=db.say,
+    )

@@ -1,0 +1,1 @@
+"""Apache MADlib's deep learning functions, on the same engine as `fit`."""

@@ -1,0 +1,91 @@
+"""`madlib_keras_automl`."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from ...errors import DUPLICATE_TABLE, UserError
+from ...modules.deep_learning.madlib import automl
+from ...modules.deep_learning.madlib.multi_model import CandidateModel
+from ...ports.postgres.madlib.models import MultiModelTables
+from ...ports.postgres.madlib.packed import PackedTable
+from ...ports.postgres.madlib.selections import NewSelection
+from ...ports.postgres.madlib.tables import Cell
+from ..common.arguments import choice
+from ..common.call import Call
+from . import common, selection
+from .multi_model import CandidateModels
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Arguments:
+    source_table: str | None
+    model_output_table: str | None
+    model_arch_table: str | None
+    model_selection_table: str | None
+    model_id_list: list[Any] | None
+    compile_params_grid: str | None
+    fit_params_grid: str | None
+    automl_method: str | None
+    automl_params: str | None
+    random_state: int | None
+    object_table: str | None
+    use_gpus: bool | None
+    validation_table: str | None
+    metrics_compute_frequency: int | None
+    name: str | None
+    description: str | None
+
+
+def madlib_keras_automl(call: Call, **arguments: Any) -> None:
+    db, given = call.db, _Arguments(**arguments)
+    started = common.now(db)
+    training = PackedTable(db, "source_table", given.source_table)
+    output = MultiModelTables(db, given.model_output_table, warm=False)
+    winner = NewSelection(db, given.model_selection_table)
+    if {name.sql for name in winner.names} & set(output.tables):
+        raise UserError(
+            "model_output_table and model_selection_table would share a table",
+            sqlstate=DUPLICATE_TABLE,
+            hint="Give them different names.",
+        )
+    packed = training, common.validation(db, given.validation_table, training)
+    sources = selection.sources_of(given.model_arch_table, given.object_table)
+    ids = selection.model_ids(db, given.model_arch_table, given.model_id_list)
+    grid = selection.grid_of(ids, given.compile_params_grid, given.fit_params_grid)
+    name = choice('argument "automl_method"', given.automl_method or "hyperband", automl.DEFAULT_PARAMS)
+    params = given.automl_params or automl.DEFAULT_PARAMS[name]
+    method, seed = automl.method(name, params, given.metrics_compute_frequency), selection.seed_of(given.random_state)
+
+    entries = CandidateModels(call, packed, sources, output, use_gpus=given.use_gpus, seed=seed)
+    # A value that is drawn late must not end a search that has run for hours.
+    for model_id, (compile, _) in [(own.model_id, entries.parse(own)) for own in grid.witnesses()]:
+        entries.spec(model_id, compile)
+    outcome = method.run(entries.contest, entries.enter, grid, seed)
+    best = min(outcome.entries, key=lambda entry: entry.loss)
+    if len(outcome.entries) < method.configurations:
+        db.say(f"the grids have only {len(outcome.entries)} of the {method.configurations} configurations to try")
+    if math.isinf(best.loss):
+        db.say("every configuration diverged, so none is the best", "warning")
+
+    summary: dict[str, Cell] = {
+        **entries.opening_cells(given.source_table, given.validation_table, given.model_selection_table),
+        "automl_method": ("text", name),
+        "automl_params": ("text", params),
+        "random_state": ("text", given.random_state),
+        "object_table": ("text", entries.object_table),
+        "use_gpus": ("bool", bool(given.use_gpus)),
+        "metrics_compute_frequency": ("int4", outcome.frequency),
+        "name": ("text", given.name),
+        "description": ("text", given.description),
+        **entries.closing_cells(outcome.entries, started),
+    }
+    entries.write({entry: _progress_cells(entry, outcome) for entry in outcome.entries}, summary)
+    winner.write_best(sources, best.key, best.configuration)
+
+
+def _progress_cells(entry: CandidateModel, outcome: automl.AutomlResult) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {"metrics_iters": ("int4[]", [measurement.iteration for measurement in entry.history])}
+    if rung := outcome.rungs.get(entry):
+        cells |= {"s": ("int4", rung.bracket), "i": ("int4", rung.index)}
+    return cells

@@ -1,0 +1,31 @@
+"""`load_custom_function`, `delete_custom_function` and `load_top_k_accuracy_function`."""
+
+from ...modules.deep_learning.parameters import CompileParams, Function
+from ...ports.postgres.madlib.objects import ObjectTable, require_superuser, top_k_pickle
+from ...values import whole
+from ..common.arguments import required
+from ..common.call import Call
+
+
+def load_custom_function(
+    call: Call, *, object_table: str | None, name: str | None, description: str | None, payload: bytes | None = None
+) -> None:
+    require_superuser(call.db, "load a custom function")
+    name, pickled = required("name", name), required("object", payload)
+    table = ObjectTable.to_change(call.db, object_table, create=True)
+    call.keras.check(CompileParams(losses=(Function(name, None, pickled=pickled),)))
+    table.add(name, pickled, description)
+
+
+def load_top_k_accuracy_function(call: Call, *, object_table: str | None, k: int | None) -> None:
+    require_superuser(call.db, "load a custom function")
+    k = whole('argument "k"', required("k", k), high=10**8)
+    name = f"top_{k}_accuracy"
+    ObjectTable.to_change(call.db, object_table, create=True).add(name, top_k_pickle(k), f"returns {name}")
+
+
+def delete_custom_function(
+    call: Call, *, object_table: str | None, id: int | None = None, name: str | None = None
+) -> None:
+    require_superuser(call.db, "delete a custom function")
+    ObjectTable.to_change(call.db, object_table, create=False).delete(id, name)

@@ -1,0 +1,127 @@
+"""Makes the entries of a contest from configurations, and tables from the entries."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from ...errors import FEATURE_NOT_SUPPORTED, UserError
+from ...modules.deep_learning.madlib import iterations
+from ...modules.deep_learning.madlib.configurations import Configuration
+from ...modules.deep_learning.madlib.multi_model import CandidateModel, MultiModelRun
+from ...modules.deep_learning.parameters import CompileParams, FitParams
+from ...modules.deep_learning.training.engine import TrainingSpec
+from ...ports.postgres.madlib import architectures, objects, selections
+from ...ports.postgres.madlib.models import ModelRow, MultiModelTables
+from ...ports.postgres.madlib.optimizer_states import OptimizerStates
+from ...ports.postgres.madlib.packed import PackedTable
+from ...ports.postgres.madlib.selections import Sources
+from ...ports.postgres.madlib.tables import Cell
+from ..common.call import Call
+from . import common
+
+
+class CandidateModels:
+    """What the models of one call share. Each architecture is read once, and so are the buffers."""
+
+    def __init__(
+        self,
+        call: Call,
+        packed: tuple[PackedTable, PackedTable | None],
+        sources: Sources,
+        output: MultiModelTables,
+        *,
+        use_gpus: bool | None,
+        seed: int,
+    ) -> None:
+        self._db, self._sources, self._output = call.db, sources, output
+        self._training, self._validation = packed
+        variables = self._training.variables
+        if len(variables.independent) > 1 and len(variables.dependent) > 1:
+            raise UserError(
+                "Multiple dependent and independent variables not supported in model selection",
+                sqlstate=FEATURE_NOT_SUPPORTED,
+                hint="Train such models one at a time, with madlib_keras_fit.",
+            )
+        self._objects = objects.named(call.db, sources.object_table)
+        self.object_table = self._objects and self._objects.name
+        self._engine = common.engine_for(call, use_gpus)
+        self.contest = MultiModelRun(self._engine, call.scratch(), seed, functools.partial(call.db.say, level="info"))
+        self._texts: dict[int, str] = {}
+        self._starts: dict[int, range | None] = {}
+        self._specs: dict[tuple[int, str], TrainingSpec] = {}
+        self._tables: dict[int, iterations.Tables] = {}
+
+    def parse(self, configuration: Configuration) -> tuple[CompileParams, FitParams]:
+        """Checks what can be checked without Keras."""
+        compile = objects.resolved(common.complete_compile_params(configuration.compile_params), self._objects)
+        fit = common.fit_params(self._db, configuration.fit_params)
+        iterations.check_fit(fit, compile, self._training.target_shapes, validated=self._validation is not None)
+        return compile, fit
+
+    def spec(self, model_id: int, compile: CompileParams) -> TrainingSpec:
+        if (kind := (model_id, common.loss_name(compile))) in self._specs:
+            self._engine.keras.check(compile)
+            return replace(self._specs[kind], compile=compile)
+        self._texts[model_id], flat = architectures.read(self._db, self._sources.model_arch_table, model_id)
+        spec = self._specs[kind] = common.spec_for(self._engine, self._texts[model_id], compile, self._training)
+        if model_id not in self._starts:
+            weights = self._engine.keras.unflatten(spec.architecture, flat) if flat and not self._output.warm else None
+            self._starts[model_id] = None if weights is None else self.contest.park(weights)
+        return spec
+
+    def enter(self, key: int, configuration: Configuration) -> CandidateModel:
+        compile, fit = self.parse(configuration)
+        spec = self.spec(configuration.model_id, compile)
+        start = self._starts[configuration.model_id]
+        if flat := self._output.weights(key):
+            optimizers = OptimizerStates(self._db, self._output.model, spec, key).load(flat, 1)
+            start = self.contest.park(self._engine.keras.unflatten(spec.architecture, flat), *optimizers or ())
+        if (inputs := len(spec.architecture.inputs)) not in self._tables:
+            self._tables[inputs] = common.spooled_tables(self._engine, spec, self._training, self._validation)
+        return CandidateModel(
+            key=key, configuration=configuration, spec=spec, fit=fit, tables=self._tables[inputs], start=start
+        )
+
+    def write(self, entries: Mapping[CandidateModel, Mapping[str, Cell]], summary: Mapping[str, Cell]) -> None:
+        """Takes each entry with the last cells of its row of information."""
+        OptimizerStates.forget(self._db, self._output.model)
+        self._output.write(self._rows(entries), summary)
+
+    def opening_cells(self, source: str | None, validation: str | None, selection: str | None) -> dict[str, Cell]:
+        """Returns the cells that both kinds of summary begin with, given the names of those tables."""
+        return {
+            "source_table": ("text", source),
+            "validation_table": ("text", validation),
+            **self._output.name_cells(),
+            **self._training.variables.name_cells(),
+            "model_arch_table": ("text", self._sources.model_arch_table),
+            "model_selection_table": ("text", selection),
+        }
+
+    def closing_cells(self, entries: Sequence[CandidateModel], started: str) -> dict[str, Cell]:
+        """Returns the cells that both kinds of summary have after the description."""
+        variables = self._training.variables
+        return {
+            "start_training_time": ("timestamp", started),
+            "end_training_time": ("timestamp", common.now(self._db)),
+            "madlib_version": ("text", common.MADLIB_VERSION),
+            "num_classes": ("int4[]", entries[0].spec.architecture.units[-len(variables.dependent) :]),
+            **variables.class_cells(),
+            **variables.type_cells(),
+            "normalizing_const": ("float4", variables.constant),
+        }
+
+    def _rows(self, entries: Mapping[CandidateModel, Mapping[str, Cell]]) -> Iterator[ModelRow]:
+        for entry, last in entries.items():
+            state, spec = self.contest.state(entry), entry.spec
+            weights = self._engine.keras.flatten(spec.architecture, state.weights)
+            OptimizerStates(self._db, self._output.model, spec, entry.key).save(weights, [state.optimizer or []])
+            info = {
+                **selections.row_cells(entry.key, entry.configuration),
+                "model_type": ("text", "madlib_keras"),
+                "model_size": ("float8", len(weights) / 1024),
+                "metrics_elapsed_time": ("float8[]", [measurement.seconds for measurement in entry.history]),
+                **common.result_cells(spec.compile, entry.history),
+                **last,
+            }
+            yield ModelRow(entry.key, weights, self._texts[entry.configuration.model_id], info)

@@ -1,0 +1,1 @@
+"""The functions that manage, export and import models, and list devices."""

@@ -1,0 +1,41 @@
+"""`export_model` and `import_model`."""
+
+import base64
+import json
+from dataclasses import asdict, fields
+
+from ...modules.deep_learning.fit.trainer import Epoch
+from ...modules.exchange.bundle import Bundle, Facts
+from ...modules.exchange.checks import admitted
+from ...ports.postgres.bridge import sql
+from ...ports.postgres.catalog import ownership, versions
+from ..common.arguments import required
+from ..common.call import Call
+
+
+def export_model(call: Call, *, model: str | None) -> dict[str, str]:
+    stored = versions.find(call.db, required("model", model))
+
+    def rows(view: str, kind: type) -> list[str]:
+        found = call.db.look_up(
+            "SELECT row_to_json(own)::text AS row FROM (SELECT {columns} FROM {schema}.{view} "
+            "JOIN {schema}._usable_versions USING (model, version) WHERE model_id = $1 AND version = $2) AS own",
+            stored.model_id,
+            stored.version,
+            columns=sql.names(field.name for field in fields(kind)),
+            view=sql.name(view),
+        )
+        return [row["row"] for row in found]
+
+    version = versions.load(call.db, stored, whole=True, networks=True)
+    facts = Facts(**json.loads(rows("model_versions", Facts)[0]))
+    log = sorted((Epoch(**json.loads(row)) for row in rows("training_log", Epoch)), key=lambda epoch: epoch.epoch)
+    return {"bundle": base64.b64encode(Bundle(version, facts, tuple(log)).pack()).decode()}
+
+
+def import_model(call: Call, *, model: str | None, deploy: bool | None, payload: bytes | None = None) -> int:
+    db, name = call.db, required("model", model)
+    ownership.check_can_store(db, name)
+    bundle = Bundle.unpack(required("bundle", payload))
+    version, log = admitted(call.keras, bundle.version, db.say), [asdict(epoch) for epoch in bundle.log]
+    return ownership.owned_or_new(db, name).add_version(version, asdict(bundle.facts), log, deploy=deploy is not False)

@@ -1,0 +1,1 @@
+"""The functions that predict with a model, evaluate it and explain it."""

@@ -1,0 +1,1 @@
+"""`tune`, studies, `optimize` and `best_candidate`."""

@@ -1,0 +1,85 @@
+"""`best_candidate` and `best_candidates`: a model ranks the rows of a table, and the most promising are measured."""
+
+import contextlib
+import json
+from typing import Any
+
+from ...errors import WRONG_OBJECT_TYPE, UserError, shorten
+from ...modules.features.targets.base import Classification
+from ...modules.tuning import Config, shortlist
+from ...modules.tuning.dimensions import identity
+from ...modules.tuning.records import SIGNS
+from ...ports.postgres.catalog import versions
+from ...ports.postgres.tables import candidates as tables
+from ...ports.postgres.tables import relations
+from ...ports.postgres.tables.callbacks import Measure, Valid
+from ...values import invalid, whole
+from ..common.arguments import required
+from ..common.call import Call
+from .studies import read_direction
+
+_DEFAULT_TOP_K = 100
+
+
+def best_candidate(call: Call, *, shape: Any, **given: Any) -> dict[str, Any]:
+    if not isinstance(shape, dict | None):
+        raise invalid('argument "shape"', shape, 'a JSON object such as {"rows": 1024}')
+    winner = _Contest(call, **given).winner(shape or {})
+    if winner.failed:
+        call.db.say(f"{winner.failed} candidates failed on the way")
+    return {key: getattr(winner, key) for key in ("config", "value", "predicted", "measured")}
+
+
+def best_candidates(call: Call, *, shapes: str | None, output: str | None, **given: Any) -> None:
+    db = call.db
+    db.check_can_commit("best_candidates", "after each shape", "best_candidate")
+    contest = _Contest(call, **given)
+    wanted = {identity(shape): shape for shape in tables.shapes(db, relations.resolve(db, required("shapes", shapes)))}
+    winners = tables.Winners(db, required("output", output))
+    if finished := wanted.keys() & map(identity, winners.shapes()):
+        db.say(f"{len(finished)} of the {len(wanted)} shapes are finished already")
+    failures = []
+    for shape in (shape for key, shape in wanted.items() if key not in finished):
+        try:
+            winner = contest.winner(shape)
+        except shortlist.NoWinner as error:
+            failures.append(error)
+            db.say(f"no winner for the shape {shorten(json.dumps(shape, ensure_ascii=False))}: {error}", "warning")
+            continue
+        winners.add(shape, winner.config, winner.value)
+        db.commit()
+    if len(failures) == len(wanted):
+        raise failures[-1]
+
+
+class _Contest:
+    def __init__(
+        self,
+        call: Call,
+        *,
+        model: str | None,
+        candidates: str | None,
+        measure: str | None,
+        valid: str | None,
+        top_k: int | None,
+        direction: str | None,
+    ) -> None:
+        self._call, db = call, call.db
+        self._sign = SIGNS[read_direction(direction)]
+        self._top_k = whole('argument "top_k"', _DEFAULT_TOP_K if top_k is None else top_k)
+        self._predictor = call.predictor(versions.find(db, required("model", model)))
+        if isinstance(self._predictor.target, Classification):
+            raise UserError(
+                f'model "{model}" is for classification',
+                sqlstate=WRONG_OBJECT_TYPE,
+                hint="Fit one that predicts the measured value, with task => 'regression'.",
+            )
+        self._candidates = relations.resolve(db, required("candidates", candidates))
+        self._measure = Measure.find(db, required("measure", measure), self._sign)
+        self._valid = None if valid is None else Valid.find(db, valid)
+
+    def winner(self, shape: Config) -> shortlist.Winner:
+        call = self._call
+        with contextlib.closing(call.scratch()) as file:
+            ranked = tables.ranked(call.db, self._candidates, shape, self._predictor, self._sign, call, file)
+            return shortlist.winner(ranked, shape, self._measure, self._valid, self._top_k, self._sign)

@@ -1,0 +1,1 @@
+"""`fit`, `train`, `pretrain` and the functions of checkpoints."""

@@ -1,0 +1,70 @@
+"""`evaluate_checkpoints` and `promote_checkpoint`."""
+
+import time
+from typing import Any
+
+from ...errors import UNDEFINED_OBJECT, UserError, listing
+from ...modules.deep_learning.fit import checkpoints as contents
+from ...modules.evaluation.evaluate import Evaluate, Evaluation
+from ...modules.features.targets.metrics import finite
+from ...modules.model.version import PRETRAINED, only_pretrained
+from ...modules.prior_fitted import network
+from ...ports.postgres.bridge.database import Database, Row
+from ...ports.postgres.catalog import checkpoints, ownership, versions
+from ...ports.postgres.tables import relations
+from ...ports.postgres.tables.reading import TableSource
+from ...values import whole
+from ..common.arguments import required
+from ..common.call import Call
+from ..scoring.evaluate import check_measured
+
+
+def evaluate_checkpoints(
+    call: Call, *, model: str | None, source: str | None, every: int | None
+) -> list[dict[str, Any]]:
+    db, stride = call.db, whole('argument "every"', 1 if every is None else every)
+    chosen = _listed(db, required("model", model))[::-stride][::-1]
+    last = checkpoints.load(db, chosen[-1], ["encoding"])
+    if last.kind == PRETRAINED:
+        raise only_pretrained()
+    relation = relations.resolve(db, required("source", source))
+    table = call.engine.open(TableSource.of(db, relation, [*last.encoding.fields, last.target.field]))
+    results = []
+    for row in chosen:
+        started = time.monotonic()
+        evaluation = sum(table.run(Evaluate(checkpoints.load(db, row, contents.VERSION_PARTS))), Evaluation())
+        check_measured(evaluation, relation, last.target)
+        metrics, seconds = finite(evaluation.metrics(top_5=True)), round(time.monotonic() - started, 3)
+        results.append({"step": row["step"], "epoch": row["epoch"], "metrics": metrics, "seconds": seconds})
+    return results
+
+
+def promote_checkpoint(call: Call, *, model: str | None, step: int | None) -> int:
+    db, name, step = call.db, required("model", model), required("step", step)
+    owned = ownership.owned(db, name)
+    by_step = {row["step"]: row for row in _listed(db, name)}
+    if (row := by_step.get(step)) is None:
+        raise UserError(
+            f'model "{name}" has no checkpoint of step {step}',
+            sqlstate=UNDEFINED_OBJECT,
+            hint=f"It has those of the steps {listing(map(str, by_step))}.",
+        )
+    checkpoint = checkpoints.load(db, row, [*contents.VERSION_PARTS, "samples", "run", "config"])
+    run = contents.facts(checkpoint)
+    facts = row["facts"] | {
+        "metrics": {} if row["validation_loss"] is None else {"loss": row["validation_loss"], **row["metrics"]},
+        **{name: run[name] for name in ("training_rows", "validation_rows", "seconds")},
+        "epochs": row["epoch"],
+        "best_epoch": row["epoch"],
+        "stop_reason": "checkpoint",
+    }
+    promoted = network.converted if checkpoint.kind == PRETRAINED else contents.promoted
+    return owned.add_version(promoted(checkpoint, call.keras), facts, run["log"])
+
+
+def _listed(db: Database, name: str) -> list[Row]:
+    if rows := checkpoints.listed(db, versions.check_name(name)):
+        return rows
+    if not ownership.check_owner(db, name):
+        raise versions.unusable(db, name)
+    raise UserError(f'model "{name}" has no checkpoints', sqlstate=UNDEFINED_OBJECT, hint="A run of train takes them.")

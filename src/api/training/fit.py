@@ -1,0 +1,81 @@
+"""`fit` and `train`, which differ only in that `train` commits at every checkpoint."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from typing import Any
+
+from ...modules.deep_learning.fit import fit as fitting
+from ...modules.deep_learning.fit.fit import FitResult
+from ...ports.postgres.bridge.database import Database
+from ...ports.postgres.catalog import ownership
+from ...ports.postgres.catalog.runs import running
+from ..common import arguments
+from ..common.arguments import required
+from ..common.call import Call
+from . import fit_options, fit_request, prior_fitted, refit, run_options
+from .fit_request import FitArguments
+from .observers import CheckpointBuffer, CheckpointWriter, last_checkpoint
+
+
+def fit(call: Call, **given: Any) -> dict[str, Any]:
+    return _run(call, FitArguments(**given), commits=False)
+
+
+def train(call: Call, **given: Any) -> None:
+    call.db.check_can_commit("train", "at every checkpoint", "fit")
+    result = _run(call, FitArguments(**given), commits=True)
+    call.db.say(
+        f'stored version {result["version"]} of model "{result["model"]}": {result["task"]} on '
+        f"{result['training_rows']} rows in {result['seconds']} s, with the metrics {json.dumps(result['metrics'])}"
+    )
+
+
+def _run(call: Call, given: FitArguments, *, commits: bool) -> dict[str, Any]:
+    db, started, name = call.db, time.monotonic(), required("model", given.model)
+    ownership.check_can_store(db, name)
+    options = arguments.options(given.options, fit_options.READERS | prior_fitted.READERS)
+    if prior_fitted.is_wanted(given, options):
+        return store(db, given, prior_fitted.fit(call, given, options), options, started)
+    interval = run_options.interval(options, commits=commits)
+    with running(db, name, "train" if commits else "fit", alone=interval is not None) as progress:
+        resumed = last_checkpoint(db, name) if options.get("resume") else None
+        request, source, validation = fit_request.read(db, given, options, resumed)
+        request = replace(request, interval=interval)
+        keep = options.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
+        saver = CheckpointWriter(db, name, progress, _facts(given), keep, resumed=bool(request.resumed))
+        holder = CheckpointBuffer(call, progress, saver, keep)
+        if interval:
+            saver.warn_of_restart()
+        fitted = fitting.fit(call.place(options), source, validation, request, saver if commits else holder)
+        holder.flush()
+        return store(db, given, fitted, options, started)
+
+
+def _facts(given: FitArguments) -> dict[str, Any]:
+    return {key: getattr(given, key) for key in ("source", "compile_params", "fit_params", "options")}
+
+
+def store(
+    db: Database, given: FitArguments, fitted: FitResult, options: Mapping[str, Any], started: float
+) -> dict[str, Any]:
+    """Adds the version, and returns the row of `fit`."""
+    result = {
+        "training_rows": fitted.training_rows,
+        "metrics": fitted.metrics,
+        "seconds": round(time.monotonic() - started, 3),
+    }
+    db.say(fitted.profile.comparison(fitted.version.target))
+    for warning in fitted.profile.warnings:
+        db.say(warning, "warning")
+    outcome = fitted.outcome
+    facts, log = {**_facts(given), **result, "validation_rows": fitted.validation_rows}, outcome.log if outcome else []
+    if outcome:
+        facts |= {"epochs": log[-1].epoch, "best_epoch": outcome.kept.epoch, "stop_reason": outcome.stop_reason}
+    model = ownership.owned_or_new(db, given.model)
+    deploy = refit.should_deploy(model, fitted, options.get("deploy"))
+    version = model.add_version(fitted.version, facts, [asdict(epoch) for epoch in log], deploy=deploy)
+    if "keep_versions" in options:
+        model.prune_versions(options["keep_versions"])
+    return result | {"model": given.model, "version": version, "task": fitted.version.target.task}

@@ -1,0 +1,131 @@
+"""Gives each column of `fit`'s source its role: target, feature, weight, key or none."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from ...errors import DATATYPE_MISMATCH, INSUFFICIENT_PRIVILEGE, UserError, listing
+from ...modules.data.rows import TEXTS, Field
+from ...modules.features.split import SplitBy
+from ...modules.features.summary import Feature, Treatment
+from ...modules.features.target_summary import TargetColumn
+from ...modules.features.targets.base import Target
+from ...ports.postgres.bridge.database import Database
+from ...ports.postgres.tables.columns import NUMBERS, Column, enum_labels, ignored_differences
+from ...ports.postgres.tables.relations import Relation
+
+_TREATMENTS: dict[str, Treatment] = {"log": "log", "log2": "log2", "category": "category", "text": "text"}
+
+
+def target_column(
+    db: Database, source: Relation, column: Column, task: str | None, live: Target | None
+) -> TargetColumn:
+    """`live` is what the deployed version makes of the column."""
+    numeric = column.family in NUMBERS
+    task = task or (live.task if live and not numeric else None)
+    as_value = task == "regression" or (numeric and task is None)
+    return TargetColumn(
+        name=column.name,
+        label=None if task == "regression" else Field(column.name, "text"),
+        value=Field(column.name, (numeric and column.reading) or "number") if as_value else None,
+        label_type=column.type,
+        value_type=column.base if numeric else "double precision",
+        numeric=numeric,
+        order=enum_labels(db, column),
+        ignored=ignored_differences(db, source.sql, [column]).get(column.name, ()),
+    )
+
+
+def features(
+    db: Database,
+    source: Relation,
+    named: Sequence[str] | None,
+    excluded: Sequence[str],
+    kinds: Mapping[str, str],
+    reserved: Mapping[str, str],
+    *,
+    resized: bool = False,
+) -> tuple[Feature, ...]:
+    """`kinds` is the option `columns`; `reserved` says what the columns that cannot be features are instead.
+
+    If images are to be `resized` and no column is known to hold any, they are in the only array column.
+    """
+    kinds = {source.column(name).name: kind for name, kind in kinds.items()}
+    left_out = {source.column(name).name for name in excluded}
+    if named is None:
+        columns = [column for column in source.columns if column.name not in left_out and column.name not in reserved]
+        columns = _suitable(db, source, columns, kinds)
+    else:
+        columns = [column for column in dict.fromkeys(map(source.column, named)) if column.name not in left_out]
+    for column in columns:
+        if column.name in reserved:
+            raise UserError(
+                f'column "{column.name}" is the {reserved[column.name]} and cannot also be a feature',
+                hint='Take it out of "features".',
+            )
+    if not columns:
+        raise UserError(f"{source.shown} has no column to learn from", hint='Name at least one in "features".')
+    arrays = [column.name for column in columns if column.family == "array" and column.name not in kinds]
+    if resized and len(arrays) == 1 and "image" not in {kinds.get(column.name, column.reading) for column in columns}:
+        kinds[arrays[0]] = "image"
+    ignored = ignored_differences(db, source.sql, columns)
+    chosen = (_feature(column, kinds.get(column.name), named is not None or column.name in kinds) for column in columns)
+    return tuple(replace(feature, ignored=ignored.get(feature.field.name, ())) for feature in chosen)
+
+
+def split_by(db: Database, source: Relation, wish: tuple[str, str | None], kinds: Mapping[str, str]) -> SplitBy:
+    """Takes a column's name, and "latest" or "groups". Without those, dates and timestamps give the latest rows."""
+    name, kind = wish
+    column = source.column(name)
+    declared = {source.column(other).name: kind for other, kind in kinds.items()}.get(column.name)
+    if kind == "groups" or (kind is None and "datetime" not in (column.family, declared)):
+        return SplitBy(Field(column.name, "text"), ignored_differences(db, source.sql, [column]).get(column.name, ()))
+    return SplitBy(Field(column.name, "number" if column.family in NUMBERS else "datetime"))
+
+
+def key(source: Relation, chosen: Sequence[Feature]) -> tuple[Field, ...]:
+    """Returns the fields that decide whether a row trains or validates."""
+    if source.primary_key and source.hidden.isdisjoint(source.primary_key):
+        return tuple(Field(name, source.column(name).reading or "text") for name in source.primary_key)
+    return tuple(feature.field for feature in chosen)
+
+
+def _suitable(db: Database, source: Relation, columns: Sequence[Column], kinds: Mapping[str, str]) -> list[Column]:
+    if len(source.hidden) == len(source.columns):
+        raise UserError(
+            f"permission denied for {source.shown}", sqlstate=INSUFFICIENT_PRIVILEGE, hint="It takes SELECT."
+        )
+    faults: dict[str, list[str]] = {}
+    for column in columns:
+        if column.name in source.hidden:
+            faults.setdefault("you may not select it", []).append(column.name)
+        elif (
+            column.name not in kinds and column.name in source.identifiers and column.reading not in ("array", "image")
+        ):
+            faults.setdefault("a key", []).append(column.name)
+        elif column.name not in kinds and column.reading is None:
+            faults.setdefault(f"type {column.type} cannot be a feature", []).append(column.name)
+    for fault, names in faults.items():
+        db.say(f"left out {listing(names)}: {fault}")
+    return [column for column in columns if not any(column.name in names for names in faults.values())]
+
+
+def _feature(column: Column, kind: str | None, named: bool) -> Feature:
+    reading = column.reading
+    if kind == "datetime":
+        reading = "datetime"
+    elif kind == "image":
+        reading = "image"
+    elif kind == "text" or (kind == "category" and reading in (None, "array", "image")):
+        reading = "text" if column.family in ("text", "integer", "numeric", "boolean") else "json"
+    elif kind in ("number", "log", "log2") and (
+        reading in ("text", "image") or (reading == "array" and kind != "number")
+    ):
+        reading = "number"
+    if reading is None:
+        raise UserError(
+            f'column "{column.name}" is of type {column.type}, which cannot be a feature',
+            sqlstate=DATATYPE_MISMATCH,
+            hint="Convert it in a query, and give that query in parentheses as the source.",
+        )
+    usual: Treatment = "category" if reading in TEXTS else "image" if reading == "image" else "number"
+    return Feature(Field(column.name, reading), _TREATMENTS.get(kind or "", usual), named, guessed=kind is None)

@@ -1,0 +1,132 @@
+"""Checks the arguments of `fit` and `train`, and finds the columns and versions that they name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...errors import UserError
+from ...modules.data.rows import Field
+from ...modules.deep_learning.fit.request import FitRequest
+from ...modules.deep_learning.parameters import parse_compile_params, parse_fit_params
+from ...modules.features.summary import Feature
+from ...modules.model.version import Version
+from ...ports.postgres.bridge.database import Database
+from ...ports.postgres.catalog import versions
+from ...ports.postgres.madlib import objects
+from ...ports.postgres.tables import relations
+from ...ports.postgres.tables.reading import TableSource
+from ..common import arguments
+from ..common.arguments import required
+from . import fit_columns, fit_options, refit, run_options
+
+_DEFAULT_VALIDATION_FRACTION = 0.2
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitArguments:
+    model: str
+    source: str | None
+    target: str | None
+    features: list[str] | None
+    exclude_columns: list[str] | None
+    task: str | None
+    architecture: str | None
+    compile_params: str | None
+    fit_params: str | None
+    validation: str | None
+    options: Any
+
+
+def read(
+    db: Database, given: FitArguments, options: Mapping[str, Any], resumed: Version | None = None
+) -> tuple[FitRequest, TableSource, TableSource | None]:
+    """Returns the request, the training source and the validation source."""
+    fit = fit_options.combined(parse_fit_params(given.fit_params), options)
+    if given.validation is not None and fit.validation_split:
+        raise UserError("a validation source and a validation fraction contradict each other", hint="Give one of them.")
+    if "split_by" in options and (given.validation is not None or fit.validation_split == 0):
+        raise UserError(
+            'option "split_by" has no rows to hold out',
+            hint='Give it without "validation", and with a validation fraction above 0.',
+        )
+    if fit.tensorboard:
+        objects.require_superuser(db, "write TensorBoard files")
+    object_table = objects.ObjectTable.find(db, options["object_table"]) if "object_table" in options else None
+    compile = objects.resolved(parse_compile_params(given.compile_params), object_table)
+    network, task = fit_options.network(given.architecture), given.task
+    task = None if task is None else arguments.choice('argument "task"', task, ("classification", "regression"))
+    parent = _parent(db, given.model, options.get("warm_start", False))
+    deployed = refit.deployed(db, given.model)
+    if parent and task not in (None, parent.target.task):
+        raise UserError(f"the version to start from is for {parent.target.task}", hint='Leave "task" out.')
+
+    relation = relations.resolve(db, required("source", given.source))
+    column = relation.column(required("target", given.target))
+    live = deployed.target if deployed and deployed.target.column == column.name else None
+    target = fit_columns.target_column(db, relation, column, parent.target.task if parent else task, live)
+    weight = Field(relation.column(options["weight_column"]).name, "number") if "weight_column" in options else None
+    kinds, named = options.get("columns", {}), arguments.names("features", given.features)
+    excluded = arguments.names("exclude_columns", given.exclude_columns) or []
+    split_by = fit_columns.split_by(db, relation, options["split_by"], kinds) if "split_by" in options else None
+    if split_by and split_by.groups and named is None:
+        # What is learned about one group says nothing about those that are held out.
+        excluded.append(split_by.field.name)
+    if deployed and named is None:
+        excluded += refit.own_predictions(db, relation, deployed, excluded)
+    features = fit_columns.features(
+        db,
+        relation,
+        named=named,
+        excluded=excluded,
+        kinds=kinds,
+        reserved=({weight.name: "weight"} if weight else {}) | {target.name: "target"},
+        resized="image_size" in options,
+    )
+    if earlier := resumed or parent:
+        # The stored encoding says how each of its columns is read.
+        stored = {field.name: field for field in earlier.encoding.fields}
+        features = tuple(replace(own, field=stored.get(own.field.name, own.field)) for own in features)
+        if target.value and earlier.target.task == "regression":
+            target = replace(target, value=Field(target.name, earlier.target.field.reading))
+    key = fit_columns.key(relation, features)
+    held_out_in = relation if given.validation is None else relations.resolve(db, given.validation)
+    champion = refit.champion(deployed, held_out_in, column.name, key, options.get("deploy")) if deployed else None
+    request = FitRequest(
+        features=tuple(map(Feature, parent.encoding.fields)) if parent else features,
+        target=target,
+        key=key,
+        weight=weight,
+        task=task,
+        network=network,
+        compile=compile,
+        fit=fit,
+        controls=run_options.controls(options, fit, compile),
+        limits=run_options.limits(options),
+        steps_per_execution=options.get("steps_per_execution"),
+        validation_fraction=_DEFAULT_VALIDATION_FRACTION if fit.validation_split is None else fit.validation_split,
+        positive_class=options.get("positive_class"),
+        threshold=options.get("threshold"),
+        seed=options.get("seed", 0),
+        split_by=split_by,
+        image_size=options.get("image_size"),
+        augment=options.get("augment"),
+        parent=parent,
+        resumed=resumed,
+        live=live,
+        champion=champion,
+        columns=tuple(column.name for column in relation.columns),
+    )
+    fields = [feature.field for feature in request.features] + list(filter(None, (target.label, target.value, weight)))
+    fields += [split_by.field] if split_by else ()
+    compared = [*champion.version.encoding.fields, champion.version.target.field] if champion else []
+    if given.validation is not None:
+        validation = TableSource.of(db, held_out_in, [*fields, *compared])
+        return request, TableSource.of(db, relation, [*fields, *key]), validation
+    return request, TableSource.of(db, relation, [*fields, *key, *compared, *(champion.key if champion else ())]), None
+
+
+def _parent(db: Database, model: str, wish: bool | int | str) -> Version | None:
+    if wish is False:
+        return None
+    reference = model if wish is True else f"{model}@{wish}" if isinstance(wish, int) else wish
+    return versions.version_of(db, reference, whole=True)

@@ -1,0 +1,99 @@
+"""Passes on what a run says and reports, and stores its checkpoints."""
+
+import pickle
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+from ...modules.data.spool import ScratchFile
+from ...modules.deep_learning.fit.request import Checkpoint
+from ...modules.model.version import Version
+from ...ports.postgres.bridge.database import Database
+from ...ports.postgres.catalog import checkpoints, ownership
+from ...ports.postgres.catalog.runs import ProgressFile
+from ..common.call import Call
+
+# Each takes a file descriptor.
+_MOST_HELD = 200
+
+
+def last_checkpoint(db: Database, name: str) -> Version | None:
+    if rows := checkpoints.listed(db, name):
+        return checkpoints.load(db, rows[-1])
+    db.say("there is no checkpoint to resume from, so the run starts at its first step")
+    return None
+
+
+class ProgressObserver:
+    """The `Observer` of a call that keeps no checkpoints."""
+
+    def __init__(self, db: Database, progress: ProgressFile) -> None:
+        self._db, self._progress = db, progress
+
+    def say(self, message: str) -> None:
+        self._db.say(message)
+
+    def report(self, phase: str, **figures: float | None) -> None:
+        self._progress.report(phase, **figures)
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        pass
+
+
+class CheckpointWriter(ProgressObserver):
+    """Stores and commits each checkpoint."""
+
+    def __init__(
+        self,
+        db: Database,
+        name: str,
+        progress: ProgressFile,
+        facts: Mapping[str, Any],
+        keep: int | None,
+        *,
+        resumed: bool,
+    ) -> None:
+        super().__init__(db, progress)
+        self._name, self._facts, self._keep, self._first = name, facts, keep, not resumed
+
+    def warn_of_restart(self) -> None:
+        if self._first and (earlier := checkpoints.listed(self._db, self._name)):
+            self.say(f'starting over; with the option "resume" this would go on from step {earlier[-1]["step"]}')
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        self.store(checkpoint)
+        self._db.commit()
+
+    def store(self, checkpoint: Checkpoint) -> None:
+        model = ownership.owned_or_new(self._db, self._name)
+        checkpoints.save(model, checkpoint, self._facts, self._keep, first=self._first)
+        self._first = False
+
+
+class CheckpointBuffer(ProgressObserver):
+    """Keeps the checkpoints of a call that cannot commit in spools, and stores those that are left when it ends.
+
+    Each statement that writes is a subtransaction, and a transaction with more than 64 slows the whole server.
+    """
+
+    def __init__(self, call: Call, progress: ProgressFile, saver: CheckpointWriter, keep: int | None) -> None:
+        super().__init__(call.db, progress)
+        self._call, self._saver, self._keep = call, saver, keep
+        self._scores: dict[int, float | None] = {}
+        self._files: dict[int, ScratchFile] = {}
+
+    def save(self, checkpoint: Checkpoint) -> None:
+        step = checkpoint.step
+        self._scores[step], self._files[step] = checkpoint.score, self._call.scratch()
+        self._files[step].append(pickle.dumps(checkpoint, pickle.HIGHEST_PROTOCOL))
+        for spare in checkpoints.surplus(self._scores, self._keep):
+            del self._scores[spare]
+            self._files.pop(spare).close()
+        if len(self._files) >= _MOST_HELD:
+            self.flush()
+
+    def flush(self) -> None:
+        for file in self._files.values():
+            with closing(file), open(file.path, "rb") as reader:
+                self._saver.store(pickle.load(reader))
+        self._scores, self._files = {}, {}

@@ -1,0 +1,92 @@
+"""What a fit takes from the model's deployed version, and whether its own version replaces that one."""
+
+from collections.abc import Sequence
+
+from ...errors import listing
+from ...modules.data.rows import TEXTS, Field
+from ...modules.deep_learning.fit.fit import FitResult
+from ...modules.deep_learning.fit.holdout import HeldOut
+from ...modules.deep_learning.fit.request import Champion
+from ...modules.evaluation.profile import no_better_than_guessing
+from ...modules.model.version import FORMAT, PRETRAINED, Version
+from ...ports.postgres.bridge.database import Database
+from ...ports.postgres.catalog import versions
+from ...ports.postgres.catalog.ownership import OwnedModel
+from ...ports.postgres.tables.columns import NUMBERS
+from ...ports.postgres.tables.predictions import PREDICTION_COLUMNS
+from ...ports.postgres.tables.relations import Relation
+
+
+def deployed(db: Database, model: str) -> Version | None:
+    """Returns the deployed version, if there is one that scores."""
+    if not db.look_up("SELECT 1 FROM {schema}.models WHERE model = $1 AND deployed_version IS NOT NULL", model):
+        return None
+    stored = versions.find(db, model)
+    return None if stored.kind == PRETRAINED or stored.format > FORMAT else versions.load(db, stored, whole=True)
+
+
+def own_predictions(db: Database, source: Relation, live: Version, excluded: Sequence[str]) -> list[str]:
+    """Returns the columns that `predict_table` may have written into the source, which would give the target away."""
+    if not source.find("prediction"):
+        return []
+    taken = {*live.encoding.offered, live.target.column, *excluded}
+    names = [column.name for name in PREDICTION_COLUMNS if (column := source.find(name)) and column.name not in taken]
+    if names:
+        db.say(f'left out {listing(names)}: named like the output of predict_table; "features" can name it')
+    return names
+
+
+def champion(
+    live: Version, rows: Relation, target: str, key: Sequence[Field], deploy: bool | str | None
+) -> Champion | None:
+    """Returns None if the option `deploy` settles the matter, or the version cannot score the rows that validate."""
+    required, needed = deploy == "if_better", (*live.encoding.fields, live.target.field)
+    comparable = live.target.column == target and all(_is_readable(rows, field) for field in needed)
+    if not (required or (deploy is None and comparable)):
+        return None
+    held_out = HeldOut.of(live)
+    if held_out.ranked:
+        fields = [Field(*held_out.key)]  # type: ignore[arg-type]
+    else:
+        known = {field.name: field for field in (*live.encoding.fields, *key)}
+        fields = [known.get(name) or _usual_field(rows, name) for name in held_out.key]
+    return Champion(live, tuple(fields) if all(_is_readable(rows, field) for field in fields) else (), required)
+
+
+def should_deploy(model: OwnedModel, fitted: FitResult, deploy: bool | str | None) -> bool:
+    """Takes the option `deploy`, and says why if it is not what decides."""
+    if isinstance(deploy, bool) or model.deployed is None:
+        return deploy is not False
+    db, comparison, guessing = model.db, fitted.comparison, no_better_than_guessing(fitted.version.target)
+    if deploy == "if_better" and comparison and not comparison.better:
+        db.say(f"not deploying the new version: {comparison}")
+        return False
+    if guessing in fitted.profile.warnings:
+        reason = "it is no better than guessing"
+    elif deploy is None and comparison and comparison.clearly_worse:
+        reason = str(comparison)
+    else:
+        db.say(f"deploying the new version: {comparison or 'no rows are known to compare it with the deployed one on'}")
+        return True
+    db.say(
+        f"not deploying the new version: {reason}. Version {model.deployed} stays deployed; "
+        f'{db.schema_name}.deploy, or the option "deploy": true, overrides that',
+        "warning",
+    )
+    return False
+
+
+def _usual_field(source: Relation, name: str) -> Field:
+    column = source.find(name)
+    return Field(name, (column and column.reading) or "text")
+
+
+def _is_readable(source: Relation, field: Field) -> bool:
+    """Tells a column that can be read so, whatever its values are."""
+    column = source.find(field.name)
+    if column is None or column.name in source.hidden:
+        return False
+    is_number = column.family in NUMBERS and field.reading.startswith(("number", "money"))
+    return (
+        is_number or field.reading in (column.reading, *TEXTS) or (field.reading, column.family) == ("image", "array")
+    )

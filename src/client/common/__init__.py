@@ -1,0 +1,1 @@
+"""Connections and progress bars, which all parts of the client use."""

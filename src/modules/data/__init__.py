@@ -1,0 +1,1 @@
+"""Rows, spools and sources, and the helpers that read single values. It knows no model."""

@@ -1,0 +1,39 @@
+"""Where rows come from, and how a job runs on them wherever they lie. The ports implement it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from .rows import Rows
+
+# A connection that only scores needs none of these.
+if TYPE_CHECKING:
+    from .spool import ScratchFile
+from ..deep_learning.training.engine import Keras
+
+Result = TypeVar("Result")
+
+
+class Source(Protocol):
+    """Rows in the database."""
+
+    def chunks(self) -> Iterator[Rows]: ...
+
+
+class Executor(Protocol):
+    """What a job can use where the rows are."""
+
+    @property
+    def keras(self) -> Keras: ...
+
+    def scratch(self) -> ScratchFile:
+        """Returns a new file, which lasts until the call ends."""
+
+
+Job = Callable[[Iterable[Rows], Executor], Result]
+
+
+class ShardedTable(Protocol):
+    """A source that has been read into shards."""
+
+    def run(self, job: Job[Result]) -> list[Result]:
+        """Runs the job, which must pickle, on each shard."""

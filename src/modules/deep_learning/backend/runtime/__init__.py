@@ -1,0 +1,1 @@
+"""TensorFlow itself: loading it, its devices, variables, event files and errors."""

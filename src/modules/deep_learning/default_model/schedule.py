@@ -1,0 +1,92 @@
+"""Fills in what the user left open of a run: the batch size, the epochs, when to stop and how often to merge."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..architecture import Architecture
+from ..parameters import EarlyStopping, FitParams
+from ..training.engine import RateSchedule
+from . import ensemble
+
+_MOST_EPOCHS = 500
+_STEPS_BETWEEN_MERGES = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """With `halve_after`, the learning rate halves whenever that many epochs have brought no progress.
+
+    With `averaged_epochs`, what is measured and kept is an average of the weights over about that many epochs.
+    """
+
+    batch_size: int
+    epochs: int
+    likely_epochs: int
+    stopping: EarlyStopping
+    tolerance: float = 0.0
+    halve_after: int | None = None
+    rate: RateSchedule | None = None
+    averaged_epochs: float = 0.0
+
+
+def schedule(
+    network: Architecture,
+    fit: FitParams,
+    segment_rows: Sequence[int],
+    patience: int | None,
+    max_steps: int | None,
+    *,
+    own_optimizer: bool,
+    validated: bool,
+) -> Schedule:
+    """A run of a stated length stops early only if it is given a patience."""
+    watched = validated or fit.early_stopping is not None
+    if network.ensemble and own_optimizer:
+        usual = _annealed(fit, segment_rows, watched=watched)
+    else:
+        usual = _open_ended(fit, max(segment_rows), watched=watched, halving=own_optimizer)
+    epochs = (fit.epochs or max_steps or usual.epochs) - fit.initial_epoch
+    plan = replace(usual, epochs=epochs, likely_epochs=fit.epochs or usual.likely_epochs)
+    if fit.early_stopping:
+        return replace(plan, stopping=fit.early_stopping, halve_after=None)
+    patience = patience or (epochs if fit.epochs or max_steps else usual.stopping.patience)
+    stopping = EarlyStopping(patience=patience, min_delta=1e-5, restore_best_weights=validated)
+    return replace(plan, stopping=stopping, tolerance=1e-3)
+
+
+def _open_ended(fit: FitParams, rows: int, *, watched: bool, halving: bool) -> Schedule:
+    """`rows` are those of the largest segment."""
+    batch_size = fit.batch_size or min(max(2 ** round(math.log2(rows / 64)), 32), 512)
+    steps = min(math.ceil(rows / batch_size), fit.steps_per_epoch or rows)
+    wait = min(max(math.ceil(1000 / steps), 4), 30)
+    # Without validation rows nothing notices overfitting, so the default is then a moderate amount of training.
+    epochs = _MOST_EPOCHS if watched else min(max(math.ceil(3000 / steps), 5), 100)
+    return Schedule(
+        batch_size=batch_size,
+        epochs=epochs,
+        likely_epochs=min(3 * wait, epochs),
+        stopping=EarlyStopping(patience=wait),
+        halve_after=max(wait // 3, 1) if halving else None,
+    )
+
+
+def _annealed(fit: FitParams, segment_rows: Sequence[int], *, watched: bool) -> Schedule:
+    """The rate falls over the usual epochs and not the stated ones, which a resumed run is free to change."""
+    rows = max(segment_rows)
+    batch_size = fit.batch_size or ensemble.batch_size(rows)
+    steps = min(math.ceil(rows / batch_size), fit.steps_per_epoch or rows)
+    epochs = ensemble.epochs(sum(segment_rows)) // (1 if watched else 2)
+    return Schedule(
+        batch_size=batch_size,
+        epochs=epochs,
+        likely_epochs=epochs,
+        stopping=EarlyStopping(patience=max(epochs // 4, 4)),
+        rate=ensemble.rate_schedule(epochs * steps),
+        averaged_epochs=epochs / 8,
+    )
+
+
+def merges_per_epoch(steps: int, segments: int) -> int:
+    """Segments that train apart for long drift to weights whose mean is poor; a merge costs a few milliseconds."""
+    return max(round(steps / _STEPS_BETWEEN_MERGES), min(steps, 4)) if segments > 1 else 1

@@ -1,0 +1,1 @@
+"""`fit`: a request becomes one plan, and the plan is run."""

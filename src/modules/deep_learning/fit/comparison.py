@@ -1,0 +1,167 @@
+"""Measures a new version against the deployed one, on the rows that neither has trained on."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ....errors import DATATYPE_MISMATCH, OBJECT_NOT_IN_PREREQUISITE_STATE, UserError
+from ...data.moments import Moments
+from ...data.rows import Array, Field, Rows
+from ...data.sources import Executor, ShardedTable
+from ...evaluation.baseline import guessed
+from ...evaluation.evaluate import Evaluation
+from ...features.split import Split, SplitBy, with_draws
+from ...features.targets.base import Classification, Target
+from ...features.targets.metrics import row_losses, tally
+from ...model.predictor import Predictor
+from ...model.version import Version
+from ..training.stopping import higher_is_better
+from .holdout import HeldOut
+from .request import Champion, FitRequest
+
+# A version is clearly worse if its loss is higher by this many standard errors, and by this share of what the deployed
+# one gains over guessing.
+_STANDARD_ERRORS = 2
+_SHARE_OF_GAIN = 0.05
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The value of one metric for the `new` and the `old` version, on that many rows."""
+
+    metric: str
+    rows: int
+    new: float
+    old: float
+    clearly_worse: bool = False
+
+    @property
+    def better(self) -> bool:
+        return self.new > self.old if higher_is_better(self.metric) else self.new < self.old
+
+    def __str__(self) -> str:
+        return (
+            f"on {self.rows} rows that neither was trained on, its {self.metric} is {self.new:.6g}, "
+            f"and the deployed one's {self.old:.6g}"
+        )
+
+
+def check_comparable(request: FitRequest, *, validated: bool) -> None:
+    """Refuses, before any work, a comparison that is asked for and cannot be made."""
+    if not (request.champion and request.champion.required):
+        return
+    champion = request.champion.version
+    if champion.target.column != request.target.name or request.task not in (None, champion.target.task):
+        raise _other_target(champion)
+    shared = HeldOut.planned(request)
+    for version in filter(None, (champion, request.parent)):
+        shared &= HeldOut.of(version)
+    if not validated and not shared:
+        raise UserError(
+            "no rows are known that neither the deployed version nor the new one is trained on",
+            sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
+            detail='Both must hold out validation rows, chosen by the same "split_by" or, without it, by the same key '
+            "or, with no key, the same features.",
+            hint='Give such rows as "validation", or deploy this version without "if_better".',
+        )
+
+
+def compare(table: ShardedTable, split: Split, version: Version, request: FitRequest) -> Comparison | None:
+    """Compares by the loss or, if a comparison is asked for, by the monitored metric where `evaluate` reports it."""
+    if (champion := request.champion) is None:
+        return None
+    if champion.version.target.task != split.target.task:
+        if champion.required:
+            raise _other_target(champion.version)
+        return None
+    try:
+        results = [result for result in table.run(_Compare(version, champion, split, request.key)) if result]
+    except UserError as error:
+        # The deployed version may not take today's rows at all, as when arrays have changed their shape.
+        if champion.required or not error.sqlstate.startswith("22"):
+            raise
+        return None
+    if not results:
+        return Comparison("loss", 0, math.nan, math.nan) if champion.required else None
+    total = sum(results[1:], results[0])
+    new, old, monitor = total.new.metrics(), total.old.metrics(), request.limits.monitor
+    metric = monitor if champion.required and monitor in new and monitor in old else "loss"
+    guess = guessed(total.old.tally, None)
+    gain = guess.get("log_loss", guess.get("rmse", 0) * guess.get("rmse", 0)) - old["loss"]
+    standard_error = total.excess.deviation / math.sqrt(max(total.new.rows - 1, 1))
+    margin = max(_STANDARD_ERRORS * standard_error, _SHARE_OF_GAIN * gain)
+    worse = total.new.rows > 1 and bool(total.excess.mean > margin)
+    if request.fit.class_weight and "balanced_accuracy" in new:
+        # Class weights raise the loss on purpose.
+        worse = worse and new["balanced_accuracy"] < old["balanced_accuracy"]
+    return Comparison(metric, total.new.rows, new[metric], old[metric], worse)
+
+
+@dataclass(frozen=True)
+class _Paired:
+    """`excess` is the new version's loss less the old one's, row by row."""
+
+    new: Evaluation
+    old: Evaluation
+    excess: Moments
+
+    def __add__(self, other: "_Paired") -> "_Paired":
+        return _Paired(self.new + other.new, self.old + other.old, self.excess + other.excess)
+
+
+@dataclass(frozen=True)
+class _Compare:
+    """`key` is what the lots of the rows are drawn from."""
+
+    version: Version
+    champion: Champion
+    split: Split
+    key: tuple[Field, ...]
+
+    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> _Paired | None:
+        predictors = Predictor(self.version), Predictor(self.champion.version)
+        total = None
+        for rows in chunks:
+            if (rows := rows.where(self._unseen(rows))).count:
+                weights = self.split.weights(rows)
+                (new, new_losses), (old, old_losses) = (_measured(own, rows, weights, executor) for own in predictors)
+                paired = _Paired(new, old, Moments.of(new_losses - old_losses, weights))
+                total = total + paired if total else paired
+        return total
+
+    def _unseen(self, rows: Rows) -> Array:
+        validates = self.split.sides(rows)[1]
+        if self.split.threshold == math.inf:
+            return validates
+        own = self.split.by.field if self.split.by else None
+        for version, key in (self.version, (own,) if own else self.key), (self.champion.version, self.champion.key):
+            held_out = HeldOut.of(version)
+            if not (held_out and key):
+                return np.zeros(rows.count, bool)
+            by = (self.split.by if key[0] == own else SplitBy(key[0])) if held_out.ranked else None
+            rare = _indexes(self.split.target, held_out.rare)
+            split = replace(self.split, threshold=held_out.threshold, rare=rare, by=by)
+            validates = validates & split.sides(rows if by or key == self.key else with_draws(rows, key))[1]
+        return validates
+
+
+def _measured(predictor: Predictor, rows: Rows, weights: Array, executor: Executor) -> tuple[Evaluation, Array]:
+    target, predictions = predictor.target, predictor.predict(rows, executor)
+    actual = target.read(rows)
+    return Evaluation(tally(target, actual, predictions, weights), rows.count), row_losses(target, actual, predictions)
+
+
+def _indexes(target: Target, labels: Iterable[str | None]) -> tuple[int, ...]:
+    return tuple(map(target.index, labels)) if isinstance(target, Classification) else ()
+
+
+def _other_target(champion: Version) -> UserError:
+    target = champion.target
+    return UserError(
+        "the deployed version predicts something else, so the two cannot be compared",
+        sqlstate=DATATYPE_MISMATCH,
+        detail=f'It is for {target.task} of "{target.column}".',
+        hint='Give the same target and task, or deploy this version without "if_better".',
+    )

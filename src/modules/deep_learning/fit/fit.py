@@ -1,0 +1,130 @@
+"""`fit` from start to end: from a source of raw rows to a version and its metrics."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+
+from ....errors import DATATYPE_MISMATCH, UserError
+from ...data.sources import ShardedTable, Source
+from ...evaluation.evaluate import Evaluation
+from ...evaluation.findings import Diagnose
+from ...evaluation.profile import Profile, make_profile
+from ...features.targets.metrics import finite
+from ...model.version import Version
+from ..architecture import Architecture
+from ..default_model import objective
+from ..stored.layer_outputs import with_hidden
+from ..training.engine import Engine
+from ..training.stopping import monitored
+from . import checkpoints, fingerprints, holdout
+from .comparison import Comparison, check_comparable, compare
+from .dataset import Dataset, prepare
+from .media import with_image_schedule
+from .request import FitRequest, Observer
+from .trainer import Trainer, TrainingResult
+
+
+@dataclass(frozen=True, kw_only=True)
+class FitResult:
+    """A model that needs no training has no `outcome`."""
+
+    version: Version
+    profile: Profile
+    training_rows: int
+    validation_rows: int
+    metrics: dict[str, float]
+    outcome: TrainingResult | None
+    comparison: Comparison | None
+
+
+def fit(
+    engine: Engine, source: Source, validation: Source | None, request: FitRequest, observer: Observer
+) -> FitResult:
+    started = time.monotonic()
+    dataset, request, prints = read(engine, source, validation, request, observer)
+    outcome = Trainer(engine, dataset, request, prints, observer, started).train()
+    last, kept = outcome.log[-1], outcome.kept
+    observer.say(f"stopped by {outcome.stop_reason} in epoch {last.epoch}, and kept the weights of epoch {kept.epoch}")
+    observer.report("finishing")
+    return finish(engine, dataset, request, outcome)
+
+
+def read(
+    engine: Engine, source: Source, validation: Source | None, request: FitRequest, observer: Observer
+) -> tuple[Dataset, FitRequest, fingerprints.Fingerprint]:
+    """Returns the rows ready to train on, the request as it suits them, and the fingerprints of both."""
+    if request.resumed:
+        request = fingerprints.with_resumed_groups(request, checkpoints.facts(request.resumed)["prints"])
+    prints = dict(fingerprints.of_arguments(request, validated=validation is not None))
+    _check_before_reading(engine, request, prints, validated=validation is not None)
+    observer.report("reading")
+    table, held_out = engine.open(source, request.key), engine.open(validation) if validation else None
+    observer.report("preparing")
+    if request.interval:
+        prints |= _row_prints(request, {"source": table, "validation": held_out}, observer)
+    dataset = prepare(engine, table, held_out, request, observer.say)
+    segments = f" in {len(dataset.encoded.training)} segments" * (len(dataset.encoded.training) > 1)
+    observer.say(
+        f"training on {dataset.summary.rows} rows{segments}, with {dataset.validation_rows} more for validation"
+    )
+    return dataset, with_image_schedule(request, dataset.encoding, dataset.encoded), prints
+
+
+def finish(engine: Engine, dataset: Dataset, request: FitRequest, outcome: TrainingResult) -> FitResult:
+    """Makes a version of trained weights, and measures it."""
+    onnx = engine.keras.export(with_hidden(dataset.network), outcome.weights, dataset.encoded.samples)
+    version = Version.of(dataset.network, outcome.weights, dataset.encoding, dataset.target, onnx)
+    version = replace(version, parts={**version.parts, **holdout.HeldOut.by(request, dataset.split).part()})
+    profile = _profile(version, dataset)
+    metrics = finite(outcome.kept.metrics) | profile.findings.metrics | profile.baseline_metrics()
+    return FitResult(
+        version=replace(version, parts={**version.parts, **profile.part()}),
+        profile=profile,
+        training_rows=dataset.summary.rows,
+        validation_rows=dataset.validation_rows,
+        metrics=metrics if dataset.validation_rows else {f"training_{name}": value for name, value in metrics.items()},
+        outcome=outcome,
+        comparison=compare(dataset.table, dataset.split, version, request),
+    )
+
+
+def _profile(version: Version, dataset: Dataset) -> Profile:
+    split, rows = dataset.split, dataset.summary.rows
+    diagnosed = sum(dataset.table.run(Diagnose(version, split, 1 if dataset.validation_rows else 0)), Evaluation())
+    if dataset.source is dataset.table:
+        return make_profile(version, dataset.source, split, rows + dataset.validation_rows, diagnosed)
+    return make_profile(version, dataset.source, replace(split, threshold=-math.inf), rows, diagnosed)
+
+
+def _check_before_reading(
+    engine: Engine, request: FitRequest, prints: fingerprints.Fingerprint, *, validated: bool
+) -> None:
+    if request.resumed:
+        fingerprints.check(checkpoints.facts(request.resumed)["prints"], prints, "arguments")
+    check_comparable(request, validated=validated)
+    if request.parent and request.network is not None:
+        _check_same_layers(request.network, request.parent.network()[0])
+    if monitor := request.limits.monitor or (request.fit.early_stopping and request.fit.early_stopping.monitor):
+        monitored(monitor, request.compile, tallied=True)
+    if isinstance(request.network, Architecture) and request.network.inputs[0].shape is not None:
+        objective.check_outputs(engine.keras.outputs(request.network))
+    if any(function.arguments or function.pickled for function in request.compile.functions):
+        engine.keras.check(request.compile)
+
+
+def _check_same_layers(given: Architecture | tuple[int, ...], inherited: Architecture) -> None:
+    if (given.units if isinstance(given, Architecture) else (*given, *inherited.units[-1:])) != inherited.units:
+        raise UserError(
+            "the architecture differs from that of the version to start from",
+            sqlstate=DATATYPE_MISMATCH,
+            hint='A warm start keeps the architecture, so leave "architecture" out.',
+        )
+
+
+def _row_prints(request: FitRequest, tables: dict[str, ShardedTable | None], observer: Observer) -> dict[str, str]:
+    prints: dict[str, str] = {}
+    for role, table in tables.items():
+        prints |= fingerprints.of_rows(table, request, role) if table else {}
+    if request.resumed and fingerprints.check(checkpoints.facts(request.resumed)["prints"], prints, "rows"):
+        observer.say("the rows come in another order now, so the result will differ from an uninterrupted run's")
+    return prints

@@ -1,0 +1,1 @@
+"""`tune`: many fits on one dataset."""

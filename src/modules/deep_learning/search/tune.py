@@ -1,0 +1,114 @@
+"""`tune` from start to end: the table is read once, many networks train on it, and the best becomes a version."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ....errors import DATA_EXCEPTION, EXTERNAL_ROUTINE_EXCEPTION, PROGRAM_LIMIT_EXCEEDED, UserError
+from ...data.sources import Source
+from ...tuning import Search, Space
+from ...tuning.records import TrialRecord
+from ..default_model import ensemble
+from ..fit import fit
+from ..fit.fit import FitResult
+from ..fit.request import FitRequest, Observer
+from ..training.stopping import higher_is_better, monitored
+from . import hyperparameters
+from .slots import WorkerSlot
+from .trials import TrialRunner
+from .tuner import ONE_PASS, Tuner
+
+STRATEGIES = ("grid", "random", "tpe", "hyperband")
+MAX_TRIALS = 10_000
+_DEFAULT_TRIALS = 20
+
+
+@dataclass(frozen=True)
+class TuningRequest:
+    """Making one checks it. None stands for the default."""
+
+    request: FitRequest
+    space: Any
+    strategy: str
+    wanted_trials: int | None
+
+    def __post_init__(self) -> None:
+        if self.space is not None:
+            hyperparameters.check(Space.parse(self.space), self.request)
+            self.search(self.space)
+        if self.strategy == "hyperband" and self.request.fit.epochs in (1, 2):
+            raise UserError('strategy "hyperband" needs at least 3 epochs', hint='Raise "epochs".')
+        if self.trials > MAX_TRIALS:
+            raise UserError(
+                f"the grid has more than {MAX_TRIALS} configurations",
+                sqlstate=PROGRAM_LIMIT_EXCEEDED,
+                hint='Narrow it, or use the strategy "tpe" or "hyperband".',
+            )
+
+    @property
+    def trials(self) -> int:
+        if self.wanted_trials:
+            return self.wanted_trials
+        if self.strategy == "grid":
+            return Space.parse(self.space or hyperparameters.DEFAULT_GRID).size or 0
+        return ONE_PASS if self.strategy == "hyperband" else _DEFAULT_TRIALS
+
+    def search(self, space: Any) -> Search:
+        strategy = "random" if self.strategy == "hyperband" else self.strategy
+        return Search(space=Space.parse(space), strategy=strategy, seed=self.request.seed)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuningResult:
+    fitted: FitResult
+    space: Any
+    metric: str
+    direction: str
+    records: list[TrialRecord]
+
+
+def tune(
+    slots: Sequence[WorkerSlot], source: Source, validation: Source | None, plan: TuningRequest, observer: Observer
+) -> TuningResult:
+    engine, budget = slots[0].engine, plan.request.limits.time_budget
+    deadline = budget and time.monotonic() + budget
+    dataset, request, _ = fit.read(engine, source, validation, plan.request, observer)
+    if not dataset.validation_rows:
+        raise UserError(
+            "there are no validation rows to compare the trials on",
+            sqlstate=DATA_EXCEPTION,
+            hint='Give a "validation" source, or raise "validation_fraction".',
+        )
+    space = plan.space or (
+        hyperparameters.DEFAULT_GRID
+        if plan.strategy == "grid"
+        else hyperparameters.default_space(dataset.summary.rows, request)
+    )
+    metric = monitored(request.limits.monitor or "loss", request.compile, tallied=True)
+    sign, baseline = -1 if higher_is_better(metric) else 1, plan.space is None
+    tuner = Tuner(
+        slots,
+        TrialRunner(dataset, request, metric, deadline),
+        plan.search(space),
+        sign,
+        observer.say,
+        lambda begun: observer.report("searching", step=begun, max_steps=plan.trials + baseline),
+    )
+    observer.report("searching")
+    if plan.strategy == "hyperband":
+        tuner.run(0, baseline=baseline)
+        tuner.run_hyperband(plan.trials, request.fit.epochs or ensemble.epochs(dataset.summary.rows))
+    else:
+        tuner.run(plan.trials, baseline=baseline)
+    if not (best := tuner.best and tuner.best.trained):
+        raise UserError(
+            f"all {len(tuner.records)} trials have failed",
+            sqlstate=EXTERNAL_ROUTINE_EXCEPTION,
+            detail=f"The last error was: {tuner.records[-1].error}",
+            hint="Try lower learning rates or smaller networks.",
+        )
+    observer.report("finishing")
+    fitted = fit.finish(engine, best.dataset, best.request, best.outcome)
+    direction = "minimize" if sign > 0 else "maximize"
+    return TuningResult(fitted=fitted, space=space, metric=metric, direction=direction, records=tuner.records)

@@ -1,0 +1,1 @@
+"""A trained network as a stored version."""

@@ -1,0 +1,1 @@
+"""The training run over segments, and the `Engine` protocol that runs it."""

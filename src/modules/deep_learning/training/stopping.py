@@ -1,0 +1,131 @@
+"""Watches a measurement from epoch to epoch, remembers the best weights, and says when to stop."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from ....errors import UserError, shorten, suggest
+from ...features.targets.base import Classification, Target
+from ...model.version import Weights
+from ..parameters import CompileParams, EarlyStopping
+
+_HIGHER_IS_BETTER = ("acc", "auc", "precision", "recall", "f1", "r2", "iou", "true", "sensitivity", "specificity")
+_OF_CLASSES = (
+    "accuracy",
+    "balanced_accuracy",
+    "precision",
+    "recall",
+    "f1",
+    "roc_auc",
+    "pr_auc",
+    "log_loss",
+    "top_5_accuracy",
+)
+_OF_QUANTITIES = ("rmse", "mae", "r2")
+
+
+@dataclass
+class MonitorState:
+    """Scores are lowest at their best. `mark` is the score at the last epoch that counted as progress."""
+
+    best: float = math.inf
+    mark: float = math.inf
+    latest: float = math.inf
+    best_epoch: int = 0
+    progress_epoch: int = 0
+    stall_epoch: int = 0
+    epoch: int = 0
+
+
+class WeightAverage:
+    """A moving average of the weights at the ends of epochs. It smooths out the noise of the last few batches."""
+
+    def __init__(self, epochs: float) -> None:
+        self._decay = math.exp(-1 / epochs) if epochs else 0.0
+        self.weights: Weights | None = None
+
+    def including(self, epoch: int, weights: Weights) -> Weights:
+        """Returns what the average would be if that epoch, counted from 1, ended with these weights."""
+        if self.weights is None:
+            return weights
+        # The first epochs are far from the later ones, and are forgotten sooner.
+        decay = min(self._decay, (epoch - 1) / (epoch + 2))
+        return [new + decay * (old - new) for old, new in zip(self.weights, weights, strict=True)]
+
+    def add(self, epoch: int, weights: Weights) -> Weights:
+        averaged = self.including(epoch, weights)
+        self.weights = averaged if self._decay else None
+        return averaged
+
+
+class Monitor:
+    """A change counts as progress if it exceeds `min_delta` and is at least `tolerance` of the value.
+
+    Given the target, it can also watch the metrics of `evaluate`; `needs_tally` then says that they must be measured.
+    """
+
+    def __init__(
+        self,
+        rule: EarlyStopping,
+        compile: CompileParams,
+        tolerance: float = 0.0,
+        target: Target | None = None,
+        averaged_epochs: float = 0.0,
+    ) -> None:
+        self._rule, self._tolerance = rule, tolerance
+        self._name = monitored(rule.monitor, compile, tallied=target is not None)
+        self.needs_tally = self._name not in _compiled(compile)
+        if target and self.needs_tally and (self._name in _OF_CLASSES) != isinstance(target, Classification):
+            raise UserError(
+                f'cannot monitor "{self._name}" in {target.task}', hint='Monitor another metric, or set "task".'
+            )
+        self._sign = -1 if rule.mode == "max" or (rule.mode == "auto" and higher_is_better(self._name)) else 1
+        self.marks, self.average = MonitorState(), WeightAverage(averaged_epochs)
+        self.best_weights: Weights | None = None
+
+    def score(self, measures: Mapping[str, float]) -> float:
+        return self._sign * measures.get(self._name, math.nan)
+
+    def observe(self, epoch: int, measures: Mapping[str, float], weights: Weights) -> None:
+        if self._name not in measures:
+            raise UserError(f'"{self._name}" is not defined on these validation rows', hint="Monitor another metric.")
+        marks, score = self.marks, self.score(measures)
+        marks.epoch, marks.latest = epoch, score
+        if score < marks.best:
+            marks.best, marks.best_epoch, self.best_weights = score, epoch, weights
+        if score + max(self._rule.min_delta, self._tolerance * abs(score)) < marks.mark:
+            marks.mark, marks.progress_epoch = score, epoch
+
+    def stalled(self, epochs: int) -> bool:
+        """Is true once for every so many epochs without progress."""
+        marks = self.marks
+        if stalled := marks.epoch - max(marks.progress_epoch, marks.stall_epoch) >= epochs:
+            marks.stall_epoch = marks.epoch
+        return stalled
+
+    def reached(self, threshold: float) -> bool:
+        return self.marks.latest <= self._sign * threshold
+
+    @property
+    def exhausted(self) -> bool:
+        return self.marks.epoch - self.marks.progress_epoch >= max(self._rule.patience, 1)
+
+
+def higher_is_better(name: str) -> bool:
+    return any(word in name.lower() for word in _HIGHER_IS_BETTER)
+
+
+def monitored(monitor: str, compile: CompileParams, *, tallied: bool = False) -> str:
+    """Returns the name of the measurement to watch, or refuses one that there will not be."""
+    names = {name.lower(): name for name in (*(_OF_CLASSES + _OF_QUANTITIES) * tallied, *_compiled(compile))}
+    if (name := names.get(monitor.lower().removeprefix("val_"))) is None:
+        raise UserError(
+            f'cannot monitor "{shorten(monitor)}"',
+            detail="It is not the loss, nor a metric that is measured after each epoch.",
+            hint=suggest(monitor.removeprefix("val_"), names.values()),
+        )
+    return name
+
+
+def _compiled(compile: CompileParams) -> list[str]:
+    return ["loss", *(m.arguments.get("name") or m.written for m in compile.metrics + compile.weighted_metrics)]

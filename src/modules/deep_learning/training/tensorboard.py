@@ -1,0 +1,28 @@
+"""Decides what goes to TensorBoard after an epoch. Each segment has a folder: `log_dir` with its number appended."""
+
+from ...model.version import Weights
+from ..parameters import TensorBoard
+from .engine import Engine
+from .run import TrainingRun
+
+
+class EventLog:
+    def __init__(self, engine: Engine, wish: TensorBoard | None) -> None:
+        self._engine, self._wish = engine, wish
+
+    def write(self, run: TrainingRun, epoch: int, training: dict[str, float], validation: dict[str, float]) -> None:
+        for segment, sums in enumerate(run.sums):
+            own = training | ({"loss": sums.mean_loss} if sums.rows else {})
+            self.write_folder(segment, epoch, own, validation, run.weights)
+
+    def write_folder(
+        self, number: int, epoch: int, training: dict[str, float], validation: dict[str, float], weights: Weights
+    ) -> None:
+        if self._wish is None:
+            return
+        folder, every = f"{self._wish.log_dir}{number}", self._wish.histogram_freq
+        self._engine.keras.write_events(
+            f"{folder}/train", epoch, training, weights if every and epoch % every == 0 else ()
+        )
+        if validation:
+            self._engine.keras.write_events(f"{folder}/validation", epoch, validation, ())

@@ -1,0 +1,98 @@
+"""What ordinary rows look like, one column at a time, so that no row can be put together again."""
+
+import sys
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..data.rows import TEXTS, Array, Categorical, Field, Rows
+from ..data.sources import Executor
+from ..features.encoding import CategoryEncoder, Encoding, NumberEncoder
+from ..model.predictor import Predictor
+
+_MOST_GROUPS = 32
+_FEWEST_IN_A_GROUP = 10
+# These stand for any value that the encoding does not know. No text in PostgreSQL has a zero byte.
+_OTHER_TEXT, _OTHER_NUMBER = "\0", -sys.float_info.max
+
+
+@dataclass(frozen=True)
+class Marginals:
+    """A sample of each number column, sorted by itself, and the counts of the categories that an encoding knows."""
+
+    numbers: dict[str, Array]
+    categories: dict[str, Counter[Any]]
+
+    @classmethod
+    def of(cls, encoding: Encoding, rows: Rows) -> "Marginals":
+        marginals = cls({}, {})
+        for part in (part for input in encoding.inputs for part in input.parts):
+            if isinstance(part, NumberEncoder):
+                marginals.numbers.update({field.name: np.sort(rows.columns[field]) for field in part.fields})
+            elif isinstance(part, CategoryEncoder):
+                marginals.categories[part.fields[0].name] = _counts(part, rows)
+        return marginals
+
+    def __add__(self, other: "Marginals") -> "Marginals":
+        return Marginals(
+            {name: np.concatenate([values, other.numbers[name]]) for name, values in self.numbers.items()},
+            {name: counts + other.categories[name] for name, counts in self.categories.items()},
+        )
+
+    def columns(self) -> dict[str, list[tuple[Any, int]]]:
+        grouped = {name: _grouped(values) for name, values in self.numbers.items()}
+        return grouped | {name: counts.most_common() for name, counts in self.categories.items()}
+
+
+@dataclass(frozen=True)
+class Background:
+    """`columns` has typical values with their counts. A column that is not in it, such as an image, stands as NULL.
+
+    `average` is the mean prediction on real rows: a value, or a probability for each class.
+    """
+
+    columns: Mapping[str, list[tuple[Any, int]]]
+    average: list[float]
+
+    @classmethod
+    def of_nulls(cls, predictor: Predictor, executor: Executor) -> "Background":
+        """Stands in where a version has none. An encoding takes NULL for a column's center."""
+        nulls = cls({}, []).rows(predictor.encoding, 1, np.random.default_rng(0))
+        return cls({}, predictor.predict(nulls, executor).reshape(-1).tolist())
+
+    def rows(self, encoding: Encoding, count: int, random: np.random.Generator) -> Rows:
+        """Makes up rows in which each column has its values in their proportions, whatever the others have."""
+        columns = {}
+        for field in encoding.fields:
+            values, counts = zip(*self.columns.get(field.name, [(None, 1)]), strict=True)
+            ends = np.cumsum(counts)
+            places = np.searchsorted(ends, (random.permutation(count) + 0.5) / count * ends[-1])
+            columns[field] = _column(field, list(values))[places]
+        return Rows(count, columns)
+
+
+def _counts(part: CategoryEncoder, rows: Rows) -> Counter[Any]:
+    values = (_OTHER_TEXT if part.fields[0].reading in TEXTS else _OTHER_NUMBER, *part.values)
+    counts: Counter[Any] = Counter()
+    for value, count in rows.coded(part.fields[0]).counts().items():
+        counts[values[part.place(value)]] += count
+    return counts
+
+
+def _grouped(values: Array) -> list[tuple[Any, int]]:
+    """Gives the means of runs of neighbouring values, and NULL for the rest."""
+    finite = np.sort(values[np.isfinite(values)])
+    count = min(len(finite) // _FEWEST_IN_A_GROUP, _MOST_GROUPS)
+    # Dividing first keeps the sum of the largest floats finite.
+    groups = [(float((run / len(run)).sum()), len(run)) for run in np.array_split(finite, count)] if count else []
+    rest = len(values) - sum(size for _, size in groups)
+    return [*groups, (None, rest)] if rest else list(groups)
+
+
+def _column(field: Field, values: list[Any]) -> Array | Categorical:
+    if field.reading == "array":
+        return np.zeros((1, 0))
+    return Categorical.of(values) if field.reading in (*TEXTS, "image") else np.array(values, np.float64)

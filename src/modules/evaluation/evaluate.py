@@ -1,0 +1,69 @@
+"""Measures a version on labelled rows."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..data.rows import Array, Rows
+from ..data.sources import Executor
+from ..features.split import Split
+from ..features.targets.base import NO_LABEL, UNKNOWN_LABEL, Classification, Target
+from ..features.targets.metrics import Tally, tally
+from ..model.version import Version
+
+if TYPE_CHECKING:
+    pass
+from ..model.predictor import Predictor
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """Counts the rows measured, those without a target, and those whose label the model does not know."""
+
+    tally: Any = None
+    rows: int = 0
+    unlabelled: int = 0
+    unknown: int = 0
+
+    def __add__(self, other: "Evaluation") -> "Evaluation":
+        total = self.tally + other.tally if self.rows and other.rows else self.tally or other.tally
+        return Evaluation(
+            total, self.rows + other.rows, self.unlabelled + other.unlabelled, self.unknown + other.unknown
+        )
+
+    def metrics(self, *, top_5: bool = False) -> dict[str, float]:
+        measured: Tally = self.tally
+        return measured.metrics(top_5=top_5)
+
+
+@dataclass(frozen=True)
+class Evaluate:
+    """Measures a version on every row that has a target or, given a split, on one side of it: 1 is validation."""
+
+    version: Version
+    split: Split | None = None
+    side: int = 1
+
+    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> Evaluation:
+        predictor = Predictor(self.version)
+        return sum((self._of(predictor, rows, executor) for rows in chunks), Evaluation())
+
+    def measure(self, target: Target, rows: Rows, predictions: Array, weights: Array) -> Any:
+        """Returns the tally of some rows. A subclass may give anything else that adds up."""
+        return tally(target, target.read(rows), predictions, weights)
+
+    def _of(self, predictor: Predictor, rows: Rows, executor: Executor) -> Evaluation:
+        target = predictor.target
+        if self.split:
+            rows = rows.where(self.split.sides(rows)[self.side])
+        actual = target.read(rows)
+        labelled = actual != NO_LABEL if isinstance(target, Classification) else target.usable(actual)
+        unknown = int((actual == UNKNOWN_LABEL).sum()) if isinstance(target, Classification) else 0
+        measured = rows.where(labelled)
+        if not measured.count:
+            return Evaluation(unlabelled=rows.count)
+        weights = self.split.weights(measured) if self.split else np.ones(measured.count)
+        counted = self.measure(target, measured, predictor.predict(measured, executor), weights)
+        return Evaluation(counted, measured.count, rows.count - measured.count, unknown)

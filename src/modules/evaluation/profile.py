@@ -1,0 +1,128 @@
+"""What a fit learns besides the weights, which the version keeps as a part of its own."""
+
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+
+from ...errors import listing
+from ..data.rows import Array, Rows
+from ..data.sources import Executor, ShardedTable
+from ..features.split import Split
+from ..features.targets.base import Classification, Target
+from ..model.predictor import Predictor
+from ..model.version import Version
+from .background import Background, Marginals
+from .baseline import beats
+from .evaluate import Evaluation
+from .findings import Findings
+from .leaks import GuessingErrors
+from .sampling import Reservoir, rows_that_fit, taken
+
+PART = "profile"
+_SAMPLE_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`guess` is the mean of the training rows' target, or the share of each class in them."""
+
+    guess: list[float]
+    background: Background
+    findings: Findings
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, version: Version) -> "Profile | None":
+        """Only a fit makes one."""
+        if PART not in version.parts:
+            return None
+        stored = json.loads(version.parts[PART])
+        background, findings = Background(**stored["background"]), Findings(**stored["findings"])
+        return cls(stored["guess"], background, findings, stored["warnings"])
+
+    def part(self) -> dict[str, bytes]:
+        return {PART: json.dumps(asdict(self)).encode()}
+
+    def baseline_metrics(self) -> dict[str, float]:
+        baseline = self.findings.baseline
+        return {f"baseline_{name}": baseline[name] for name in ("accuracy", "log_loss", "rmse") if name in baseline}
+
+    def comparison(self, target: Target) -> str:
+        name = "accuracy" if isinstance(target, Classification) else "rmse"
+        own, guessed = (scores.get(name, math.inf) for scores in (self.findings.metrics, self.findings.baseline))
+        return f"the model's {name} is {own:.4g}, and that of {guessing(target)} is {guessed:.4g}"
+
+
+def guessing(target: Target) -> str:
+    return f"always guessing the {'commonest class' if isinstance(target, Classification) else 'mean'}"
+
+
+def no_better_than_guessing(target: Target) -> str:
+    """Returns the warning that says so."""
+    return f"the model is no better than {guessing(target)}"
+
+
+def make_profile(version: Version, table: ShardedTable, split: Split, rows: int, diagnosed: Evaluation) -> Profile:
+    """`table` is the source, with that many usable `rows`, and `diagnosed` the result of `Diagnose`."""
+    survey: _Survey = reduce(add, filter(None, table.run(_TakeSurvey(version, split, rows))))
+    guess = (survey.targets[:-1] / survey.targets[-1]).astype(np.float64).tolist()
+    findings, target, warnings = Findings.of(diagnosed, guess), version.target, []
+    if not beats(diagnosed.tally.tally, findings.baseline, findings.rows):
+        warnings.append(no_better_than_guessing(target))
+    if names := survey.errors.leaking(version.encoding.fields):
+        each = f"column {listing(names)}" if len(names) == 1 else f"each of the columns {listing(names)}"
+        warnings.append(
+            f'{each} alone gives "{target.column}" away: leave it out if it is not known at the time of a prediction'
+        )
+    return Profile(guess, Background(survey.marginals.columns(), survey.average.tolist()), findings, warnings)
+
+
+@dataclass(frozen=True)
+class _Survey:
+    """`targets` is the weighted sum of the training rows' target, or of each class, and lastly of their weights."""
+
+    targets: Array
+    average: Array
+    marginals: Marginals
+    errors: GuessingErrors
+
+    def __add__(self, other: "_Survey") -> "_Survey":
+        return _Survey(*map(add, vars(self).values(), vars(other).values()))
+
+
+@dataclass(frozen=True)
+class _TakeSurvey:
+    version: Version
+    split: Split
+    rows: int
+
+    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> _Survey | None:
+        predictor = Predictor(self.version)
+        reservoir, targets = Reservoir(size := rows_that_fit(predictor, _SAMPLE_ROWS)), np.zeros(1)
+        for rows in chunks:
+            training, validation = self.split.sides(rows)
+            reservoir.add(rows, training | validation)
+            targets = targets + self._targets(rows, training)
+        if not reservoir.seen:
+            return None
+        # A leak needs many rows in one place. For the rest, the shards together make up one sample.
+        sample, share = reservoir.sample(), reservoir.seen / self.rows
+        own = taken(sample, np.arange(min(math.ceil(share * size), sample.count)))
+        return _Survey(
+            targets,
+            (predictor.predict(own, executor).reshape(own.count, -1) * (share / own.count)).sum(axis=0),
+            Marginals.of(predictor.encoding, own),
+            GuessingErrors.of(predictor.encoding.fields, predictor.target, sample),
+        )
+
+    def _targets(self, rows: Rows, chosen: Array) -> Array:
+        target = self.split.target
+        values, weights = target.read(rows)[chosen], self.split.weights(rows)[chosen]
+        if isinstance(target, Classification):
+            return np.append(np.bincount(values, weights, len(target.labels)), weights.sum())
+        return np.array([values.astype(np.longdouble) @ weights, weights.sum()])

@@ -1,0 +1,80 @@
+"""A random sample of a shard's rows in bounded memory, and ways to rearrange columns of any kind."""
+
+import math
+import pickle
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..data.rows import Array, Categorical, Rows
+from ..features.summary import mixed_shapes
+from ..features.targets.base import Classification
+from ..model.predictor import Predictor
+
+_MOST_VALUES = 1 << 23
+_MOST_BYTES = 1 << 28
+_FEWEST_ROWS = 32
+
+
+def rows_that_fit(predictor: Predictor, most: int) -> int:
+    """Returns how many rows to hold at once, which is fewer than `most` if they or their predictions are wide."""
+    width = sum(math.prod(input.shape) for input in predictor.encoding.inputs)
+    width += len(predictor.target.labels) if isinstance(predictor.target, Classification) else 1
+    return min(max(_MOST_VALUES // width, _FEWEST_ROWS), most)
+
+
+class Reservoir:
+    """Gives every row a random lot, and keeps the rows with the lowest. `seen` counts all that it was given."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._random, self._highest = size, np.random.default_rng(0), 1.0
+        self._parts: list[Rows] = []
+        self._draws = np.zeros(0)
+        self.seen = self._bytes = 0
+
+    def add(self, rows: Rows, chosen: Array) -> None:
+        places = np.flatnonzero(chosen)
+        draws = self._random.random(len(places))
+        self.seen += len(places)
+        low = draws < self._highest
+        if low.sum() > self._size:
+            # No more can stay, and joining the parts widens each NULL array to the shape of the others.
+            low = draws < np.partition(draws, self._size)[self._size]
+        if low.any():
+            self._parts.append(taken(rows, places[low]))
+            self._draws = np.concatenate([self._draws, draws[low]])
+            self._bytes += len(pickle.dumps(self._parts[-1]))
+        if self._bytes > _MOST_BYTES:
+            # Files and long texts take far more room than what they are encoded to.
+            self._size = min(self._size, max(len(self._draws) // 2, _FEWEST_ROWS))
+        if len(self._draws) >= 2 * self._size:
+            self._bytes = len(pickle.dumps(self.sample()))
+            self._highest = self._draws[-1]
+
+    def sample(self) -> Rows:
+        """Returns the rows in random order. There must be at least one."""
+        lowest = np.argsort(self._draws)[: self._size]
+        self._parts, self._draws = [taken(joined(self._parts), lowest)], self._draws[lowest]
+        return self._parts[0]
+
+
+def taken(rows: Rows, places: Array) -> Rows:
+    """Returns the rows at those places, which hold on to no value of the others."""
+    columns = {field: column[places] for field, column in rows.columns.items()}
+    return Rows(len(places), {field: c.compact() if isinstance(c, Categorical) else c for field, c in columns.items()})
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    columns = {field: _joined(field.name, [part.columns[field] for part in parts]) for field in parts[0].columns}
+    return Rows(sum(part.count for part in parts), columns)
+
+
+def _joined(name: str, columns: Sequence[Any]) -> Array | Categorical:
+    if isinstance(columns[0], Categorical):
+        return Categorical.of([column.values[code] for column in columns for code in column.codes.tolist()])
+    # An array column has no shape in a part where it is all NULL.
+    shape, *others = dict.fromkeys(column.shape[1:] for column in columns if column.size) or [(0,)]
+    if others:
+        raise mixed_shapes(name, shape, others[0])
+    return np.concatenate([own if own.size else np.full((len(own), *shape), np.nan, np.float32) for own in columns])

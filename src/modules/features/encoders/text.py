@@ -1,0 +1,140 @@
+"""Columns of running text: what their training rows hold, and the parts of an encoding that they become."""
+
+import base64
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ...data.rows import Array, Categorical, Field, Rows
+from ...data.tokens import BITS, Texts
+
+_LONGEST = 1024
+_SHORTEST = 32
+_ROWS_THAT_FIT = 0.98
+_ENTRY = np.dtype([("bucket", "<u4"), ("rarity", "<f2")])
+
+
+@dataclass(frozen=True)
+class TextSummary:
+    """Counts rows: those with an n-gram in each bucket, those with each number of n-grams, and of words."""
+
+    buckets: Array
+    ngrams: Array
+    words: Array
+
+    @classmethod
+    def of(cls, column: Categorical) -> "TextSummary":
+        counts = {text: count for text, count in column.counts().items() if text is not None}
+        copies = np.array(list(counts.values()))
+        summary = cls(np.zeros(1 << BITS, np.int64), *np.zeros((2, _LONGEST + 1), np.int64))
+        for start, texts in Texts.batches(list(counts)):
+            owners, buckets, _ = texts.ngrams()
+            own = copies[start : start + texts.count]
+            np.add.at(summary.buckets, buckets, own[owners])
+            for lengths, items in ((summary.ngrams, owners), (summary.words, texts.words[0])):
+                np.add.at(lengths, np.minimum(np.bincount(items, minlength=texts.count), _LONGEST), own)
+        return summary
+
+    def __add__(self, other: "TextSummary") -> "TextSummary":
+        return TextSummary(self.buckets + other.buckets, self.ngrams + other.ngrams, self.words + other.words)
+
+    def recurring(self) -> Array:
+        """Returns the buckets that more than one row has, commonest first."""
+        buckets = np.flatnonzero(self.buckets > 1)
+        return buckets[np.argsort(-self.buckets[buckets], kind="stable")]
+
+    def vocabulary(self, most: int) -> str:
+        buckets = np.sort(self.recurring()[:most])
+        entries = np.empty(len(buckets), _ENTRY)
+        entries["bucket"], entries["rarity"] = buckets, 1 + np.log((1 + self.words.sum()) / (1 + self.buckets[buckets]))
+        return base64.b64encode(entries.tobytes()).decode()
+
+
+def usual_length(lengths: Array) -> int:
+    """Takes the count of rows of each length, and returns a length that nearly all fit in."""
+    return max(int(np.searchsorted(lengths.cumsum(), _ROWS_THAT_FIT * lengths.sum())), _SHORTEST)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NgramEncoder:
+    """A text as the TF-IDF weights of those of its n-grams that are in the `vocabulary`, a table in base 64.
+
+    Given a `length`, that many numbers for an embedding to look up are followed by their weights, and the lightest
+    n-grams of a longer text are dropped. Otherwise there is a weight for each entry of the vocabulary.
+    """
+
+    fields: tuple[Field]
+    vocabulary: str
+    length: int | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self._entries[0])
+
+    @property
+    def width(self) -> int:
+        return self.size if self.length is None else 2 * self.length
+
+    def encode(self, rows: Rows) -> Array:
+        return _encoded(rows.coded(self.fields[0]), self.width, self._fill)
+
+    def _fill(self, texts: Texts, encoded: Array) -> None:
+        owners, buckets, counts = texts.ngrams()
+        known, rarities = self._entries
+        codes = np.minimum(np.searchsorted(known, buckets), len(known) - 1)
+        found = np.flatnonzero(known[codes] == buckets)
+        owners, codes = owners[found], codes[found]
+        weights = (1 + np.log(counts[found])) * rarities[codes]
+        # Words count as much as the far more numerous runs of characters.
+        groups = 2 * owners + buckets[found] % 2
+        weights /= np.sqrt(np.bincount(groups, weights**2))[groups]
+        if self.length is None:
+            encoded[owners, codes] = weights
+            return
+        places = _places(owners)
+        long = np.flatnonzero(np.bincount(owners)[owners] > self.length)
+        places[long[np.lexsort((-weights[long], owners[long]))]] = places[long]
+        kept = places < self.length
+        owners, places = owners[kept], places[kept]
+        encoded[owners, places], encoded[owners, self.length + places] = codes[kept], weights[kept]
+
+    @cached_property
+    def _entries(self) -> tuple[Array, Array]:
+        entries = np.frombuffer(base64.b64decode(self.vocabulary), _ENTRY)
+        return entries["bucket"].astype(np.int64), entries["rarity"].astype(np.float64)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WordEncoder:
+    """A text's first words in order, each hashed to a number from 1 and below `codes`. Zeros fill the `width`."""
+
+    fields: tuple[Field]
+    width: int
+    codes: int
+
+    def encode(self, rows: Rows) -> Array:
+        return _encoded(rows.coded(self.fields[0]), self.width, self._fill)
+
+    def _fill(self, texts: Texts, encoded: Array) -> None:
+        owners, words = texts.words
+        places = _places(owners)
+        kept = places < self.width
+        encoded[owners[kept], places[kept]] = 1 + words[kept] % (self.codes - 1)
+
+
+def _encoded(column: Categorical, width: int, fill: Callable[[Texts, Array], None]) -> Array:
+    """Encodes each different text once. NULL is the empty text."""
+    column = column.compact()
+    encoded = np.zeros((len(column.values), width), np.float32)
+    for start, texts in Texts.batches([text or "" for text in column.values]):
+        fill(texts, encoded[start:])
+    return encoded[column.codes]
+
+
+def _places(owners: Array) -> Array:
+    """Numbers the items of each text from 0."""
+    counts = np.bincount(owners)
+    places: Array = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
+    return places

@@ -1,0 +1,66 @@
+"""Finds where a split by time or by group should fall, without cutting through one moment or one group."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+
+from ...errors import DATA_EXCEPTION, UserError
+from ..data.rows import Array, Rows
+from ..data.sources import Executor
+from .split import Split, SplitBy
+from .summary import SAMPLE_ROWS
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """The ranks of the rows with the lowest lots: a sample that depends on neither the rows' order nor their shards."""
+
+    draws: Array = field(default_factory=lambda: np.zeros(0))
+    ranks: Array = field(default_factory=lambda: np.zeros(0))
+
+    def __add__(self, other: "Ranks") -> "Ranks":
+        draws, ranks = np.concatenate([self.draws, other.draws]), np.concatenate([self.ranks, other.ranks])
+        kept = np.argsort(draws)[:SAMPLE_ROWS]
+        return Ranks(draws[kept], ranks[kept])
+
+
+@dataclass(frozen=True)
+class SampleRanks:
+    split: Split
+
+    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> Ranks:
+        return sum(map(self._of, chunks), Ranks())
+
+    def _of(self, rows: Rows) -> Ranks:
+        assert self.split.by
+        assert rows.draws is not None
+        ranks = self.split.by.ranks(rows)
+        known = np.logical_or(*self.split.sides(rows)) & ~np.isnan(ranks)
+        return Ranks(rows.draws[known], ranks[known])
+
+
+def choose_threshold(by: SplitBy, sample: Ranks, fraction: float, highest: float) -> float:
+    """Comes as near to the fraction as it can. It stays at or below `highest` if that leaves any rows to hold out."""
+    ranks, counts = np.unique(sample.ranks, return_counts=True)
+    if len(ranks) < 2:
+        raise UserError(
+            f'cannot split by column "{by.field.name}", which has fewer than two different values',
+            sqlstate=DATA_EXCEPTION,
+            hint='Choose another column, or leave "split_by" out.',
+        )
+    allowed = int((ranks[:-1] < highest).sum()) or len(ranks) - 1
+    shares = counts.cumsum()[:allowed] / counts.sum()
+    return math.nextafter(float(ranks[abs(shares - fraction).argmin()]), math.inf)
+
+
+def describe(by: SplitBy, threshold: float) -> str:
+    if by.groups:
+        return f'holding out whole groups of "{by.field.name}"'
+    first = -math.nextafter(threshold, -math.inf)
+    shown = f"{first:.15g}"
+    if by.field.reading == "datetime" and abs(first) < 6e10:
+        shown = str(datetime.fromtimestamp(0, UTC) + timedelta(seconds=first))
+    return f'holding out the rows whose "{by.field.name}" is {shown} or later'

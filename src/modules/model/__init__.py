@@ -1,0 +1,1 @@
+"""A stored version, its kind, and the one predictor that scores with it."""

@@ -1,0 +1,95 @@
+"""Scores rows with a version: in this process on ONNX Runtime, or in a worker if the network has no ONNX form."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import onnxruntime
+
+from ..data.rows import Array, Rows, inference_batch_size
+from ..data.sources import Executor
+from ..features.one_row import row_encoder
+from .version import PRETRAINED, PRIOR_FITTED, Version, Weights, only_pretrained
+
+if TYPE_CHECKING:
+    from ..deep_learning.architecture import Architecture
+    from ..prior_fitted.scoring import ContextScorer
+
+
+class OnnxScorer:
+    def __init__(self, onnx: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        # Every connection that scores has one of these, so none may keep a pool of threads.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        self._session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
+        self._names = {input.name: int(input.name.rpartition("_")[2]) for input in self._session.get_inputs()}
+        self.outputs = len(self._session.get_outputs())
+
+    def score(self, inputs: Sequence[Array], executor: Executor) -> list[Array]:
+        """Gives only the first output. A second is the hidden layer, which is far wider."""
+        size = min(inference_batch_size(sum(x[0].size for x in inputs)), 1024)
+        batches = [
+            self._session.run(["output_0"], {name: inputs[place][i : i + size] for name, place in self._names.items()})
+            for i in range(0, len(inputs[0]), size)
+        ]
+        return batches[0] if len(batches) == 1 else [np.concatenate(parts) for parts in zip(*batches, strict=True)]
+
+    def score_row(self, inputs: Sequence[Array], executor: Executor, output: int = 0) -> Array:
+        feed = {name: inputs[place] for name, place in self._names.items()}
+        values: Array = self._session.run([f"output_{output}"], feed)[0]
+        return values
+
+
+class KerasScorer:
+    def __init__(self, architecture: "Architecture", weights: Weights) -> None:
+        self._key, self._model = os.urandom(16).hex(), (architecture, weights)
+
+    def score(self, inputs: Sequence[Array], executor: Executor) -> list[Array]:
+        keras = executor.keras
+        outputs = keras.score(self._key, None, inputs) or keras.score(self._key, self._model, inputs)
+        assert outputs
+        return outputs
+
+    def score_row(self, inputs: Sequence[Array], executor: Executor, output: int = 0) -> Array:
+        return self.score(inputs, executor)[output]
+
+
+def _scorer(version: Version) -> "OnnxScorer | KerasScorer | ContextScorer":
+    if version.kind == PRIOR_FITTED:
+        from ..prior_fitted.scoring import ContextScorer
+
+        return ContextScorer(version)
+    if version.kind == PRETRAINED:
+        raise only_pretrained()
+    onnx = version.parts.get("onnx")
+    return KerasScorer(*version.network()) if onnx is None else OnnxScorer(onnx)
+
+
+class Predictor:
+    """The one way from raw rows to predictions, for single rows, tables and evaluation."""
+
+    def __init__(self, version: Version) -> None:
+        self._version = version
+        self.encoding, self.target = version.encoding.among([version.target.column]), version.target
+        self._scorer = _scorer(version)
+        self._encode_row = row_encoder(self.encoding)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Predictor, (self._version,)
+
+    def predict(self, rows: Rows, executor: Executor) -> Array:
+        """Returns a row of probabilities, or a value, for each of the rows, of which there must be at least one."""
+        outputs = [self._scorer.score(self.encoding.encode(piece), executor)[0] for piece in self.encoding.pieces(rows)]
+        return self.target.decode(outputs[0] if len(outputs) == 1 else np.concatenate(outputs))
+
+    def predict_row(self, values: Sequence[Any], executor: Executor) -> list[float]:
+        """Takes the values of `Rows.single`, and returns the probabilities, or a list of the one value."""
+        return self.target.decode_row(self._scorer.score_row(self._encode_row(values), executor).ravel().tolist())
+
+    def quantile_row(self, values: Sequence[Any], share: float) -> float | None:
+        """Returns None unless the model predicts a distribution."""
+        if isinstance(self._scorer, OnnxScorer | KerasScorer):
+            return None
+        return self.target.decode_row([self._scorer.quantile(self._encode_row(values)[0], share)])[0]

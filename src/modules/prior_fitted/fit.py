@@ -1,0 +1,172 @@
+"""`fit` for a prior-fitted model, which keeps the encoded rows as its context and trains nothing."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ...errors import DATA_EXCEPTION, FEATURE_NOT_SUPPORTED, UserError
+from ..data.rows import Array, Rows
+from ..data.sources import Executor, Job, Result, Source
+from ..deep_learning import architecture
+from ..deep_learning.architecture.transformer import TransformerDesign
+from ..deep_learning.fit import holdout, inputs
+from ..deep_learning.fit.comparison import compare
+from ..deep_learning.fit.dataset import no_usable_validation
+from ..deep_learning.fit.fit import FitResult
+from ..deep_learning.fit.profiling import profile_source
+from ..deep_learning.fit.request import FitRequest, Say
+from ..deep_learning.training.engine import Engine
+from ..evaluation.evaluate import Evaluation
+from ..evaluation.findings import Diagnose
+from ..evaluation.profile import make_profile
+from ..features.columns import ColumnProfile
+from ..features.encoders.unimputed import UnimputedEncoder
+from ..features.encoding import CategoryEncoder, Encoding, Input, NumberEncoder, Part
+from ..features.split import Split, with_draws
+from ..features.targets.base import Classification
+from ..model.version import Version
+from . import network
+from .ensemble import Context, check_size, most_rows
+from .style import tuned_style
+
+_MOST_CATEGORIES = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class PriorFittedOptions:
+    """Without a `network`, the shipped one for the task is taken. A `tuner` tunes the style.
+
+    If it is to `keep_all`, the rows that were held out join the context once the model has been measured on them.
+    """
+
+    network: Version | None
+    tuner: Engine | None
+    keep_all: bool
+
+
+@dataclass(frozen=True)
+class _LocalTable:
+    """A table that this process works on. An engine's would start the workers."""
+
+    chunks: Callable[[], Iterable[Rows]]
+    executor: Executor
+
+    def run(self, job: Job[Result]) -> list[Result]:
+        return [job(self.chunks(), self.executor)]
+
+
+def fit(
+    executor: Executor,
+    source: Source,
+    validation: Source | None,
+    request: FitRequest,
+    wishes: PriorFittedOptions,
+    say: Say,
+) -> FitResult:
+    chunks = _labelled(source, request, TransformerDesign.of(wishes.network or network.shipped("classification")), say)
+    table = _LocalTable(lambda: chunks, executor)
+    split, summary = profile_source(table, request, None, 0 if validation else request.validation_fraction, say)
+    target, pretrained = split.target, wishes.network or network.shipped(split.target.task)
+    design, classes = TransformerDesign.of(pretrained), len(target.labels) if isinstance(target, Classification) else 0
+    if not isinstance(target, Classification):
+        target = replace(target, center=float(summary.target.mean), scale=float(summary.target.deviation))
+    split = replace(split, target=target)
+    columns = [ColumnProfile(f, of, summary.rows) for f, of in zip(request.features, summary.columns, strict=True)]
+    encoding = _encoding(columns, say).among(request.columns)
+    check_size(design, columns=encoding.inputs[0].shape[0], classes=classes)
+
+    held_out, by = table, split
+    if validation:
+        held_out, by = _LocalTable(validation.chunks, executor), replace(split, threshold=math.inf, rare=())
+    context = _context(chunks, encoding, split, 0, design)
+    others = _context(held_out.chunks(), encoding, by, 1, design)
+    if validation and not len(others.labels):
+        raise no_usable_validation()
+    if wishes.tuner:
+        if not len(others.labels):
+            raise UserError('option "tune_style" needs validation rows', hint='Raise "validation_fraction" above 0.')
+        context = replace(context, style=tuned_style(wishes.tuner, pretrained, context, others, classes, request.seed))
+        say(f"tuned the style to {', '.join(f'{value:.2f}' for value in context.style)}")
+
+    version = network.with_context(pretrained, encoding, target, context)
+    validated = len(others.labels) > 0
+    diagnosed = sum(held_out.run(Diagnose(version, by, int(validated))), Evaluation())
+    version = replace(version, parts={**version.parts, **holdout.HeldOut.by(request, by).part()})
+    comparison = compare(held_out, by, version, request)
+    if keeps_all := wishes.keep_all and validated and not validation:
+        values, labels = np.concatenate([context.values, others.values]), np.append(context.labels, others.labels)
+        context = Context.sorted(values, labels, context.style)
+        version = network.with_context(pretrained, encoding, target, context)
+        say(f"measured on {diagnosed.rows} held-out rows, which then joined the context")
+    say(f"the model contains {len(context.labels)} rows of the source as its context")
+    version = replace(version, parts={**version.parts, **holdout.HeldOut.by(request, None if keeps_all else by).part()})
+    surveyed = replace(split, threshold=-math.inf) if validation else split
+    profile = make_profile(version, table, surveyed, sum(rows.count for rows in chunks), diagnosed)
+    metrics = profile.findings.metrics | profile.baseline_metrics()
+    return FitResult(
+        version=replace(version, parts={**version.parts, **profile.part()}),
+        profile=profile,
+        training_rows=len(context.labels),
+        validation_rows=diagnosed.rows * validated,
+        metrics=metrics if validated else {f"training_{name}": value for name, value in metrics.items()},
+        outcome=None,
+        comparison=comparison,
+    )
+
+
+def _labelled(source: Source, request: FitRequest, design: TransformerDesign, say: Say) -> list[Rows]:
+    """Keeps only the rows with a target, so that a large table with few of them will do."""
+    chunks, read, kept, (label, value) = [], 0, 0, (request.target.label, request.target.value)
+    for rows in source.chunks():
+        if label:
+            column = rows.coded(label)
+            known = np.array([text is not None for text in column.values])[column.codes]
+        else:
+            assert value
+            known = ~np.isnan(rows.columns[value])
+        read, kept = read + rows.count, kept + int(known.sum())
+        check_size(design, rows=kept)
+        if known.any():
+            chunks.append(with_draws(rows, request.key).where(known))
+    if not kept:
+        raise UserError(
+            f'the source has no row with a value in "{request.target.name}"',
+            sqlstate=DATA_EXCEPTION,
+            hint="A model needs labelled rows.",
+        )
+    if kept < read:
+        say(f"left out {read - kept} rows whose target is NULL")
+    return chunks
+
+
+def _encoding(columns: list[ColumnProfile], say: Say) -> Encoding:
+    for column in columns:
+        if column.feature.treatment in ("text", "image") and not column.fault():
+            raise UserError(
+                f'a prior-fitted model cannot read column "{column.name}" as {column.feature.treatment}',
+                sqlstate=FEATURE_NOT_SUPPORTED,
+                hint='Leave it out with "exclude_columns", or leave "architecture" out to train a network.',
+            )
+    encoding = inputs.for_architecture(columns, [architecture.InputSpec("values", None, raw=False)], say)
+    parts = tuple(map(_adapted, encoding.inputs[0].parts))
+    return replace(encoding, inputs=(Input((sum(part.width for part in parts),), parts),))
+
+
+def _adapted(part: Part) -> Part:
+    if isinstance(part, NumberEncoder):
+        return replace(UnimputedEncoder(**vars(part)), flagged=())
+    return replace(part, values=part.values[:_MOST_CATEGORIES]) if isinstance(part, CategoryEncoder) else part
+
+
+def _context(chunks: Iterable[Rows], encoding: Encoding, split: Split, side: int, design: TransformerDesign) -> Context:
+    """Takes no further chunk once it has as many rows as a context can hold, for a validation source may be large."""
+    target = split.target
+    values: list[Array] = [np.zeros((0, *encoding.inputs[0].shape), np.float32)]
+    labels: list[Array] = [np.zeros(0, np.int64)]
+    for rows in (own for rows in chunks if (own := rows.where(split.sides(rows)[side])).count):
+        if sum(map(len, labels)) < most_rows(design):
+            values += encoding.encode(rows)
+            labels.append(target.encode(target.read(rows)).ravel())
+    return Context.sorted(np.concatenate(values), np.concatenate(labels), np.zeros(design.styles, np.float32))

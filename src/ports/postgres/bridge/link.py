@@ -1,0 +1,163 @@
+"""The coordinator's end of the conversation with the relay."""
+
+import re
+import traceback
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from .... import __version__
+from ....errors import INTERNAL_ERROR, OBJECT_NOT_IN_PREREQUISITE_STATE, OUT_OF_MEMORY, UserError, shorten
+from .relay import QUERY_CANCELED, Channel
+
+
+class DatabaseError(UserError):
+    """PostgreSQL refused a statement. The statement is undone and the transaction can go on."""
+
+
+class AbandonedError(UserError):
+    """The call was canceled, and the relay runs no more statements for it. Nobody sees this error."""
+
+    def __init__(self) -> None:
+        super().__init__("the call was canceled", sqlstate=QUERY_CANCELED)
+
+
+class Stream(Protocol):
+    def feed(self, rows: list[bytes]) -> None: ...
+
+    def scored(self, place: int) -> tuple[int, bytes]:
+        """Returns a run of float64 that includes that place, and the place at which it starts."""
+
+
+Dispatch = Callable[["Link", str, str | bytes, Sequence[Any]], object]
+
+
+class Link:
+    """Serves one call. A statement that it asks for may make further calls, each with a link of its own."""
+
+    def __init__(self, channel: Channel, dispatch: Dispatch, outer: "Link | None" = None) -> None:
+        self._channel, self._dispatch, self._outer = channel, dispatch, outer
+        self._awaited = self._feeding = self._abandoned = False
+        self._reply: tuple[Any, ...] = ()
+        self.stream: Stream | None = None
+        self._stream_error: Exception | None = None
+
+    def serve(self, version: str, schema: str, function: str | bytes, arguments: Sequence[Any]) -> None:
+        if function == "feed":
+            return self._feed(*arguments)
+        try:
+            if version != __version__:
+                raise _other_version(version)
+            if function == "scored":
+                outcome: tuple[str, object] = "result", self._stream().scored(*arguments)
+            else:
+                outcome = "result", self._dispatch(self, schema, function, arguments)
+        except Exception as error:
+            outcome = "error", _explain(error).fields()
+        self._settle()
+        self._channel.send(*outcome)
+
+    def request(self, kind: str, *details: object) -> Any:
+        """Asks and waits. A request that was begun earlier keeps its reply for `finish`."""
+        # Waiting serves the backend's next call, which would overtake the rows that are being scored.
+        assert not self._feeding
+        self._settle()
+        earlier = self._reply
+        try:
+            self.begin(kind, *details)
+            return self.finish()
+        finally:
+            self._reply = earlier
+
+    def begin(self, kind: str, *details: object) -> None:
+        if self._abandoned:
+            raise AbandonedError
+        self._channel.send(kind, *details)
+        self._awaited = True
+
+    def finish(self) -> Any:
+        self._settle()
+        if self._abandoned:
+            raise AbandonedError
+        kind, value = self._reply
+        if kind == "failure":
+            raise DatabaseError(**value)
+        return value
+
+    def listen(self, stream: Stream | None) -> None:
+        """Changes the stream that the calls under this link feed, and raises the failure of the last one."""
+        error, self.stream, self._stream_error = self._stream_error, stream, None
+        if error:
+            raise error
+
+    def say(self, level: str, message: str) -> None:
+        if not self._feeding:
+            self._settle()
+        self._channel.send("say", level, _printable(message))
+
+    def _settle(self) -> None:
+        while self._awaited:
+            kind, *details = self._channel.receive()
+            if kind == "call":
+                Link(self._channel, self._dispatch, self).serve(*details)
+            else:
+                self._awaited, self._abandoned, self._reply = False, kind == "abandon", (kind, *details)
+
+    def _stream(self) -> Stream:
+        link = self._streaming()
+        if link._stream_error:
+            raise link._stream_error
+        assert link.stream
+        return link.stream
+
+    def _streaming(self) -> "Link":
+        assert self._outer
+        return self._outer if self._outer.stream else self._outer._streaming()
+
+    def _feed(self, rows: list[bytes]) -> None:
+        """Answers first, so that the backend reads on while the rows are scored. The next call reports a failure."""
+        try:
+            stream = self._stream()
+        except Exception as error:
+            return self._channel.send("error", _explain(error).fields())
+        self._channel.send("result", True)
+        link = self._streaming()
+        link._feeding = True
+        try:
+            stream.feed(rows)
+        except Exception as error:
+            link._stream_error = error
+        finally:
+            link._feeding = False
+
+
+def _explain(error: Exception) -> UserError:
+    if isinstance(error, EOFError):
+        # The backend is gone, so there is nobody to tell.
+        raise SystemExit
+    if isinstance(error, UserError):
+        fields = {key: _printable(text) for key, text in error.fields().items()}
+        return UserError(**fields)
+    if isinstance(error, MemoryError):
+        return UserError("pgfit ran out of memory", sqlstate=OUT_OF_MEMORY, hint="Use fewer or smaller columns.")
+    traceback.print_exception(error)
+    return UserError(
+        "internal error in pgfit",
+        sqlstate=INTERNAL_ERROR,
+        detail=_printable(f"{type(error).__name__}: {shorten(str(error), 300)}"),
+        hint="Please report this, with the lines that it left in the server's log.",
+    )
+
+
+def _printable(text: str) -> str:
+    return text.replace("\0", " ").encode(errors="replace").decode()
+
+
+def _other_version(version: str) -> UserError:
+    ours, theirs = ([int(number) for number in re.findall("[0-9]+", text)] for text in (__version__, version))
+    return UserError(
+        f"the pgfit extension is version {version}, but its Python package is version {__version__}",
+        sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
+        hint='Run "pgfit install", then ALTER EXTENSION pgfit UPDATE.'
+        if theirs < ours
+        else f'Install version {version} of the Python package, run "pgfit install", and connect again.',
+    )

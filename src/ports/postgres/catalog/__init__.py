@@ -1,0 +1,1 @@
+"""pgfit's own tables: models, versions, checkpoints, studies and settings."""

@@ -1,0 +1,80 @@
+"""Anchors: the empty views whose owners and grants are those of the models and studies.
+
+PostgreSQL itself therefore dumps and restores those, and handles REASSIGN OWNED and DROP ROLE.
+"""
+
+from dataclasses import dataclass
+
+from ....errors import SERIALIZATION_FAILURE
+from ..bridge import sql
+from ..bridge.database import Database
+from ..bridge.link import DatabaseError
+from ..bridge.sql import Sql
+from .writing import cascade
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """The anchors of one table of the catalog. Each is named by `prefix` and its row's id."""
+
+    table: str
+    prefix: str
+
+    def name(self, id: int) -> Sql:
+        return sql.name("pgfit_models", f"{self.prefix}{id}")
+
+    def new_id(self, db: Database) -> int:
+        """Skips the ids of anchors that have no row, such as a restore of the schema alone leaves."""
+        while True:
+            sequence = f"pgfit_models.{self.table}_id_seq"
+            id: int = db.as_owner("SELECT nextval($1::regclass) AS id", sequence)[0]["id"]
+            if self._kind(db, id) is None:
+                return id
+
+    def create(self, db: Database, id: int) -> None:
+        db.as_owner("SELECT pgfit_models.create_anchor($1, $2::name)", f"{self.prefix}{id}", db.caller())
+
+    def drop(self, db: Database, id: int) -> None:
+        # The anchors in a dump of release 0.1.0 are tables.
+        kind = Sql("TABLE" if self._kind(db, id) == "r" else "VIEW")
+        db.as_owner("DROP {kind} {anchor}", kind=kind, anchor=self.name(id))
+
+    def sweep(self, db: Database, name: str) -> None:
+        """Deletes the rows whose anchor is gone, as after DROP OWNED, so that `name` is free if one of them has it.
+
+        It waits for no transaction that is deleting the other rows.
+        """
+        table = sql.name("pgfit_models", self.table)
+        if db.greenplum:
+            db.as_owner(
+                "DELETE FROM {table} WHERE name IS NOT NULL AND id NOT IN (SELECT id FROM {owned})",
+                table=table,
+                owned=sql.name("pgfit_models", f"owned_{self.table}"),
+            )
+            cascade(db)
+            return
+        # Unlike pg_class, to_regclass also knows an anchor that an upgrade has replaced since the snapshot.
+        lost = Sql("name IS NOT NULL AND to_regclass('pgfit_models.' || $1 || id) IS NULL")
+        db.as_owner("DELETE FROM {table} WHERE {lost} AND name = $2", self.prefix, name, table=table, lost=lost)
+        try:
+            db.as_owner(
+                "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE {lost} FOR UPDATE SKIP LOCKED)",
+                self.prefix,
+                table=table,
+                lost=lost,
+            )
+        except DatabaseError as error:
+            # Above READ COMMITTED, the snapshot may show a row that another transaction has deleted since.
+            if error.sqlstate != SERIALIZATION_FAILURE:
+                raise
+
+    def _kind(self, db: Database, id: int) -> str | None:
+        rows = db.look_up(
+            "SELECT relkind::text FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
+            "WHERE nspname = 'pgfit_models' AND relname = $1::name",
+            f"{self.prefix}{id}",
+        )
+        return rows[0]["relkind"] if rows else None
+
+
+MODELS, STUDIES = Anchors("models", "model_"), Anchors("studies", "study_")

@@ -1,0 +1,221 @@
+"""Changes the catalog of models. Each change runs with the extension's rights, so it checks the caller's first."""
+
+import hashlib
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ....errors import (
+    DUPLICATE_OBJECT,
+    INSUFFICIENT_PRIVILEGE,
+    OBJECT_NOT_IN_PREREQUISITE_STATE,
+    SERIALIZATION_FAILURE,
+    UNDEFINED_OBJECT,
+    UNIQUE_VIOLATION,
+    UserError,
+    shorten,
+)
+from ....modules.features.targets.base import Classification
+from ....modules.model.version import Version
+from ..bridge import sql
+from ..bridge.database import Database
+from ..bridge.link import DatabaseError
+from ..bridge.names import identifier
+from ..bridge.sql import Sql
+from . import pieces
+from .anchors import MODELS
+from .versions import check_name, no_such_version, unusable
+from .writing import cascade, check_writable, insert
+
+
+@dataclass(frozen=True)
+class OwnedModel:
+    """A model that the caller owns, locked until the transaction ends."""
+
+    db: Database
+    id: int
+    name: str
+    deployed: int | None
+
+    def add_version(
+        self, version: Version, facts: Mapping[str, Any], log: Sequence[Mapping[str, Any]] = (), *, deploy: bool = True
+    ) -> int:
+        """Stores a version, with `facts` for the other columns of its row, and returns its number."""
+        db = self.db
+        number: int = db.as_owner(
+            "UPDATE pgfit_models.models SET last_version = last_version + 1, "
+            "deployed_version = CASE WHEN $2 THEN last_version + 1 ELSE deployed_version END "
+            "WHERE id = $1 RETURNING last_version",
+            self.id,
+            deploy,
+        )[0]["last_version"]
+        key = {"model_id": self.id, "version": number}
+        digest = hashlib.sha256(b"".join(hashlib.sha256(data).digest() for _, data in sorted(version.parts.items())))
+        encoding, target = version.encoding, version.target
+        row = {
+            "kind": version.kind,
+            "format": version.format,
+            "scorer": version.scorer,
+            "digest": digest.hexdigest(),
+            "task": target.task,
+            "target": target.column,
+            "features": _array(field.name for field in encoding.fields),
+            "classes": _array(target.labels) if isinstance(target, Classification) else None,
+        }
+        insert(db, "versions", [{**facts, **key, **row, "created_by": db.caller()}])
+        insert(db, "epochs", [{**epoch, **key} for epoch in log])
+        for piece in pieces.split(version.parts):
+            db.as_owner("INSERT INTO pgfit_models.parts VALUES ($1, $2, $3, $4, $5)", self.id, number, *piece)
+        return number
+
+    def deploy(self, version: int) -> None:
+        self._check_version(version)
+        self.db.as_owner("UPDATE pgfit_models.models SET deployed_version = $2 WHERE id = $1", self.id, version)
+
+    def drop_version(self, version: int) -> None:
+        self._check_version(version)
+        if version == self.deployed:
+            raise UserError(
+                f'version {version} of model "{self.name}" is deployed',
+                sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
+                hint=f"Deploy another version first, or drop them all with {self.db.schema_name}.drop_model.",
+            )
+        self._delete_versions([version])
+
+    def prune_versions(self, keep: int) -> None:
+        """Drops all but the newest versions and the deployed one."""
+        rows = self.db.as_owner(
+            "SELECT version, version = deployed_version AS deployed FROM pgfit_models.versions "
+            "JOIN pgfit_models.models ON id = model_id WHERE id = $1 ORDER BY version DESC",
+            self.id,
+        )
+        self._delete_versions(row["version"] for row in rows[keep:] if not row["deployed"])
+
+    def drop(self) -> None:
+        self.db.as_owner("DELETE FROM pgfit_models.models WHERE id = $1", self.id)
+        cascade(self.db)
+        MODELS.drop(self.db, self.id)
+
+    def rename(self, name: str) -> None:
+        MODELS.sweep(self.db, name)
+        try:
+            self.db.as_owner("UPDATE pgfit_models.models SET name = $2 WHERE id = $1", self.id, check_name(name))
+        except DatabaseError as error:
+            if error.sqlstate != UNIQUE_VIOLATION:
+                raise
+            raise UserError(
+                f'model "{name}" already exists', sqlstate=DUPLICATE_OBJECT, hint="Choose another name."
+            ) from None
+
+    def grant(self, role: str, *, read: bool) -> None:
+        """Sets the role's privilege, so a grant to score takes back one to read."""
+        anchor, grantee = MODELS.name(self.id), self._grantee(role)
+        if read:
+            self.db.as_owner("GRANT SELECT ON {anchor} TO {role}", anchor=anchor, role=grantee)
+        else:
+            self.db.as_owner("REVOKE SELECT ON {anchor} FROM {role} CASCADE", anchor=anchor, role=grantee)
+            self.db.as_owner("GRANT REFERENCES ON {anchor} TO {role}", anchor=anchor, role=grantee)
+
+    def revoke(self, role: str) -> None:
+        self.db.as_owner(
+            "REVOKE ALL ON {anchor} FROM {role} CASCADE", anchor=MODELS.name(self.id), role=self._grantee(role)
+        )
+
+    def set_owner(self, role: str) -> None:
+        role = _role(self.db, role)
+        check = (
+            "SELECT pg_has_role($1::name, CASE WHEN current_setting('server_version_num')::int < 160000 "
+            "THEN 'MEMBER' ELSE 'SET' END) AS allowed"
+        )
+        if not self.db.look_up(check, role)[0]["allowed"]:
+            raise UserError(
+                f'must be able to SET ROLE "{role}"',
+                sqlstate=INSUFFICIENT_PRIVILEGE,
+                hint="As with a table, only a member of the new owner, or a superuser, can give it a model.",
+            )
+        self.db.as_owner("ALTER TABLE {anchor} OWNER TO {role}", anchor=MODELS.name(self.id), role=sql.name(role))
+
+    def _delete_versions(self, versions: Iterable[int]) -> None:
+        for version in versions:
+            self.db.as_owner("DELETE FROM pgfit_models.versions WHERE model_id = $1 AND version = $2", self.id, version)
+        cascade(self.db)
+
+    def _grantee(self, role: str) -> Sql:
+        return Sql("PUBLIC") if role.strip().lower() == "public" else sql.name(_role(self.db, role))
+
+    def _check_version(self, version: int) -> None:
+        if not self.db.as_owner(
+            "SELECT 1 FROM pgfit_models.versions WHERE model_id = $1 AND version = $2", self.id, version
+        ):
+            raise no_such_version(self.db, self.name, version)
+
+
+def check_can_store(db: Database, name: str) -> None:
+    """Refuses early what `owned_or_new` would refuse after the work is done. Locks nothing."""
+    check_writable(db)
+    check_owner(db, check_name(name))
+
+
+def owned(db: Database, name: str) -> OwnedModel:
+    if (model := find_owned(db, name)) is None:
+        raise unusable(db, name)
+    return model
+
+
+def find_owned(db: Database, name: str) -> OwnedModel | None:
+    # Checked before locking, so that a stranger cannot hold the lock, and after, for what happened while waiting.
+    check_can_store(db, name)
+    rows = db.as_owner("SELECT id, deployed_version FROM pgfit_models.models WHERE name = $1 FOR UPDATE", name)
+    if not rows or not check_owner(db, name):
+        return None
+    return OwnedModel(db, rows[0]["id"], name, rows[0]["deployed_version"])
+
+
+def owned_or_new(db: Database, name: str) -> OwnedModel:
+    if model := find_owned(db, name):
+        return model
+    MODELS.sweep(db, name)
+    id = MODELS.new_id(db)
+    try:
+        db.as_owner("INSERT INTO pgfit_models.models (id, name) VALUES ($1, $2)", id, name)
+    except DatabaseError as error:
+        if error.sqlstate != UNIQUE_VIOLATION:
+            raise
+        # Another transaction has just made it. Above READ COMMITTED this one cannot see that.
+        if model := find_owned(db, name):
+            return model
+        raise UserError(
+            f'model "{name}" was created concurrently', sqlstate=SERIALIZATION_FAILURE, hint="Try again."
+        ) from None
+    MODELS.create(db, id)
+    return OwnedModel(db, id, name, None)
+
+
+def check_owner(db: Database, name: str) -> bool:
+    """Tells whether the model exists."""
+    query = "SELECT pg_has_role($2::name, owner, 'USAGE') AS owns FROM pgfit_models.owned_models WHERE name = $1"
+    rows = db.as_owner(query, name, db.caller())
+    if rows and not rows[0]["owns"]:
+        raise UserError(
+            f'must be owner of model "{name}"',
+            sqlstate=INSUFFICIENT_PRIVILEGE,
+            hint="Model names are unique in a database. For a model of your own, choose another name.",
+        )
+    return bool(rows)
+
+
+def _array(items: Iterable[str | None]) -> str:
+    """Writes a text[] in PostgreSQL's notation, because Greenplum 6 does not make one of a JSON array."""
+    quoted = ("NULL" if item is None else '"' + re.sub(r'["\\]', r"\\\g<0>", item) + '"' for item in items)
+    return "{" + ",".join(quoted) + "}"
+
+
+def _role(db: Database, role: str) -> str:
+    query = "SELECT rolname FROM pg_roles WHERE rolname::text IN ($1, $2) ORDER BY rolname::text <> $1"
+    if not (rows := db.look_up(query, role, identifier(role))):
+        raise UserError(
+            f'role "{shorten(role)}" does not exist', sqlstate=UNDEFINED_OBJECT, hint="See the view pg_roles."
+        )
+    name: str = rows[0]["rolname"]
+    return name

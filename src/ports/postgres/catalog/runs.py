@@ -1,0 +1,118 @@
+"""What shows a run to other connections before it commits: a file of its progress, and a lock on its model.
+
+Both are files in the cluster's pg_stat_tmp, which backups leave out. The kernel lets go of their locks when the
+coordinator ends, however it ends, so a run that has died never looks alive. The view `progress` reads the files.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import math
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+from ....errors import OBJECT_IN_USE, UserError
+from ...local.locks import Locks
+from ..bridge.database import Database
+from .settings import Backend
+
+_RECORD_BYTES = 4096
+
+
+class ProgressFile:
+    """One row of the view `progress`."""
+
+    def __init__(self, descriptor: int, facts: dict[str, object]) -> None:
+        self._descriptor, self._facts = descriptor, facts
+        self.phase = ""
+
+    def report(self, phase: str, **figures: float | None) -> None:
+        self.phase = phase
+        self._facts |= {
+            name: value if value is None or math.isfinite(value) else None for name, value in figures.items()
+        }
+        # Progress is a courtesy: a full disk must not end the run.
+        with contextlib.suppress(OSError):
+            os.pwrite(self._descriptor, json.dumps(self._facts | {"phase": phase}).encode().ljust(_RECORD_BYTES), 0)
+
+
+# The row of each call that has one. A call has a `Database` of its own.
+_rows: WeakKeyDictionary[Database, ProgressFile] = WeakKeyDictionary()
+
+
+@contextlib.contextmanager
+def running(db: Database, model: str, command: str, *, alone: bool) -> Iterator[ProgressFile]:
+    """Shows a run in `progress`. One that takes checkpoints must be `alone` on its model, which has one set of them."""
+    backend = Backend.load(db)
+    with contextlib.ExitStack() as stack:
+        if alone:
+            locks = stack.enter_context(contextlib.closing(Locks(backend.folder / "pgfit.lock")))
+            _lock(locks, f"{backend.database} {model}", model)
+        _rows[db] = stack.enter_context(_shown(backend, "checking", model=model, command=command))
+        stack.callback(_rows.pop, db)
+        yield _rows[db]
+
+
+@contextlib.contextmanager
+def waiting(db: Database, backend: Backend, reason: str) -> Iterator[None]:
+    """Shows that a call waits for a worker. It runs no query, because rows may be being scored."""
+    with contextlib.ExitStack() as stack:
+        if row := _rows.get(db):
+            stack.callback(row.report, row.phase)
+            row.report("waiting")
+        else:
+            stack.enter_context(_shown(backend, "waiting"))
+        db.say(f"waiting for a worker: {reason}")
+        yield
+
+
+@contextlib.contextmanager
+def _shown(backend: Backend, phase: str, **facts: object) -> Iterator[ProgressFile]:
+    facts |= {"pid": backend.pid, "role": backend.role, "database": backend.database, "started": time.time()}
+    draft = backend.folder / f"pgfit_{uuid.uuid4().hex}.new"
+    with _opened(draft) as descriptor:
+        progress = ProgressFile(descriptor, facts)
+        progress.report(phase)
+        # Readers delete a file that nobody has locked, so it gets its name only once it is.
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        path = draft.rename(draft.with_suffix(".run"))
+        try:
+            _sweep(backend.folder)
+            yield progress
+        finally:
+            path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _lock(locks: Locks, key: str, model: str) -> None:
+    """Locks one byte of the file, at a place that stands for the model."""
+    place = int.from_bytes(hashlib.sha256(key.encode()).digest()[:7])
+    if not locks.take(place):
+        raise UserError(
+            f'model "{model}" is already being trained',
+            sqlstate=OBJECT_IN_USE,
+            detail="Only one run at a time can take its checkpoints.",
+            hint="Wait for that run, or cancel it. The view progress shows its process.",
+        )
+
+
+def _sweep(folder: Path) -> None:
+    for path in folder.glob("pgfit_*"):
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            # A young draft may be about to be locked.
+            if path.suffix == ".run" or path.stat().st_mtime < time.time() - 60:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                path.unlink()

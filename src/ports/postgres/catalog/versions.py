@@ -1,0 +1,220 @@
+"""Reads the catalog of models, and holds the caller to its privilege: "score" or "read"."""
+
+import re
+from dataclasses import dataclass
+from functools import partial
+
+from ....errors import (
+    INSUFFICIENT_PRIVILEGE,
+    INVALID_NAME,
+    OBJECT_NOT_IN_PREREQUISITE_STATE,
+    UNDEFINED_OBJECT,
+    UserError,
+    shorten,
+    suggest,
+)
+from ....modules.model.version import KIND, PRETRAINED, Version, only_pretrained
+from ..bridge import sql
+from ..bridge.database import Database
+from . import pieces
+
+MAX_NAME_LENGTH = 200
+REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
+_SMALL_PIECE_BYTES = 1 << 20
+# The large pieces that a canceled load had read, by the version's digest. The next load goes on from there, so a short
+# statement_timeout need only leave time for one piece.
+_unfinished: dict[str, dict[tuple[str, int], bytes]] = {}
+
+
+@dataclass(frozen=True)
+class StoredVersion:
+    """A version that the caller may score and, if it is `readable`, read.
+
+    `digest` says when a loaded version can be used again. It follows the version's parts and the caller's privilege.
+    """
+
+    model: str
+    model_id: int
+    version: int
+    digest: str
+    kind: str
+    format: int
+    scorer: str
+    readable: bool
+
+
+def check_name(name: str) -> str:
+    """Accepts the name of a model as a whole."""
+    if not name.strip() or len(name) > MAX_NAME_LENGTH:
+        raise UserError(
+            f'invalid model name "{shorten(name)}"',
+            sqlstate=INVALID_NAME,
+            hint=f"Use 1 to {MAX_NAME_LENGTH} characters.",
+        )
+    if reference := REFERENCE.fullmatch(name):
+        raise UserError(
+            f'"{shorten(name)}" names a version, but a model\'s name is needed here',
+            sqlstate=INVALID_NAME,
+            hint=f'Give "{shorten(reference[1])}".',
+        )
+    return name
+
+
+def find(db: Database, model: str) -> StoredVersion:
+    """Finds 'name', which is the deployed version, or 'name@3'."""
+    name, number = reference.groups() if (reference := REFERENCE.fullmatch(model)) else (model, None)
+    if db.on_segment:
+        return _find_on_segment(db, name, number)
+    rows = db.look_up(
+        "SELECT model, model_id, version, digest, kind, format, scorer, readable FROM {schema}._usable_versions "
+        "WHERE model = $1 AND version = coalesce($2::int, deployed_version)",
+        name,
+        number,
+    )
+    if rows:
+        return StoredVersion(**rows[0])
+    if not db.look_up("SELECT 1 FROM {schema}.models WHERE model = $1", name):
+        raise unusable(db, name)
+    raise _no_version(db, name, number)
+
+
+def _find_on_segment(db: Database, name: str, number: str | None) -> StoredVersion:
+    """A Greenplum segment cannot read the views."""
+    rows = db.as_owner(
+        "SELECT id, version, digest, kind, format, scorer FROM pgfit_models.models LEFT JOIN pgfit_models.versions "
+        "ON model_id = id AND version = coalesce($2::int, deployed_version) WHERE name = $1",
+        name,
+        number,
+    )
+    rights = rows and db.look_up(
+        "SELECT pg_has_role(relowner, 'USAGE') OR has_table_privilege(c.oid, 'SELECT') AS reads, "
+        "has_table_privilege(c.oid, 'REFERENCES') AS scores FROM pg_class c "
+        "JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = 'pgfit_models' AND relname = $1::name",
+        f"model_{rows[0]['id']}",
+    )
+    if not rights:
+        raise _missing(name, f"The view {db.schema_name}.models lists those that you may score.")
+    row, readable = rows[0], rights[0]["reads"]
+    if not (readable or rights[0]["scores"]):
+        raise _denied(db, name)
+    if row["version"] is None:
+        raise _no_version(db, name, number)
+    digest = row.pop("digest")
+    return StoredVersion(
+        name, row.pop("id"), digest=digest if readable else f"score {digest}", readable=readable, **row
+    )
+
+
+def _no_version(db: Database, name: str, number: str | None) -> UserError:
+    if number:
+        return no_such_version(db, name, int(number))
+    return UserError(
+        f'model "{name}" has no deployed version',
+        sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
+        hint=f'Choose one with {db.schema_name}.deploy, or name one as in "{name}@1".',
+    )
+
+
+def load(db: Database, stored: StoredVersion, *, whole: bool = False, networks: bool = False) -> Version:
+    """Loads a version that the caller may read.
+
+    Unless it is to be `whole`, one with an ONNX form comes with only the parts that scoring needs. Only a caller that
+    takes `networks` gets one that `pretrain` made.
+    """
+    _check_readable(db, stored)
+    return _load(db, stored, whole=whole, networks=networks)
+
+
+def version_of(db: Database, model: str, *, whole: bool = False) -> Version:
+    return load(db, find(db, model), whole=whole)
+
+
+def load_for_scoring(db: Database, stored: StoredVersion, *, whole: bool = False) -> Version:
+    """Loads a version that the caller may score, but perhaps not read.
+
+    Nothing of it may reach the caller, in a result or a message, but the names of its columns and classes, and
+    predictions for the caller's own rows.
+    """
+    return _load(db, stored, whole=whole, networks=False)
+
+
+def _check_readable(db: Database, stored: StoredVersion) -> None:
+    if not stored.readable:
+        raise UserError(
+            f'permission denied for model "{stored.model}"',
+            sqlstate=INSUFFICIENT_PRIVILEGE,
+            detail="You may score it, but this would show what it has learned.",
+            hint=f"Its owner can allow that with {db.schema_name}.grant_model and the privilege 'read'.",
+        )
+
+
+def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -> Version:
+    if stored.kind == PRETRAINED and not networks:
+        raise only_pretrained()
+    # The view has the statement's own snapshot, in which a version that has since been pruned still has its parts.
+    private = db.on_segment or not stored.readable
+    query = partial(
+        db.as_owner if private else db.look_up,
+        parts=sql.name("pgfit_models", "parts") if private else sql.name(db.schema_name, "_usable_parts"),
+    )
+    parts = query(
+        "SELECT name, piece, CASE WHEN octet_length(data) <= $4 THEN data END AS data FROM {parts} "
+        "WHERE model_id = $1 AND version = $2 AND (name IN ('encoding', 'onnx') OR $3)",
+        stored.model_id,
+        stored.version,
+        whole or stored.scorer != "onnx" or stored.kind != KIND,
+        _SMALL_PIECE_BYTES,
+    )
+    large = _unfinished.get(stored.digest, {})
+    _unfinished.clear()
+    _unfinished[stored.digest] = large
+    for part in (part for part in parts if part["data"] is None):
+        if (key := (part["name"], part["piece"])) not in large:
+            rows = query(
+                "SELECT data FROM {parts} WHERE model_id = $1 AND version = $2 AND name = $3 AND piece = $4",
+                stored.model_id,
+                stored.version,
+                *key,
+            )
+            if not rows:
+                raise _dropped()
+            large[key] = rows[0]["data"]
+        part["data"] = large[key]
+    _unfinished.clear()
+    # A later format, which this refuses, may have other parts.
+    version = Version(pieces.joined(parts), stored.kind, stored.format)
+    if not parts:
+        raise _dropped()
+    return version
+
+
+def _dropped() -> UserError:
+    return UserError("the model has just been dropped", sqlstate=UNDEFINED_OBJECT, hint="Use another version.")
+
+
+def unusable(db: Database, name: str) -> UserError:
+    """Explains why the caller sees no model of that name."""
+    if db.as_owner("SELECT 1 FROM pgfit_models.owned_models WHERE name = $1", name):
+        return _denied(db, name)
+    names = [row["model"] for row in db.look_up("SELECT model FROM {schema}.models ORDER BY 1 LIMIT 1000")]
+    return _missing(name, suggest(name, names) if names else f"Make one with {db.schema_name}.fit.")
+
+
+def _denied(db: Database, name: str) -> UserError:
+    return UserError(
+        f'permission denied for model "{name}"',
+        sqlstate=INSUFFICIENT_PRIVILEGE,
+        hint=f"Its owner can allow scoring with {db.schema_name}.grant_model.",
+    )
+
+
+def _missing(name: str, hint: str) -> UserError:
+    return UserError(f'model "{shorten(name)}" does not exist', sqlstate=UNDEFINED_OBJECT, hint=hint)
+
+
+def no_such_version(db: Database, name: str, version: int) -> UserError:
+    return UserError(
+        f'model "{name}" has no version {version}',
+        sqlstate=UNDEFINED_OBJECT,
+        hint=f"The view {db.schema_name}.model_versions lists them.",
+    )

@@ -1,0 +1,34 @@
+"""What the writers of models, checkpoints and studies share."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ....errors import READ_ONLY_SQL_TRANSACTION, UserError
+from ..bridge import sql
+from ..bridge.database import Database
+
+
+def check_writable(db: Database) -> None:
+    if db.look_up("SELECT current_setting('transaction_read_only')::bool AS read_only")[0]["read_only"]:
+        raise UserError(
+            "cannot write in a read-only transaction",
+            sqlstate=READ_ONLY_SQL_TRANSACTION,
+            hint="Use a read-write transaction on the primary. The functions that only score work anywhere.",
+        )
+
+
+def insert(db: Database, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+    if rows:
+        db.as_owner(
+            "INSERT INTO {table} ({names}) SELECT {names} FROM json_populate_recordset(NULL::{table}, $1::json)",
+            json.dumps(rows, ensure_ascii=False),
+            table=sql.name("pgfit_models", table),
+            names=sql.names(rows[0]),
+        )
+
+
+def cascade(db: Database) -> None:
+    """Greenplum records foreign keys, but does not act on them."""
+    if db.greenplum:
+        db.as_owner("SELECT pgfit_models.cascade()")

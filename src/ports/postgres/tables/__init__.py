@@ -1,0 +1,1 @@
+"""Users' tables: finding, reading and scoring them, and writing predictions."""

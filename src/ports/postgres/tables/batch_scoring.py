@@ -1,0 +1,231 @@
+"""Scores a plain table in batches, which spares the backend two calls of Python for every row.
+
+Two cursors scan the table under one snapshot. One statement packs a batch from the first and exchanges it for the
+scores of an earlier batch, which the coordinator has worked out meanwhile. It takes that earlier batch's kept columns
+from the second cursor, and pairs rows and scores in order. Both scans are sequential, because no other kind reads a
+large table through a small ring of the shared buffers.
+"""
+
+import math
+import struct
+import uuid
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import LiteralString
+
+import numpy as np
+
+from ....modules.data.rows import Array, Rows
+from ....modules.data.spool import ScratchFile
+from ..bridge import sql
+from ..bridge.database import Database, Row, Value
+from ..bridge.sql import Sql, compose
+from .reading import ColumnPacking
+from .relations import Relation
+from .scoring import RowScoring, TableScoring, kept_columns, place_of
+
+# A batch of about this much of the table fits the default work_mem.
+_BATCH_BYTES = 2 << 20
+_FEWEST_ROWS, _MOST_ROWS = 256, 16384
+# A row with a text that is longer than its share of this is wide, and is fed by itself. That bounds a group's size.
+_GROUP_TEXT_BYTES = 16 << 20
+# The second scan stays this far behind. A buffer that it pinned in the first one's ring would be lost to that ring.
+_LAG_BYTES = 16 << 20
+_SMALLEST_ROW_BYTES, _GUESSED_ROW_BYTES = 32, 512
+# Each score is a column of `fed`.
+_MOST_SCORES = 16
+_PLACE = struct.Struct("!q")
+
+
+def table_scoring(
+    db: Database,
+    relation: Relation,
+    packing: ColumnPacking,
+    score: Callable[[Rows], Array],
+    width: int,
+    scratch: Callable[[], ScratchFile],
+) -> TableScoring:
+    """Chooses the quickest way to score a relation of PostgreSQL."""
+    if packing.aggregate and width <= _MOST_SCORES and (table := _plain_table(db, relation)):
+        return BatchScoring(db, relation, packing, score, width, table["row_bytes"])
+    return RowScoring(db, relation, packing, score, width, scratch())
+
+
+def _plain_table(db: Database, relation: Relation) -> Row | None:
+    """Returns None unless the relation can be read in whole rows, and reads the same twice."""
+    if relation.kind not in ("r", "m"):
+        return None
+    # The lock that this takes keeps another table from getting the name once that has been checked.
+    db.run(compose("SELECT 1 FROM ONLY {table} LIMIT 0", table=relation.sql))
+    rows = db.look_up(
+        """SELECT CASE WHEN reltuples > 0 AND relpages > 0
+            THEN current_setting('block_size')::float8 * relpages / reltuples END AS row_bytes
+        FROM pg_class c JOIN pg_am a ON a.oid = relam
+        WHERE c.oid = $1::oid AND c.oid = $2::regclass AND amname = 'heap' AND NOT relhassubclass
+            AND current_setting('server_version_num')::int >= 140000
+            AND has_table_privilege(c.oid, 'SELECT') AND NOT row_security_active(c.oid)
+            AND NOT EXISTS (SELECT 1 FROM pg_attribute WHERE attrelid = c.oid AND attgenerated = 'v')""",
+        relation.oid,
+        relation.sql.text,
+    )
+    return rows[0] if rows else None
+
+
+class BatchScoring:
+    """The `TableScoring` for a plain table. `row_bytes` is a row's share of its size, if that has been measured."""
+
+    def __init__(
+        self,
+        db: Database,
+        relation: Relation,
+        packing: ColumnPacking,
+        score: Callable[[Rows], Array],
+        width: int,
+        row_bytes: float | None,
+    ) -> None:
+        self._db, self._relation, self._packing, self._width = db, relation, packing, width
+        widest = max(row_bytes or _GUESSED_ROW_BYTES, 8 * packing.field_count)
+        self._batch_rows = min(max(int(_BATCH_BYTES / widest), _FEWEST_ROWS), _MOST_ROWS)
+        lag = math.ceil(_LAG_BYTES / (row_bytes or _SMALLEST_ROW_BYTES) / self._batch_rows)
+        self._scores = _BatchScores(packing, score, width, lag)
+        # These name the cursors, and the column that numbers a batch's rows.
+        self._ahead, self._behind, self._place = (f"pgfit_{uuid.uuid4().hex}" for _ in range(3))
+
+    @property
+    def rows(self) -> int:
+        return self._scores.rows
+
+    def fed(self, keep: Sequence[str]) -> Sql:
+        schema = self._db.schema
+        scores = [
+            compose(
+                "{schema}._float(batches.scores[pg_catalog.int8mi(pg_catalog.int8mul(kept.place, {width}), {back})])"
+                " AS score_{i}",
+                schema=schema,
+                width=self._width,
+                back=self._width - 1 - i,
+                i=i,
+            )
+            for i in range(self._width)
+        ]
+        # A join may run this again. The scores are then still there, and the second cursor starts over.
+        return compose(
+            """(WITH RECURSIVE batches (first, scores) AS (
+                SELECT true, '{{}}'::pg_catalog.int8[]
+                UNION ALL
+                SELECT false, coalesce({schema}._exchange({group}), {schema}._raise()::pg_catalog.int8[])
+                FROM batches WHERE scores IS NOT NULL)
+            SELECT kept.*, {scores} FROM batches, LATERAL {kept} AS kept OFFSET 0) AS fed""",
+            schema=schema,
+            group=self._next_group(),
+            scores=sql.join(scores),
+            kept=self._kept_rows(keep),
+        )
+
+    def number(self, index: Sql | int) -> Sql:
+        scores = [compose("fed.score_{i}", i=i) for i in range(self._width)]
+        if isinstance(index, int):
+            return scores[index]
+        return compose("(ARRAY[{scores}])[pg_catalog.int4pl({index}, 1)]", scores=sql.join(scores), index=index)
+
+    def run(self, statement: Sql, *values: Value) -> list[Row]:
+        db, cursors = self._db, (self._ahead, self._behind)
+        opening = "SELECT {schema}._open_twice($1, $2::pg_catalog.refcursor, $3::pg_catalog.refcursor)"
+        with db.scanning_in_order():
+            query = compose("SELECT * FROM ONLY {table}", table=self._relation.sql)
+            db.run(compose(opening, schema=db.schema), query.text, *cursors)
+            rows = db.run_with(self._scores, statement, *values)
+        for cursor in cursors:
+            db.run(compose("CLOSE {cursor}", cursor=sql.name(cursor)))
+        return rows
+
+    def _next_group(self) -> Sql:
+        """Returns the subquery that packs the first cursor's next batch."""
+        assert self._packing.aggregate
+        return compose(
+            "(SELECT {aggregate} FROM {rows} WITH ORDINALITY AS source ({names}) WHERE {narrow})",
+            aggregate=self._packing.aggregate,
+            # This never rewinds. Its mention of `batches` makes the subquery run again for each.
+            rows=self._fetch(self._ahead, self._batch_rows, Sql("batches.first IS NULL")),
+            names=sql.names([*(column.name for column in self._relation.columns), self._place]),
+            narrow=self._is_narrow_or_fed(),
+        )
+
+    def _kept_rows(self, keep: Sequence[str]) -> Sql:
+        """Returns the subquery that takes as many rows from the second cursor as a batch has scores for."""
+        count = compose("pg_catalog.int4div(pg_catalog.cardinality(batches.scores), {width})", width=self._width)
+        place = Sql("pg_catalog.row_number() OVER (ROWS UNBOUNDED PRECEDING) AS place")
+        return compose(
+            "(SELECT {columns} FROM {rows} AS source)",
+            columns=sql.join([place, *kept_columns(keep)]),
+            rows=self._fetch(self._behind, count, Sql("batches.first")),
+        )
+
+    def _fetch(self, cursor: str, count: Sql | int, rewind: Sql) -> Sql:
+        return compose(
+            "{schema}._next_rows(NULL::{table}, '{cursor}', {count}, {rewind})",
+            schema=self._db.schema,
+            table=self._relation.sql,
+            cursor=Sql(cursor),
+            count=count,
+            rewind=rewind,
+        )
+
+    def _is_narrow_or_fed(self) -> Sql:
+        """Returns a condition that is true for a narrow row, and feeds any other after its place in the batch."""
+        if not (columns := self._packing.unbounded):
+            return Sql("true")
+        # The length of a text is known without decompressing it.
+        length: LiteralString = "pg_catalog.octet_length({value}::pg_catalog.text)"
+        placed = compose(
+            "pg_catalog.byteacat(pg_catalog.int8send({place}), {packed})",
+            place=sql.name("source", self._place),
+            packed=self._packing.expression,
+        )
+        return compose(
+            "CASE WHEN pg_catalog.int4gt(greatest({lengths}), {most}) THEN {fed} IS NULL ELSE true END",
+            lengths=sql.join(compose(length, value=sql.name("source", column.name)) for column in columns),
+            most=_GROUP_TEXT_BYTES // self._batch_rows // len(columns),
+            fed=place_of(self._db.schema, placed),
+        )
+
+
+class _BatchScores:
+    """The stream that answers `Relay.exchange`. It holds each batch's scores back until `lag` more have come."""
+
+    def __init__(self, packing: ColumnPacking, score: Callable[[Rows], Array], width: int, lag: int) -> None:
+        self._packing, self._scorer, self._width, self._lag = packing, score, width, lag
+        self._wide_places: list[int] = []
+        self._wide_scores: list[Array] = []
+        self._batches: deque[bytes] = deque()
+        self._ended = False
+        self.rows = 0
+
+    def feed(self, rows: list[bytes]) -> None:
+        """Takes wide rows, each after its place; or the batch's group of narrow rows, and then an empty value."""
+        if rows[-1]:
+            self._wide_places += [_PLACE.unpack_from(row)[0] - 1 for row in rows]
+            self._wide_scores.append(self._score(self._packing.unpack([row[_PLACE.size :] for row in rows])))
+            return
+        narrow = self._score(self._packing.unpack_group(rows[0])) if rows[0] else np.empty((0, self._width))
+        count = len(narrow) + len(self._wide_places)
+        if not count:
+            self._ended = True
+            return
+        scores, is_wide = np.empty((count, self._width)), np.zeros(count, bool)
+        is_wide[self._wide_places] = True
+        scores[~is_wide] = narrow
+        if self._wide_scores:
+            scores[is_wide] = np.concatenate(self._wide_scores)
+        self._batches.append(scores.tobytes())
+        self._wide_places, self._wide_scores = [], []
+        self.rows += count
+
+    def scored(self, place: int) -> tuple[int, bytes]:
+        """Returns the scores of the next batch that is due, if any, and the place -1 once there will be no more."""
+        if len(self._batches) > (0 if self._ended else self._lag):
+            return 0, self._batches.popleft()
+        return -1 if self._ended else 0, b""
+
+    def _score(self, rows: Rows) -> Array:
+        return self._scorer(rows).reshape(rows.count, self._width)

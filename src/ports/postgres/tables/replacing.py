@@ -1,0 +1,153 @@
+"""The checks that let `predict_table` delete a table's rows only when nothing but old predictions is lost."""
+
+from collections.abc import Collection
+
+from ....errors import DEPENDENT_OBJECTS_STILL_EXIST, OBJECT_IN_USE, WRONG_OBJECT_TYPE, UserError, listing
+from ..bridge import sql
+from ..bridge.database import Database
+from ..bridge.sql import Sql, compose
+from .relations import Relation
+
+UPDATE_HINT = """To set only the predictions of its rows, give options => '{"if_exists": "update"}'."""
+
+
+class Replacement:
+    """The deletion of all rows of `table`, in favour of the scores of a source.
+
+    A source can reach the table through a function, which no plan shows. But whatever reads a table locks it, so
+    this must be made before the source is first looked at. If the transaction holds that lock already, the table's
+    count of scans serves instead.
+    """
+
+    def __init__(self, db: Database, table: Relation) -> None:
+        self._db, self._table = db, table
+        self._heaps = _heaps(db, table)
+        self._references = db.look_up(
+            """SELECT conrelid::regclass::text AS name, confdeltype IN ('c', 'n', 'd') AND conrelid <> confrelid AS acts
+            FROM pg_constraint WHERE contype = 'f' AND (confrelid = ANY ($1::oid[]) OR confrelid = $2::oid)""",
+            self._heaps,
+            table.oid,
+        )
+        self._read_before = self._is_read()
+        self._counts: dict[str, int] = {}
+
+    def check(self, source: Relation, written: Collection[str]) -> None:
+        """Refuses what can be seen before any row is scored. `written` are the columns that predictions fill."""
+        db, table = self._db, self._table
+        db.run(compose("SELECT 1 FROM {source} AS source LIMIT 0", source=source.sql))
+        if set(_heaps(db, source)) & set(self._heaps) or (not self._read_before and self._is_read()):
+            raise self._read_by_source()
+        if acting := [row["name"] for row in self._references if row["acts"]]:
+            raise self._cascading(f"A foreign key of {listing(sorted(set(acting)))} acts on a deletion.")
+        if table.kind == "r" and len(self._heaps) > 1 and not db.greenplum:
+            raise self._cascading("Other tables inherit from it.")
+        # TRUNCATE would block readers. This lock lets them in, and keeps out a second run, whose rows would stay.
+        db.run(compose("LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE", table=table.sql))
+        if held := self._columns_with_data(written):
+            raise UserError(
+                f"cannot replace the rows of {table.shown}: it holds other data than predictions",
+                sqlstate=WRONG_OBJECT_TYPE,
+                detail=f"The values of {listing(held)} would be lost.",
+                hint=f'{UPDATE_HINT} To copy such a column from the source, name it in "keep".',
+            )
+        self._counts = self._statistics()
+        if self._read_before and not self._counts["counted"] and not self._stands_apart(source):
+            raise UserError(
+                f"cannot tell whether the source reads {table.shown}, which this transaction has read before",
+                sqlstate=OBJECT_IN_USE,
+                hint="Call predict_table first, or in a transaction of its own.",
+            )
+
+    def confirm(self, source: Relation) -> None:
+        """Follows the statement, which its error undoes."""
+        now = self._statistics()
+        # The DELETE scans each heap once.
+        scanned = now["scans"] - self._counts["scans"] > len(self._heaps)
+        if not self._stands_apart(source) and (scanned if self._read_before else self._is_read()):
+            raise self._read_by_source()
+        if now["deleted_elsewhere"] > self._counts["deleted_elsewhere"]:
+            raise self._cascading("A trigger on it deletes rows of another table.")
+
+    def _is_read(self) -> bool:
+        # A foreign key's check takes the lock of SELECT FOR SHARE too.
+        modes = ["AccessShareLock"] if self._references else ["AccessShareLock", "RowShareLock"]
+        query = "SELECT 1 FROM pg_locks WHERE pid = pg_backend_pid() AND relation = ANY ($1::oid[]) AND mode = ANY ($2)"
+        return bool(self._db.look_up(query, self._heaps, modes))
+
+    def _stands_apart(self, source: Relation) -> bool:
+        """Tells a source that reads only its own rows, and shares none with the table."""
+        if source.kind not in ("r", "m") or source.is_inherited:
+            return False
+        query = "SELECT 1 FROM pg_class WHERE oid = $1::oid AND relrowsecurity"
+        return self._db.greenplum or not self._db.look_up(query, source.oid)
+
+    def _statistics(self) -> dict[str, int]:
+        """Returns what PostgreSQL has counted in this backend. Greenplum's coordinator counts no segment's work."""
+        return self._db.look_up(
+            """SELECT current_setting('track_counts')::bool AND NOT $2 AS counted,
+                (SELECT coalesce(sum(pg_stat_get_xact_numscans(oid)), 0)::bigint
+                 FROM (SELECT unnest($1::oid[]) UNION SELECT indexrelid FROM pg_index WHERE indrelid = ANY ($1::oid[]))
+                     AS own(oid)) AS scans,
+                (SELECT coalesce(sum(pg_stat_get_xact_tuples_deleted(c.oid)), 0)::bigint
+                 FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+                 WHERE relkind = 'r' AND nspname <> 'pg_catalog' AND c.oid <> ALL ($1::oid[])
+                     AND EXISTS (SELECT 1 FROM pg_trigger WHERE tgrelid = ANY ($1::oid[]) AND NOT tgisinternal))
+                    AS deleted_elsewhere""",
+            self._heaps,
+            self._db.greenplum,
+        )[0]
+
+    def _columns_with_data(self, written: Collection[str]) -> list[str]:
+        """Returns the other columns that hold values which new rows would not get by themselves."""
+        db, table = self._db, self._table
+        attributes = db.look_up(
+            """SELECT attname, pg_get_expr(adbin, adrelid) AS default_value, format_type(atttypid, atttypmod) AS type
+            FROM pg_attribute a LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
+            WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped AND attname::text <> ALL ($2) {not_generated}
+                AND coalesce(adbin::text, '') !~ 'SQLVALUEFUNCTION'
+                AND NOT EXISTS (SELECT 1 FROM regexp_matches(adbin::text, ':funcid ([0-9]+)', 'g') AS calls
+                                JOIN pg_proc p ON p.oid = calls[1]::oid WHERE provolatile <> 'i')
+            ORDER BY attnum""",
+            table.oid,
+            list(written),
+            not_generated=Sql("" if db.greenplum else "AND attidentity = '' AND attgenerated = ''"),
+        )
+        held = []
+        for attribute in attributes:
+            query = compose(
+                "SELECT 1 FROM {table} WHERE {column}::text IS DISTINCT FROM ({value})::{type}::text "
+                "AND {column}::text IS NOT NULL LIMIT 1",
+                table=table.sql,
+                column=sql.name(attribute["attname"]),
+                value=Sql(attribute["default_value"] or "NULL"),
+                type=Sql(attribute["type"] if attribute["default_value"] else "text"),
+            )
+            if db.look_up("SELECT {schema}._finds_row($1) AS found", query.text)[0]["found"]:
+                held.append(attribute["attname"])
+        return held
+
+    def _read_by_source(self) -> UserError:
+        return UserError(
+            f"cannot replace the rows of {self._table.shown}: the source reads them",
+            sqlstate=WRONG_OBJECT_TYPE,
+            hint=UPDATE_HINT,
+        )
+
+    def _cascading(self, detail: str) -> UserError:
+        return UserError(
+            f"cannot replace the rows of {self._table.shown}: other tables would lose data",
+            sqlstate=DEPENDENT_OBJECTS_STILL_EXIST,
+            detail=detail,
+            hint=UPDATE_HINT,
+        )
+
+
+def _heaps(db: Database, relation: Relation) -> list[str]:
+    """Returns the OIDs of the tables that hold a relation's rows: its own, its partitions' and its children's."""
+    rows = db.look_up(
+        """WITH RECURSIVE family(oid) AS (
+            SELECT $1::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = oid)
+        SELECT oid::bigint FROM family JOIN pg_class USING (oid) WHERE relkind <> 'p'""",
+        relation.oid,
+    )
+    return [str(row["oid"]) for row in rows]
