@@ -3,6 +3,7 @@ import itertools
 import pytest
 
 from support import Server
+from support.servers import system_server
 from support.system import SystemPostgres
 
 _numbers = itertools.count()
@@ -35,3 +36,11 @@ def database(_system):
         admin.run(f"CREATE DATABASE {name}")
     with server.connect(server.superuser, name) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def primary(tmp_path_factory):
+    """A copy of the system's PostgreSQL, which has JIT and is older than the embedded one."""
+    with system_server(tmp_path_factory.mktemp("primary")) as server:
+        server.add_roles()
+        yield server

@@ -1,10 +1,10 @@
-"""The earlier releases in tests/trust/releases, as freeze.py there wrote them."""
+"""The earlier releases in tests/frozen/releases, as freeze.py there wrote them."""
 
 import json
 import lzma
 from pathlib import Path
 
-RELEASES = Path(__file__).parents[1] / "trust" / "releases"
+RELEASES = Path(__file__).parents[1] / "frozen" / "releases"
 VERSIONS = sorted(path.name for path in RELEASES.glob("*.*.*"))
 
 

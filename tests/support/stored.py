@@ -1,11 +1,11 @@
-"""The versions in tests/trust/stored, which an earlier build of pgfit wrote."""
+"""The versions in tests/frozen/versions, which an earlier build of pgfit wrote."""
 
 import hashlib
 from pathlib import Path
 
 from pgfit.modules.exchange.bundle import Bundle
 
-STORED = Path(__file__).parents[1] / "trust" / "stored"
+STORED = Path(__file__).parents[1] / "frozen" / "versions"
 # The rows that small.pgfit has learned `y` from.
 POINTS = (
     "(SELECT g AS id, sin(g) AS x, (ARRAY['a', 'b', 'c'])[1 + mod(g, 3)] AS k, sin(g) > 0 AS y "

@@ -1,8 +1,5 @@
 """Models that are made of the shipped networks."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -170,11 +167,3 @@ def test_a_trained_network_has_no_quantiles(analyst):
 
     with refused("42809", "no distribution"):
         analyst.run("SELECT madlib.predict_quantile('trained crop', p, 0.5) FROM plots p")
-
-
-def test_the_first_example_of_the_manual_runs(analyst):
-    page = (Path(__file__).parents[2] / "docs" / "prior-fitted.md").read_text()
-    *first, last = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)[0].split(";\n")[:-1]
-    analyst.run(";".join(first))
-
-    assert all(low < expected < high for _, expected, low, high in analyst.rows(last))

@@ -3,7 +3,6 @@
 import json
 import re
 from operator import attrgetter
-from pathlib import Path
 
 import keras
 import numpy as np
@@ -11,8 +10,6 @@ import onnxruntime
 import pytest
 import tensorflow as tf
 import tf_keras
-from architecture import networks
-from architecture.spelling import call, graph, layer, node, sequential, tensor
 from tf_keras.src.saving.legacy.hdf5_format import preprocess_weights_for_loading
 
 from pgfit.errors import PROGRAM_LIMIT_EXCEEDED, UserError
@@ -21,10 +18,13 @@ from pgfit.modules.deep_learning.backend import flat_weights, legacy
 from pgfit.modules.deep_learning.backend.build import build, output_activations
 from pgfit.modules.deep_learning.backend.export import to_onnx
 from pgfit.modules.deep_learning.stored.layer_outputs import with_hidden
+from support import networks
+from support.architecture_json import call, graph, layer, node, sequential, tensor
+from support.commands import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-FIXTURES = Path(__file__).parents[3] / "shared/fixtures/madlib21/madlib21.sql"
+FIXTURES = ROOT.parent / "shared/fixtures/madlib21/madlib21.sql"
 
 
 def join(arrays):

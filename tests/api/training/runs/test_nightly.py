@@ -6,7 +6,7 @@ from support.runs import latest
 from support.servers import system_server
 from support.sql import fit, refused, wait_until
 
-RECIPE = Path(__file__).parents[2] / "examples" / "nightly.sql"
+RECIPE = Path(__file__).parents[4] / "examples" / "nightly.sql"
 
 
 def night(client, model, source="points", features=("a", "b"), **options):

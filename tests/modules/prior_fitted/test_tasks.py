@@ -54,7 +54,7 @@ def test_a_config_that_is_unknown_or_contradictory_is_refused(config, fragment):
 
 
 def test_the_shipped_networks_are_small_and_made_by_the_example():
-    example = (Path(__file__).parents[2] / "examples" / "pretrain.sql").read_text()
+    example = (Path(__file__).parents[3] / "examples" / "pretrain.sql").read_text()
     calls = dict(re.findall(r"pretrain\('(\w+)', '(.*?)'", example, re.DOTALL))
     shipped = {task: network.shipped(task).parts for task in ("classification", "regression")}
 

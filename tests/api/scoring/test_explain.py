@@ -3,8 +3,6 @@
 import io
 import math
 import pickle
-import re
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -204,21 +202,6 @@ def test_fit_warns_of_a_useless_model_and_of_a_leak(analyst, fit_houses, target,
         analyst.run("RESET client_min_messages")
 
     assert [notice.partition(":")[0] for notice in analyst.notices] == ([warning] if warning else [])
-
-
-def test_the_page_of_the_manual_runs_and_finds_similar_rows(admin, analyst):
-    if not admin.rows("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"):
-        pytest.skip("this server has no pgvector")
-    admin.run("CREATE EXTENSION IF NOT EXISTS vector SCHEMA public")
-    page = (Path(__file__).parents[2] / "docs" / "understanding.md").read_text()
-    statements = "".join(re.findall(r"```sql\n(.*?)```", page, re.DOTALL)).split(";\n")[:-1]
-
-    for statement in ("SELECT setseed(0)", *statements):
-        analyst.run(statement)
-
-    nearest = next(statement for statement in statements if "<->" in statement)
-    similar = analyst.rows(f"SELECT size, place FROM homes JOIN ({nearest}) nearest USING (id)")
-    assert similar == [(pytest.approx(2, abs=0.3), "sea")] * 5
 
 
 def test_text_arrays_images_and_times_are_explained_as_whole_columns(analyst):

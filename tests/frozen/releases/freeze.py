@@ -2,7 +2,7 @@
 
 Run it once for each release, with that release's own package and tests:
 
-    PYTHONPATH=CHECKOUT/tests CHECKOUT/.venv/bin/python tests/trust/releases/freeze.py
+    PYTHONPATH=CHECKOUT/tests CHECKOUT/.venv/bin/python tests/frozen/releases/freeze.py
 
 It writes a folder named after the version. Those files hold only SQL and JSON, and are never written again.
 """

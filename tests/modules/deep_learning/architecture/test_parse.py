@@ -6,12 +6,12 @@ import subprocess
 import sys
 
 import pytest
-from architecture.spelling import call, graph, layer, node, sequential, tensor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pgfit.errors import FEATURE_NOT_SUPPORTED, PROGRAM_LIMIT_EXCEEDED, UserError
 from pgfit.modules.deep_learning.architecture import InputSpec, parse
+from support.architecture_json import call, graph, layer, node, sequential, tensor
 
 DENSE = layer("Dense", units=3)
 EMBEDDING = layer("Embedding", input_dim=9, output_dim=2)
