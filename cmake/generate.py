@@ -37,9 +37,9 @@ def main(output: str, schema: str, python: str, package: str, sharedir: str, ser
     from pgfit import __version__
     from pgfit.errors import UserError
     from pgfit.install.dialects import Dialect
-    from pgfit.install.extension import Launch, write_extension
+    from pgfit.install.extension import LaunchConfig, write_extension
 
-    launch = Launch.of(python, Path(package or ask_for_package(python, __version__)))
+    launch = LaunchConfig.of(python, Path(package or ask_for_package(python, __version__)))
     try:
         write_extension(Path(output), launch, schema, Dialect.of(Path(sharedir), server.removeprefix("PostgreSQL ")))
     except UserError as error:

@@ -21,14 +21,14 @@ def serve(call: Call, segment: Segment, pool: Pool, function: bytes, arguments: 
     return segment.serve(content, request, partial(_hire, call, pool))
 
 
-def _hire(call: Call, pool: Pool, seat: Seat) -> LocalEngine:
-    threads = max(call.settings.threads // seat.peers, 1)
+def _hire(call: Call, pool: Pool, slot: Seat) -> LocalEngine:
+    threads = max(call.settings.threads // slot.peers, 1)
     return LocalEngine(
         pool,
         threads,
-        replace(limits_of(call.db, call.settings), role=seat.role, temp_file_limit=seat.temp_file_limit),
+        replace(limits_of(call.db, call.settings), role=slot.role, temp_file_limit=slot.temp_file_limit),
         1,
-        device=seat.device,
+        device=slot.device,
         say=call.db.say,
-        seat=(seat.content, seat.peers),
+        slot=(slot.content, slot.peers),
     )

@@ -13,7 +13,7 @@ from ..errors import UserError
 from ..install import hosts
 from ..install.dialects import Dialect
 from ..install.doctor import check_files, check_server, missing_plpython
-from ..install.extension import Launch
+from ..install.extension import LaunchConfig
 from ..install.findings import Finding
 from ..install.interpreter import closed_folder, move_out_of
 from ..install.target import Target
@@ -76,7 +76,7 @@ def install(arguments: Namespace) -> int:
         print(f"Wrote {path}")
     if not target.has_plpython():
         print(replace(missing_plpython(target.version, target.dialect), level="warning"))
-    if folder := closed_folder(Launch.of()):
+    if folder := closed_folder(LaunchConfig.of()):
         print(Finding("warning", "the server's user may be unable to run this Python", move_out_of(folder)))
     if target.dialect is not Dialect.POSTGRES and not arguments.this_host and not _cover_cluster(arguments, pg_config):
         return 1

@@ -108,7 +108,7 @@ def _described(path: Path, network: architecture.Architecture, description: Desc
 
 
 def _weights(path: Path, network: architecture.Architecture, *, exported: bool = False) -> Weights:
-    from ..modules.deep_learning.backend.files import read_weights
+    from ..modules.deep_learning.backend.keras_files import read_weights
 
     # Keras goes by the name: it knows suffixes in lower case only, and takes some prefixes for addresses.
     with reading(str(path)), TemporaryDirectory() as folder:
@@ -133,7 +133,7 @@ def _check_plain(version: Version) -> None:
 
 def _write_keras(bundle: Bundle, path: Path) -> None:
     _check_plain(bundle.version)
-    from ..modules.deep_learning.backend.files import keras_model
+    from ..modules.deep_learning.backend.keras_files import keras_model
 
     keras_model(*bundle.version.network()).save(path)
     with zipfile.ZipFile(path, "a") as archive:

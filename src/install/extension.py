@@ -48,14 +48,14 @@ _REPLACEABLE = re.compile(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Launch:
+class LaunchConfig:
     """Where the server finds pgfit: the interpreter that has the package, and the file that the backend loads."""
 
     python: str
     relay: str
 
     @classmethod
-    def of(cls, python: str | None = None, package: Path = PACKAGE) -> "Launch":
+    def of(cls, python: str | None = None, package: Path = PACKAGE) -> "LaunchConfig":
         # A virtual environment's interpreter is a link, and resolving it would leave the environment.
         python = os.path.abspath(python or sys.executable)
         return cls(python=python, relay=str(package / "ports" / "postgres" / "bridge" / "relay.py"))
@@ -116,7 +116,7 @@ def _filled(text: str) -> str:
 
 
 def write_extension(
-    directory: Path, launch: Launch, schema: str = DEFAULT_SCHEMA, dialect: Dialect = Dialect.POSTGRES
+    directory: Path, launch: LaunchConfig, schema: str = DEFAULT_SCHEMA, dialect: Dialect = Dialect.POSTGRES
 ) -> list[Path]:
     """Writes the files into a folder and returns their paths. A running server never sees half of one."""
     files = {

@@ -9,7 +9,7 @@ from psycopg2.extensions import cursor as Cursor
 
 from .. import __version__
 from ..errors import shorten
-from .extension import SCRIPT_FILE, Launch
+from .extension import SCRIPT_FILE, LaunchConfig
 from .findings import Finding
 
 
@@ -23,7 +23,7 @@ def other_hosts(cursor: Cursor) -> list[str]:
 def install_command(pg_config: str, schema: str) -> str:
     """Returns the command for one host, which must have this Python, with pgfit, at the same path."""
     arguments = ["install", "--pg-config", pg_config, "--schema", schema, "--this-host"]
-    return shlex.join([Launch.of().python, "-I", "-m", "pgfit.client", *arguments])
+    return shlex.join([LaunchConfig.of().python, "-I", "-m", "pgfit.client", *arguments])
 
 
 def install_on(hosts: Iterable[str], command: str) -> Iterator[Finding]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import listing, shorten
-from .extension import PACKAGE, Launch
+from .extension import PACKAGE, LaunchConfig
 from .findings import Finding
 from .runners import CommandResult, Runner
 
@@ -16,7 +16,7 @@ REINSTALL = 'Run "pgfit install" with the pg_config of this server.'
 _IMPORTS = ("pgfit", "numpy", "onnxruntime", "tensorflow", "keras", "tf2onnx")
 
 
-def closed_folder(launch: Launch) -> Path | None:
+def closed_folder(launch: LaunchConfig) -> Path | None:
     """Returns the outermost folder on the way to the interpreter or the package that other users cannot enter."""
     for path in (Path(launch.python), Path(launch.python).resolve(), Path(launch.relay)):
         for folder in reversed(path.parents):
@@ -41,7 +41,7 @@ def check_interpreter(runner: Runner, launch_file: str, version: str) -> Iterato
         return
     try:
         entries = json.loads(read.output)
-        launch = Launch(python=str(entries["python"]), relay=str(entries["relay"]))
+        launch = LaunchConfig(python=str(entries["python"]), relay=str(entries["relay"]))
     except (ValueError, KeyError, TypeError):
         yield Finding("problem", f"{launch_file} is damaged", REINSTALL)
         return

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..errors import INSUFFICIENT_PRIVILEGE, UserError
 from .dialects import Dialect
-from .extension import Launch, compile_package, write_extension
+from .extension import LaunchConfig, compile_package, write_extension
 
 _WHICH_PG_CONFIG = 'Give "--pg-config" the one of your server, such as /usr/lib/postgresql/17/bin/pg_config.'
 
@@ -46,7 +46,7 @@ class Target:
     def install(self, schema: str) -> list[Path]:
         compile_package()
         try:
-            return write_extension(self.extension_directory, Launch.of(), schema, self.dialect)
+            return write_extension(self.extension_directory, LaunchConfig.of(), schema, self.dialect)
         except PermissionError as error:
             raise UserError(
                 f"no permission to write into {self.extension_directory}",

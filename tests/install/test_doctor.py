@@ -3,7 +3,7 @@ import venv
 import pytest
 
 from pgfit import __version__
-from pgfit.install.extension import Launch, write_extension
+from pgfit.install.extension import LaunchConfig, write_extension
 from pgfit.install.interpreter import closed_folder
 from pgfit.install.memory import judge
 from support.commands import output_of, pgfit
@@ -64,7 +64,7 @@ def test_missing_plpython_names_its_package(postgres, database):
 
 def test_missing_packages_and_extension_are_named_and_nothing_is_changed(postgres, database, tmp_path):
     venv.create(tmp_path, symlinks=True)
-    write_extension(postgres.extension_directory, Launch.of(str(tmp_path / "bin" / "python")))
+    write_extension(postgres.extension_directory, LaunchConfig.of(str(tmp_path / "bin" / "python")))
 
     report = problems_of("--dsn", database.connection.dsn)
 
@@ -82,7 +82,7 @@ def test_missing_packages_and_extension_are_named_and_nothing_is_changed(postgre
     ],
 )
 def test_broken_launch_file_is_named(postgres, database, launch, problem):
-    write_extension(postgres.extension_directory, Launch.of())
+    write_extension(postgres.extension_directory, LaunchConfig.of())
     (postgres.extension_directory / "pgfit.json").write_text(launch)
 
     assert problem in problems_of("--dsn", database.connection.dsn)
@@ -96,7 +96,7 @@ def test_unreachable_server_is_a_problem(tmp_path):
 def test_folder_that_hides_the_interpreter_is_found(tmp_path):
     tmp_path.chmod(0o700)
 
-    folder = closed_folder(Launch.of(str(tmp_path / "bin" / "python")))
+    folder = closed_folder(LaunchConfig.of(str(tmp_path / "bin" / "python")))
 
     assert tmp_path.is_relative_to(folder)
     assert not folder.stat().st_mode & 0o001

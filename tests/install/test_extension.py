@@ -6,7 +6,7 @@ import pytest
 
 from pgfit import __version__
 from pgfit.errors import UserError
-from pgfit.install.extension import Launch, control, script, write_extension
+from pgfit.install.extension import LaunchConfig, control, script, write_extension
 
 
 def test_script_joins_templates_in_name_order_and_fills_their_marks(tmp_path):
@@ -25,7 +25,7 @@ def test_script_joins_templates_in_name_order_and_fills_their_marks(tmp_path):
 
 
 def test_launch_file_names_this_environment_and_its_relay(tmp_path):
-    write_extension(tmp_path, Launch.of())
+    write_extension(tmp_path, LaunchConfig.of())
 
     launch = json.loads((tmp_path / "pgfit.json").read_text())
     assert launch["python"] == sys.executable

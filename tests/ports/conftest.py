@@ -3,7 +3,7 @@ import os
 import pytest
 
 from pgfit.client.embedded.server import EmbeddedServer
-from pgfit.install.extension import LAUNCH_FILE, LAUNCH_VARIABLE, Launch, write_extension
+from pgfit.install.extension import LAUNCH_FILE, LAUNCH_VARIABLE, LaunchConfig, write_extension
 from support.ray_cluster import PRIVATE
 from support.segments import StandIns, make_points
 from support.servers import Server
@@ -19,7 +19,7 @@ def host(stand_ins, tmp_path_factory):
     """A server with three stand-in GPUs, of which its administrator allows the third and the first, in that order."""
     embedded = EmbeddedServer(tmp_path_factory.mktemp("host"))
     launch = tmp_path_factory.mktemp("launch")
-    write_extension(launch, Launch.of(stand_ins.python))
+    write_extension(launch, LaunchConfig.of(stand_ins.python))
     path = os.pathsep.join([str(embedded.cluster.bindir), str(stand_ins.bin), os.defpath])
     try:
         embedded.start()

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 from pgfit.client.embedded.cluster import SUPERUSER
 from pgfit.client.embedded.server import EmbeddedServer
-from pgfit.install.extension import Launch, write_extension
+from pgfit.install.extension import LaunchConfig, write_extension
 
 from .client import Client
 from .system import SystemPostgres
@@ -44,7 +44,7 @@ def embedded_server(directory):
 @contextmanager
 def system_server(directory):
     postgres = SystemPostgres(directory / "root")
-    write_extension(postgres.extension_directory, Launch.of())
+    write_extension(postgres.extension_directory, LaunchConfig.of())
     server = Server(postgres.start(directory))
     try:
         with server.connect(server.superuser) as admin:

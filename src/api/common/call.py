@@ -64,7 +64,7 @@ class ConnectionState:
     @property
     def patience(self) -> float:
         """The seconds for which the coordinator may sleep before it has to `rest` again."""
-        return self._pool.permits.look_seconds if self._pool else self.settings.idle_seconds
+        return self._pool.quota.poll_seconds if self._pool else self.settings.idle_seconds
 
     def stop_workers(self) -> None:
         if self._pool:
@@ -74,9 +74,11 @@ class ConnectionState:
         """Stops workers that are idle or wanted elsewhere. A connection that goes on scoring keeps its coordinator."""
         if (pool := self._pool) is None:
             return
-        if time.monotonic() - self.workers_used > self.settings.idle_seconds or pool.permits.are_due(self.workers_used):
+        if time.monotonic() - self.workers_used > self.settings.idle_seconds or pool.quota.should_release(
+            self.workers_used
+        ):
             pool.stop()
-        pool.permits.keep(len(pool))
+        pool.quota.shrink_to(len(pool))
 
 
 class Call:

@@ -14,8 +14,8 @@ from ...ports.local.limits import Limits
 from ...ports.local.processes import Pool
 from ...ports.postgres.bridge.database import Database
 from ...ports.postgres.catalog.runs import waiting
-from ...ports.postgres.catalog.settings import Settings, wishes
-from ...ports.ray.cluster import Cluster
+from ...ports.postgres.catalog.settings import Settings, session_placement
+from ...ports.ray.cluster import RayCluster
 from ...ports.ray.engine import RayEngine
 from ...values import invalid, whole
 from . import budget
@@ -53,14 +53,14 @@ class PlacementOptions:
     segments: int | None = None
     device: str = "auto"
     # The number of this engine, and how many work side by side on this machine's cores and devices.
-    seat: tuple[int, int] | None = None
+    slot: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, db: Database, options: Mapping[str, Any]) -> "PlacementOptions":
         """The options have been through `READERS`. The session's parameters stand in for those left out."""
         session = {
             name: READERS[name](f'parameter "pgfit.{name}"', int(text) if re.fullmatch("[0-9]{1,18}", text) else text)
-            for name, text in wishes(db).items()
+            for name, text in session_placement(db).items()
             if name not in options
         }
         return cls(**session, **{name: options[name] for name in READERS if name in options})
@@ -109,13 +109,13 @@ def engine_for(wish: PlacementOptions, db: Database, settings: Settings, pool: P
 def local_engine(wish: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> LocalEngine:
     return LocalEngine(
         pool,
-        max(settings.threads // wish.seat[1], 1) if wish.seat else settings.threads,
+        max(settings.threads // wish.slot[1], 1) if wish.slot else settings.threads,
         limits_of(db, settings),
         wish.segments,
         device=wish.device,
-        most_segments=settings.max_segments,
+        max_segments=settings.max_segments,
         say=db.say,
-        seat=wish.seat,
+        slot=wish.slot,
     )
 
 
@@ -140,10 +140,10 @@ def _ray_engine(wish: PlacementOptions, db: Database, settings: Settings, pool: 
         )
     return RayEngine(
         pool,
-        Cluster(address=settings.ray_address, threads=settings.ray_threads, wait_seconds=settings.ray_wait_seconds),
+        RayCluster(address=settings.ray_address, threads=settings.ray_threads, wait_seconds=settings.ray_wait_seconds),
         limits_of(db, settings),
         wish.segments,
         device=wish.device,
-        most_segments=settings.max_segments,
+        max_segments=settings.max_segments,
         say=db.say,
     )

@@ -27,7 +27,7 @@ def gpu_configuration(call: Call, *, output_table: str | None, source: str | Non
     if describe is tensorflow_gpus:
         # Its worker takes the place of the connection's own.
         call.pool.stop()
-        call.pool.permits.hold(1, limits_of(call.db, call.settings))
+        call.pool.quota.acquire(1, limits_of(call.db, call.settings))
     found = _on_hosts(call, describe)
     statement = compose(
         "CREATE TABLE {table} AS SELECT pg_catalog.unnest($1) AS hostname, pg_catalog.unnest($2) AS gpu_descr{spread}",

@@ -17,7 +17,7 @@ def export_model(call: Call, *, model: str | None) -> dict[str, str]:
     stored = versions.find(call.db, required("model", model))
 
     def rows(view: str, kind: type) -> list[str]:
-        found = call.db.look_up(
+        found = call.db.read_catalog(
             "SELECT row_to_json(own)::text AS row FROM (SELECT {columns} FROM {schema}.{view} "
             "JOIN {schema}._usable_versions USING (model, version) WHERE model_id = $1 AND version = $2) AS own",
             stored.model_id,

@@ -12,7 +12,7 @@ from ...modules.tuning.records import SIGNS
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables import candidates as tables
 from ...ports.postgres.tables import relations
-from ...ports.postgres.tables.callbacks import Measure, Valid
+from ...ports.postgres.tables.callbacks import MeasureCallback, ValidCallback
 from ...values import invalid, whole
 from ..common.arguments import required
 from ..common.call import Call
@@ -35,7 +35,7 @@ def best_candidates(call: Call, *, shapes: str | None, output: str | None, **giv
     db.check_can_commit("best_candidates", "after each shape", "best_candidate")
     contest = _Contest(call, **given)
     wanted = {identity(shape): shape for shape in tables.shapes(db, relations.resolve(db, required("shapes", shapes)))}
-    winners = tables.Winners(db, required("output", output))
+    winners = tables.BestCandidatesTable(db, required("output", output))
     if finished := wanted.keys() & map(identity, winners.shapes()):
         db.say(f"{len(finished)} of the {len(wanted)} shapes are finished already")
     failures = []
@@ -75,8 +75,8 @@ class _Contest:
                 hint="Fit one that predicts the measured value, with task => 'regression'.",
             )
         self._candidates = relations.resolve(db, required("candidates", candidates))
-        self._measure = Measure.find(db, required("measure", measure), self._sign)
-        self._valid = None if valid is None else Valid.find(db, valid)
+        self._measure = MeasureCallback.find(db, required("measure", measure), self._sign)
+        self._valid = None if valid is None else ValidCallback.find(db, valid)
 
     def winner(self, shape: Config) -> shortlist.Winner:
         call = self._call

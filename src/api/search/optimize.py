@@ -11,7 +11,7 @@ from ...modules.tuning import Search, Space
 from ...modules.tuning.goal import Goal, Progress
 from ...modules.tuning.records import TrialRecord
 from ...ports.postgres.catalog.studies import Study
-from ...ports.postgres.tables.callbacks import Measure
+from ...ports.postgres.tables.callbacks import MeasureCallback
 from ...values import whole
 from ..common.arguments import required
 from ..common.call import Call
@@ -30,7 +30,10 @@ def optimize(call: Call, *, study: str | None, measure: str | None, trials: int 
         target=found.sign * chosen["stop_threshold"] if "stop_threshold" in chosen else None,
         **{key: chosen[key] for key in ("min_improvement", "patience", "time_budget") if key in chosen},
     )
-    function, search = Measure.find(db, required("measure", measure), found.sign), studies.search_of(found, chosen)
+    function, search = (
+        MeasureCallback.find(db, required("measure", measure), found.sign),
+        studies.search_of(found, chosen),
+    )
     losses = [(record.trial(found.sign).loss, record.origin) for record in found.records()]
     baseline = next((loss for loss, origin in reversed(losses) if origin == "baseline"), None)
     progress = Progress(goal, (loss for loss, _ in losses), baseline)
@@ -42,7 +45,7 @@ def optimize(call: Call, *, study: str | None, measure: str | None, trials: int 
 
 
 def _run_batch(
-    study: Study, search: Search, measure: Measure, options: Mapping[str, Any], progress: Progress
+    study: Study, search: Search, measure: MeasureCallback, options: Mapping[str, Any], progress: Progress
 ) -> str | None:
     """Is one transaction, so a cancel leaves no trial running. Returns the reason to stop, if there is one."""
     study.lock()

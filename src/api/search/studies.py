@@ -13,7 +13,7 @@ from ...ports.postgres.bridge.database import Database
 from ...ports.postgres.catalog import studies
 from ...ports.postgres.catalog.studies import Study
 from ...ports.postgres.catalog.writing import check_writable
-from ...ports.postgres.tables.callbacks import Valid
+from ...ports.postgres.tables.callbacks import ValidCallback
 from ...values import number, whole
 from ..common import arguments
 from ..common.arguments import Reader, required, text
@@ -45,7 +45,7 @@ def create_study(
     strategy = str(arguments.choice('argument "strategy"', strategy, STRATEGIES))
     chosen = read_options(db, options, parsed, strategy)
     # The first proposal is never used. It shows now, and not to some later asker, that there is one.
-    valid = Valid.find(db, chosen["valid"]) if "valid" in chosen else None
+    valid = ValidCallback.find(db, chosen["valid"]) if "valid" in chosen else None
     Search(space=parsed, strategy="grid" if strategy == "grid" else "random", seed=0, valid=valid).ask([])
     definition = {"strategy": strategy, "direction": read_direction(direction), "space": space, "options": chosen}
     studies.create(db, name, definition)
@@ -98,7 +98,7 @@ def read_options(db: Database, given: Any, space: Space, strategy: str) -> dict[
         space.check('option "baseline"', options["baseline"], complete=False)
     if "valid" in options:
         # Whoever asks later may have another search path.
-        options["valid"] = Valid.find(db, options["valid"]).function.text
+        options["valid"] = ValidCallback.find(db, options["valid"]).function.text
     if "transfer_from" in options:
         earlier = studies.owned(db, options["transfer_from"])
         if not space.dimensions.keys() & earlier.space.keys():
@@ -123,7 +123,7 @@ def search_of(study: Study, options: Mapping[str, Any]) -> Search:
         space=Space.parse(study.space),
         strategy=study.strategy,
         seed=options.get("seed", 0),
-        valid=Valid.find(study.db, options["valid"]) if "valid" in options else None,
+        valid=ValidCallback.find(study.db, options["valid"]) if "valid" in options else None,
         plan_size=options.get("plan_size", DEFAULT_PLAN_SIZE),
         earlier=earlier,
     )
@@ -131,7 +131,7 @@ def search_of(study: Study, options: Mapping[str, Any]) -> Search:
 
 def _check_trusted(study: Study) -> None:
     """The study's owner chose its function, and could have it do anything with a superuser's rights."""
-    for row in study.db.look_up(
+    for row in study.db.read_catalog(
         "SELECT owner FROM {schema}.studies JOIN pg_roles ON rolname = owner "
         "WHERE study = $1 AND NOT rolsuper AND (SELECT rolsuper FROM pg_roles WHERE rolname = current_user)",
         study.name,

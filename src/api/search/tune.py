@@ -55,19 +55,19 @@ def _slots(call: Call, options: Mapping[str, Any], most: int) -> Iterator[list[W
     if not isinstance(whole_engine, SpoolEngine):
         yield [WorkerSlot(whole_engine, lambda: None)]
         return
-    count = wanted = min(whole_engine.most_segments, most)
+    count = wanted = min(whole_engine.max_segments, most)
     if isinstance(whole_engine, LocalEngine):
         wanted = min(wanted, settings.threads)
-        count = call.pool.permits.hold(wanted, whole_engine.limits)
+        count = call.pool.quota.acquire(wanted, whole_engine.limits)
     with contextlib.ExitStack() as stack:
         slots = []
-        for seat in range(count):
-            pool = Pool(call.pool.permits) if seat else call.pool
-            engine = engine_for(replace(wish, segments=1, seat=(seat, wanted)), call.db, settings, pool)
+        for rank in range(count):
+            pool = Pool(call.pool.quota) if rank else call.pool
+            engine = engine_for(replace(wish, segments=1, slot=(rank, wanted)), call.db, settings, pool)
             slots.append(WorkerSlot(engine, pool.stop))
             # Only the first lane's workers are the connection's own, and may stay warm.
-            stack.callback(pool.stop if seat else slots[0].close)
+            stack.callback(pool.stop if rank else slots[0].close)
             call.keep(engine)
             cast(SpoolEngine, engine).start_workers()
         # The number of lanes decides what each trial knows, so it must not depend on how busy the server is.
-        yield [slots[seat % count] for seat in range(wanted)]
+        yield [slots[rank % count] for rank in range(wanted)]

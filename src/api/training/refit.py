@@ -19,7 +19,7 @@ from ...ports.postgres.tables.relations import Relation
 
 def deployed(db: Database, model: str) -> Version | None:
     """Returns the deployed version, if there is one that scores."""
-    if not db.look_up("SELECT 1 FROM {schema}.models WHERE model = $1 AND deployed_version IS NOT NULL", model):
+    if not db.read_catalog("SELECT 1 FROM {schema}.models WHERE model = $1 AND deployed_version IS NOT NULL", model):
         return None
     stored = versions.find(db, model)
     return None if stored.kind == PRETRAINED or stored.format > FORMAT else versions.load(db, stored, whole=True)

@@ -10,7 +10,7 @@ from ...install.extension import (
     LAUNCH_FILE,
     LAUNCH_VARIABLE,
     SCRIPT_FILE,
-    Launch,
+    LaunchConfig,
     compile_package,
     script,
     write_extension,
@@ -45,7 +45,7 @@ class EmbeddedServer:
             binaries.ensure_downloaded()
             compile_package()
             self._warn_if_script_changed()
-            write_extension(self.extension_directory, Launch.of())
+            write_extension(self.extension_directory, LaunchConfig.of())
             if not self.cluster.exists():
                 self.cluster.create(_INITDB_OPTIONS)
             stopped = not self.cluster.is_running()

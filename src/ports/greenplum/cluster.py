@@ -19,7 +19,7 @@ class Primary(NamedTuple):
 
 def primaries(db: Database) -> list[Primary]:
     query = "SELECT content, dbid, hostname FROM gp_segment_configuration WHERE role = 'p' AND content >= 0 ORDER BY 1"
-    return [Primary(row["content"], row["dbid"], row["hostname"]) for row in db.look_up(query)]
+    return [Primary(row["content"], row["dbid"], row["hostname"]) for row in db.read_catalog(query)]
 
 
 def distribution_keys(db: Database, contents: Sequence[int]) -> list[int]:
@@ -32,7 +32,7 @@ def distribution_keys(db: Database, contents: Sequence[int]) -> list[int]:
             most=_KEYS_PER_SEGMENT * len(primaries(db)),
         )
     )
-    rows = db.look_up("SELECT gp_segment_id AS content, min(key) AS key FROM pg_temp.pgfit_keys GROUP BY 1")
+    rows = db.read_catalog("SELECT gp_segment_id AS content, min(key) AS key FROM pg_temp.pgfit_keys GROUP BY 1")
     db.run(Sql("DROP TABLE pg_temp.pgfit_keys"))
     keys = {row["content"]: row["key"] for row in rows}
     return [keys[content] for content in contents]

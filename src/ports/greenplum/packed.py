@@ -43,7 +43,7 @@ class SegmentLayout:
         keys = distribution_keys(db, [segment.content for segment in self._every])
         template = "CREATE TABLE {staged} AS SELECT {home} AS home, * FROM {rows} AS packed DISTRIBUTED BY (home)"
         db.run(compose(template, staged=staged, home=key_in_turn(keys, at_random(len(keys))), rows=rows), *values)
-        shares = db.look_up("SELECT home, count(*) AS rows FROM {staged} GROUP BY home", staged=staged)
+        shares = db.read_catalog("SELECT home, count(*) AS rows FROM {staged} GROUP BY home", staged=staged)
         starts = itertools.accumulate((share["rows"] for share in shares), initial=0)
         cases = [
             compose("WHEN {home} THEN {start}", home=share["home"], start=start)

@@ -16,7 +16,7 @@ from ..postgres.bridge import sql
 from ..postgres.bridge.database import Database
 from ..postgres.bridge.link import DatabaseError
 from ..postgres.bridge.sql import Sql, compose
-from ..postgres.catalog.settings import Backend
+from ..postgres.catalog.settings import BackendInfo
 from .cluster import primaries
 from .messages import Order, Reply, Seat, Task
 
@@ -36,7 +36,7 @@ class Segments:
         self.db, self._device, self._call = db, device, uuid.uuid4().hex
         self._hosts = {segment.content: segment.host for segment in primaries(db)}
         self.contents = list(self._hosts)
-        self._backend = Backend.load(db)
+        self._backend = BackendInfo.load(db)
         self._working: set[int] = set()
         self._addressed: set[int] = set()
         self._forgotten: dict[int, list[int]] = defaultdict(list)
@@ -86,7 +86,7 @@ class Segments:
     @contextlib.contextmanager
     def planner(self) -> Iterator[None]:
         """Turns ORCA off, which is free to put a function call on either side of a motion."""
-        orca = self.db.look_up("SELECT current_setting('optimizer')::bool AS orca")[0]["orca"]
+        orca = self.db.read_catalog("SELECT current_setting('optimizer')::bool AS orca")[0]["orca"]
         if orca:
             self.db.run(Sql("SET LOCAL optimizer = off"))
         try:

@@ -44,13 +44,13 @@ class LocalEngine(SpoolEngine):
         segments: int | None = None,
         *,
         device: str = "cpu",
-        most_segments: int = 1 << 16,
+        max_segments: int = 1 << 16,
         say: Say = lambda message, level: None,
-        seat: tuple[int, int] | None = None,
+        slot: tuple[int, int] | None = None,
     ) -> None:
-        """An engine that serves one Greenplum segment has a `seat`: its content id, and the segments on this host."""
-        super().__init__(limits, segments, most_segments, say)
-        self._pool, self._threads, self._device, self._seat = pool, threads, device, seat
+        """An engine that serves one Greenplum segment has a `slot`: its content id, and the segments on this host."""
+        super().__init__(limits, segments, max_segments, say)
+        self._pool, self._threads, self._device, self._seat = pool, threads, device, slot
         self._workers: list[WorkerProcess] = []
         self._placements: list[Placement] = []
         self._warned = False
@@ -69,9 +69,9 @@ class LocalEngine(SpoolEngine):
         self.used_workers = True
         seats = [self._seat or (i, count) for i in range(count)]
         self._placements = [
-            Placement(self._threads // count, found.device(*seat) if found else devices.CPU) for seat in seats
+            Placement(self._threads // count, found.device(*slot) if found else devices.CPU) for slot in seats
         ]
-        self._use(self._pool.permits.hold(count, self.limits))
+        self._use(self._pool.quota.acquire(count, self.limits))
 
     def _use(self, count: int) -> None:
         """On a busy server there are fewer than were wanted. Each keeps its threads, so the result stays the same."""
@@ -103,7 +103,7 @@ class LocalEngine(SpoolEngine):
     def _round(self, method: str, requests: Requests) -> list[Any]:
         # An engine with a seat is one of several that work together, and would hold the others up.
         if self._workers and not self._seat:
-            held = self._pool.permits.rebalance(len(self._placements))
+            held = self._pool.quota.rebalance(len(self._placements))
             if min(held, len(self._placements)) != len(self._workers):
                 self._use(held)
         # A call nested in this one may have replaced the workers, or a round that failed may have stopped them.

@@ -18,7 +18,7 @@ from ...errors import CONFIGURATION_LIMIT_EXCEEDED, EXTERNAL_ROUTINE_EXCEPTION, 
 from ...modules.deep_learning.training.devices import CPU, Device
 from .limits import Limits
 from .memory import lift_limit, private_bytes
-from .permits import Permits
+from .quota import WorkerQuota
 
 _NICENESS = 10
 _SECONDS_BETWEEN_WEIGHINGS = 0.05
@@ -205,8 +205,8 @@ def _restrain(pid: int, cores: int | None) -> None:
 class Pool:
     """The workers of one connection. They stay warm between calls. Several pools may share the connection's permits."""
 
-    def __init__(self, permits: Permits | None = None) -> None:
-        self.permits = Permits() if permits is None else permits
+    def __init__(self, quota: WorkerQuota | None = None) -> None:
+        self.quota = WorkerQuota() if quota is None else quota
         self._workers: list[WorkerProcess] = []
         self._counts: dict[Device, int] = {}
 
@@ -231,7 +231,7 @@ class Pool:
     def count(self, like: Device, limits: Limits) -> int:
         """Returns how many devices of that type TensorFlow can use under that mask. The worker asked can serve on."""
         if like not in self._counts:
-            self.permits.hold(1, limits)
+            self.quota.acquire(1, limits)
             (worker,) = self.get([Placement(1, like)], limits)
             self._counts[like] = len(worker.ask_unconfigured("devices", [like.type]))
         return self._counts[like]

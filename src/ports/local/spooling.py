@@ -34,10 +34,10 @@ class SpoolEngine(ABC):
     A worker keeps nothing that affects a result, so where there are fewer workers than segments, they take turns.
     """
 
-    def __init__(self, limits: Limits, segments: int | None, most_segments: int, say: Say) -> None:
+    def __init__(self, limits: Limits, segments: int | None, max_segments: int, say: Say) -> None:
         """Without a number of `segments`, there is one for every so many rows."""
         self.limits, self._wanted, self._say = limits, segments, say
-        self._most_segments = min(most_segments, _MOST_SEGMENTS)
+        self._max_segments = min(max_segments, _MOST_SEGMENTS)
         self._segments = segments or 1
         self._divided = False
         self._files: list[ScratchFile] = []
@@ -63,9 +63,9 @@ class SpoolEngine(ABC):
         """Calls a method of the `Keras` protocol with each of the arguments, the first for the first segment."""
 
     @property
-    def most_segments(self) -> int:
+    def max_segments(self) -> int:
         """The segments that were asked for, or else as many as there is room for."""
-        return self._segments_for(self._most_segments * _ROWS_PER_SEGMENT)
+        return self._segments_for(self._max_segments * _ROWS_PER_SEGMENT)
 
     def close(self) -> None:
         for file in self._files:
@@ -119,7 +119,7 @@ class SpoolEngine(ABC):
         return self._round("evaluate", list(zip(specs, weights, batches, strict=True)))
 
     def _segments_for(self, rows: int) -> int:
-        return self._wanted or max(min(rows // _ROWS_PER_SEGMENT, self._room(), self._most_segments), 1)
+        return self._wanted or max(min(rows // _ROWS_PER_SEGMENT, self._room(), self._max_segments), 1)
 
     def _score(
         self, key: str, model: tuple[Architecture, Weights] | None, inputs: Sequence[Array]

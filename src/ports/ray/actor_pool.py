@@ -11,7 +11,7 @@ from ... import __version__
 from ...errors import INSUFFICIENT_RESOURCES, OBJECT_NOT_IN_PREREQUISITE_STATE, shorten
 from ...modules.data.spool import Spool
 from .actor import Segment
-from .cluster import Cluster, ClusterError
+from .cluster import ClusterError, RayCluster
 
 # Once some actors are ready, the others have had their time to load TensorFlow by then, and are waiting for room.
 _SECONDS_FOR_STRAGGLERS = 30
@@ -27,7 +27,7 @@ class Actor:
 
 
 class ActorPool:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: RayCluster) -> None:
         self._cluster = cluster
         self._type = "CPU"
         self.actors: list[Actor] = []

@@ -13,7 +13,7 @@ class ClusterError(UserError):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cluster:
+class RayCluster:
     """The role of the driver process. Each actor reserves `threads` CPUs."""
 
     address: str

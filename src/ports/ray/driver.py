@@ -19,7 +19,7 @@ from ...modules.data.spool import Spool
 from ..local.serving import serve
 from . import serialization
 from .actor_pool import Actor, ActorPool, reported
-from .cluster import ActorReply, Cluster, ClusterError
+from .cluster import ActorReply, ClusterError, RayCluster
 
 _PIECE_BYTES = 8 << 20
 # A round that kills its workers this often is to blame for it.
@@ -30,7 +30,7 @@ class Driver:
     def __init__(self) -> None:
         self._assembled: tuple[str, int] | None = None
 
-    def join(self, cluster: Cluster) -> None:
+    def join(self, cluster: RayCluster) -> None:
         self._cluster, self._crew = cluster, ActorPool(cluster)
 
     def connect(self) -> None:

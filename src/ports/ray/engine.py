@@ -10,19 +10,19 @@ from ...errors import FEATURE_NOT_SUPPORTED, UserError
 from ..local.limits import Limits
 from ..local.processes import Pool, WorkerProcess
 from ..local.spooling import Requests, Say, SpoolEngine
-from .cluster import ActorReply, Cluster, ClusterError
+from .cluster import ActorReply, ClusterError, RayCluster
 
 
 class RayEngine(SpoolEngine):
     def __init__(
         self,
         pool: Pool,
-        cluster: Cluster,
+        cluster: RayCluster,
         limits: Limits,
         segments: int | None,
         *,
         device: str,
-        most_segments: int,
+        max_segments: int,
         say: Say,
     ) -> None:
         if find_spec("ray") is None:
@@ -31,7 +31,7 @@ class RayEngine(SpoolEngine):
                 sqlstate=FEATURE_NOT_SUPPORTED,
                 hint='Ask the administrator to install "pgfit[ray]".',
             )
-        super().__init__(limits, segments, most_segments, say)
+        super().__init__(limits, segments, max_segments, say)
         self._pool, self._cluster, self._device = pool, cluster, device
         self._driver: WorkerProcess | None = None
         self._row_bytes = 0

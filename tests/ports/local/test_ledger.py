@@ -14,7 +14,7 @@ from pgfit.ports.local import memory
 from pgfit.ports.local.ledger import Ledger
 from pgfit.ports.local.limits import Limits
 from pgfit.ports.local.memory import MemoryAccount
-from pgfit.ports.local.permits import Permits
+from pgfit.ports.local.quota import WorkerQuota
 from pgfit.ports.local.scratch import scratch_file
 from support.sql import Background, wait_until
 
@@ -37,7 +37,7 @@ def sizes(monkeypatch):
 
 @pytest.fixture
 def connect(tmp_path, monkeypatch, resources, sizes):
-    monkeypatch.setattr(Permits, "look_seconds", 0)
+    monkeypatch.setattr(WorkerQuota, "poll_seconds", 0)
     with contextlib.ExitStack() as stack:
 
         def limits(role=ANN, memory_mb=10**5, **stated):
@@ -56,9 +56,9 @@ def refused(fragment, sqlstate="53400"):
 
 
 def holding(count, limits):
-    permits = Permits()
-    assert permits.hold(count, limits) == count
-    return permits
+    quota = WorkerQuota()
+    assert quota.acquire(count, limits) == count
+    return quota
 
 
 def queued(limits):
@@ -73,12 +73,12 @@ def queued(limits):
 def test_workers_are_counted_across_connections_and_a_second_one_is_not_waited_for(connect):
     first = holding(2, connect())
 
-    assert Permits().hold(2, connect(wait_seconds=1000)) == 1
+    assert WorkerQuota().acquire(2, connect(wait_seconds=1000)) == 1
     with refused("max_workers"):
         holding(1, connect(BOB))
-    first.keep(0)
+    first.shrink_to(0)
 
-    assert Permits().hold(5, connect(BOB)) == 2
+    assert WorkerQuota().acquire(5, connect(BOB)) == 2
 
 
 def test_a_connection_that_ends_frees_its_workers(connect):
@@ -90,7 +90,7 @@ def test_a_connection_that_ends_frees_its_workers(connect):
 
 
 def test_a_role_leaves_a_worker_to_others(connect):
-    assert Permits().hold(3, connect(max_role_workers=2)) == 2
+    assert WorkerQuota().acquire(3, connect(max_role_workers=2)) == 2
     with refused("max_role_workers"):
         holding(1, connect(max_role_workers=2))
 
@@ -101,11 +101,11 @@ def test_a_free_worker_goes_to_the_role_that_has_fewest(connect):
     first = holding(3, connect())
     earlier, later = queued(connect()), queued(connect(BOB))
 
-    first.keep(2)
+    first.shrink_to(2)
     later.result()
     assert earlier.is_alive()
 
-    first.keep(1)
+    first.shrink_to(1)
     earlier.result()
 
 
@@ -118,7 +118,7 @@ def test_a_running_call_lends_a_worker_and_gets_it_back(connect, role):
     assert first.rebalance(3) == 2
     second = late.result()
     assert first.rebalance(3) == 2
-    second.keep(0)
+    second.shrink_to(0)
 
     assert first.rebalance(3) == 3
 
@@ -129,9 +129,9 @@ def test_one_of_a_roles_many_calls_pauses_for_another_role_and_is_never_refused(
     late = queued(connect(BOB))
 
     assert [call.rebalance(1) for call in calls] == [0, 1, 1]
-    paused = Background(lambda: calls[0].hold(1, limits[0]))
+    paused = Background(lambda: calls[0].acquire(1, limits[0]))
     wait_until(lambda: limits[0].account.ledger.own.waiting_since)
-    late.result().keep(0)
+    late.result().shrink_to(0)
 
     assert paused.result() == 1
 
@@ -141,14 +141,14 @@ def test_roles_take_turns_on_the_only_worker(connect, monkeypatch):
     late = queued(connect(BOB, max_workers=1))
     assert first.rebalance(1) == 1
 
-    monkeypatch.setattr(Permits, "turn_seconds", 0)
+    monkeypatch.setattr(WorkerQuota, "slice_seconds", 0)
 
     assert first.rebalance(1) == 0
     late.result()
 
 
 def test_a_worker_starts_only_if_there_is_memory_for_it(connect):
-    assert Permits().hold(3, connect(memory_mb=1400)) == 2
+    assert WorkerQuota().acquire(3, connect(memory_mb=1400)) == 2
 
     with refused("memory_mb"):
         holding(1, connect(BOB, memory_mb=1400))
@@ -180,12 +180,12 @@ def test_memory_that_others_than_pgfit_have_taken_is_not_granted(connect, sizes,
 
 def test_idle_workers_are_due_when_memory_is_short(connect, sizes):
     idle, other = holding(1, connect(memory_mb=2000)), connect(memory_mb=2000).account
-    assert not idle.are_due(last_used=0)
+    assert not idle.should_release(last_used=0)
 
     sizes[os.getpid()] = 1600 * MB
     other.check()
 
-    assert idle.are_due(last_used=0)
+    assert idle.should_release(last_used=0)
 
 
 def test_the_kernel_refuses_a_coordinator_more_than_the_budget(tmp_path):

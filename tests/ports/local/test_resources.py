@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pgfit.ports.local.resources import WORKER_BYTES, Resources
-from pgfit.ports.postgres.catalog.settings import Backend, Settings, size_of
+from pgfit.ports.postgres.catalog.settings import BackendInfo, Settings, size_of
 
 MB, GB = 1 << 20, 1 << 30
 SECOND = ["/ {}/cg rw shared:4 - cgroup2 cgroup2 rw"]
@@ -102,7 +102,7 @@ def test_a_directory_on_tmpfs_is_in_memory(machine):
 
 def backend(shared_buffers, elsewhere=()):
     facts = {"pid": 1, "role": 1, "database": 1, "temp_file_limit": None, "folder": Path()}
-    return Backend(shared_buffers=shared_buffers, limits_elsewhere=list(elsewhere), **facts)
+    return BackendInfo(shared_buffers=shared_buffers, limits_elsewhere=list(elsewhere), **facts)
 
 
 @pytest.mark.parametrize(

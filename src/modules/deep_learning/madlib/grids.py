@@ -11,8 +11,8 @@ from ....errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten
 from ....values import invalid
 from ...tuning import Config, Space, dimensions
 from ...tuning.dimensions import Choices, Dimension, is_number
-from ..parameters.compiling import OPTIMIZERS
-from ..parameters.literals import CallLiteral, parse_value, spelled
+from ..parameters.compile_params import OPTIMIZERS
+from ..parameters.literals import CallLiteral, parse_value, unparse
 from .configurations import MAX_CONFIGURATIONS, Configuration, check_count
 
 _OPTIMIZERS = "optimizer_params_list"
@@ -162,10 +162,10 @@ def _written(key: str, value: Any) -> Any:
         if not isinstance(call, CallLiteral):
             raise invalid("optimizer", value, "a name, such as 'Adam'")
         name = next((name for name in OPTIMIZERS if name.lower() == call.name.lower()), call.name)
-        return spelled(CallLiteral(name, call.values, call.keywords))
+        return unparse(CallLiteral(name, call.values, call.keywords))
     if key in ("metrics", "weighted_metrics") and isinstance(value, str | CallLiteral):
         value = [value]
-    return value if is_number(value) else spelled(value)
+    return value if is_number(value) else unparse(value)
 
 
 def _joined(items: Mapping[str, Any]) -> str:

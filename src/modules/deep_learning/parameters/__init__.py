@@ -1,7 +1,7 @@
 """MADlib's `compile_params` and `fit_params` strings, which are parsed and never evaluated."""
 
-from .compiling import CompileParams, Function, Optimizer, parse_compile_params
-from .fitting import EarlyStopping, FitParams, TensorBoard, parse_fit_params
+from .compile_params import CompileParams, Function, Optimizer, parse_compile_params
+from .fit_params import EarlyStopping, FitParams, TensorBoard, parse_fit_params
 
 __all__ = [
     "CompileParams",

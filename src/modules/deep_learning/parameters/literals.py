@@ -28,7 +28,7 @@ class CallLiteral:
     keywords: Mapping[str, Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
-        return spelled(self)
+        return unparse(self)
 
 
 class _Unreadable(Exception):
@@ -53,16 +53,16 @@ def parse_value(argument: str, text: str, hint: str) -> Any:
         return _value(_tree(line), 0)
 
 
-def spelled(value: Any) -> str:
+def unparse(value: Any) -> str:
     """Returns text, with no spaces of its own, that is read as that value."""
     match value:
         case CallLiteral(name, values, keywords):
-            named = (f"{key}={spelled(own)}" for key, own in keywords.items())
-            return f"{name}({','.join([*map(spelled, values), *named])})"
+            named = (f"{key}={unparse(own)}" for key, own in keywords.items())
+            return f"{name}({','.join([*map(unparse, values), *named])})"
         case list():
-            return f"[{','.join(map(spelled, value))}]"
+            return f"[{','.join(map(unparse, value))}]"
         case dict():
-            return "{" + ",".join(f"{key!r}:{spelled(own)}" for key, own in value.items()) + "}"
+            return "{" + ",".join(f"{key!r}:{unparse(own)}" for key, own in value.items()) + "}"
     return repr(value)
 
 

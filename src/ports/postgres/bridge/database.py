@@ -25,7 +25,7 @@ class Database:
 
     | Method    | Search path  | Rights          | For                                            |
     | `run`     | the caller's | the caller's    | users' tables; qualify every other name        |
-    | `look_up` | pg_catalog   | the caller's    | the system catalog and pgfit's views           |
+    | `read_catalog` | pg_catalog   | the caller's    | the system catalog and pgfit's views           |
     | `as_owner`| pg_catalog   | the extension's | pgfit's private tables, after checking a right |
 
     In a template, `{schema}` is the extension's schema. `role` is "postgres", or Greenplum's gp_role.
@@ -48,14 +48,14 @@ class Database:
     def run(self, query: Sql, *values: Value) -> list[Row]:
         return self._query("user", query, values)
 
-    def look_up(self, template: LiteralString, *values: Value, **parts: Sql | int) -> list[Row]:
+    def read_catalog(self, template: LiteralString, *values: Value, **parts: Sql | int) -> list[Row]:
         return self._query("caller", compose(template, schema=self.schema, **parts), values)
 
     def as_owner(self, template: LiteralString, *values: Value, **parts: Sql | int) -> list[Row]:
         return self._query("owner", compose(template, schema=self.schema, **parts), values)
 
     def caller(self) -> str:
-        role: str = self.look_up("SELECT current_user AS role")[0]["role"]
+        role: str = self.read_catalog("SELECT current_user AS role")[0]["role"]
         return role
 
     def describe(self, query: Sql) -> list[tuple[str, int, int]]:
@@ -134,7 +134,10 @@ class Database:
         self._link.say(level, message)
 
     def _text(self, query: Sql) -> str:
-        if query.text.isascii() or self.look_up("SELECT getdatabaseencoding() IN ('UTF8', 'SQL_ASCII') AS u")[0]["u"]:
+        if (
+            query.text.isascii()
+            or self.read_catalog("SELECT getdatabaseencoding() IN ('UTF8', 'SQL_ASCII') AS u")[0]["u"]
+        ):
             return query.text
         return ascii_only(query.text)
 

@@ -69,7 +69,7 @@ class Anchors:
                 raise
 
     def _kind(self, db: Database, id: int) -> str | None:
-        rows = db.look_up(
+        rows = db.read_catalog(
             "SELECT relkind::text FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
             "WHERE nspname = 'pgfit_models' AND relname = $1::name",
             f"{self.prefix}{id}",

@@ -45,5 +45,5 @@ def history(db: Database, stored: StoredVersion) -> History:
 def _records(db: Database, query: LiteralString, *values: str | int) -> list[dict[str, Any]]:
     return [
         {key: json.loads(value) if key in ("metrics", "config") else value for key, value in row.items()}
-        for row in db.look_up(query, *values)
+        for row in db.read_catalog(query, *values)
     ]

@@ -128,7 +128,7 @@ class OwnedModel:
             "SELECT pg_has_role($1::name, CASE WHEN current_setting('server_version_num')::int < 160000 "
             "THEN 'MEMBER' ELSE 'SET' END) AS allowed"
         )
-        if not self.db.look_up(check, role)[0]["allowed"]:
+        if not self.db.read_catalog(check, role)[0]["allowed"]:
             raise UserError(
                 f'must be able to SET ROLE "{role}"',
                 sqlstate=INSUFFICIENT_PRIVILEGE,
@@ -213,7 +213,7 @@ def _array(items: Iterable[str | None]) -> str:
 
 def _role(db: Database, role: str) -> str:
     query = "SELECT rolname FROM pg_roles WHERE rolname::text IN ($1, $2) ORDER BY rolname::text <> $1"
-    if not (rows := db.look_up(query, role, identifier(role))):
+    if not (rows := db.read_catalog(query, role, identifier(role))):
         raise UserError(
             f'role "{shorten(role)}" does not exist', sqlstate=UNDEFINED_OBJECT, hint="See the view pg_roles."
         )

@@ -19,7 +19,7 @@ from weakref import WeakKeyDictionary
 from ....errors import OBJECT_IN_USE, UserError
 from ...local.locks import Locks
 from ..bridge.database import Database
-from .settings import Backend
+from .settings import BackendInfo
 
 _RECORD_BYTES = 4096
 
@@ -48,7 +48,7 @@ _rows: WeakKeyDictionary[Database, ProgressFile] = WeakKeyDictionary()
 @contextlib.contextmanager
 def running(db: Database, model: str, command: str, *, alone: bool) -> Iterator[ProgressFile]:
     """Shows a run in `progress`. One that takes checkpoints must be `alone` on its model, which has one set of them."""
-    backend = Backend.load(db)
+    backend = BackendInfo.load(db)
     with contextlib.ExitStack() as stack:
         if alone:
             locks = stack.enter_context(contextlib.closing(Locks(backend.folder / "pgfit.lock")))
@@ -59,7 +59,7 @@ def running(db: Database, model: str, command: str, *, alone: bool) -> Iterator[
 
 
 @contextlib.contextmanager
-def waiting(db: Database, backend: Backend, reason: str) -> Iterator[None]:
+def waiting(db: Database, backend: BackendInfo, reason: str) -> Iterator[None]:
     """Shows that a call waits for a worker. It runs no query, because rows may be being scored."""
     with contextlib.ExitStack() as stack:
         if row := _rows.get(db):
@@ -72,7 +72,7 @@ def waiting(db: Database, backend: Backend, reason: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _shown(backend: Backend, phase: str, **facts: object) -> Iterator[ProgressFile]:
+def _shown(backend: BackendInfo, phase: str, **facts: object) -> Iterator[ProgressFile]:
     facts |= {"pid": backend.pid, "role": backend.role, "database": backend.database, "started": time.time()}
     draft = backend.folder / f"pgfit_{uuid.uuid4().hex}.new"
     with _opened(draft) as descriptor:

@@ -19,7 +19,7 @@ _OTHER_DATABASES = Sql("""(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Backend:
+class BackendInfo:
     """The server process that a call comes from. `role` and `database` are oids, and the sizes are in bytes."""
 
     pid: int
@@ -32,8 +32,8 @@ class Backend:
     limits_elsewhere: list[tuple[str, int]]
 
     @classmethod
-    def load(cls, db: Database) -> "Backend":
-        (row,) = db.look_up(
+    def load(cls, db: Database) -> "BackendInfo":
+        (row,) = db.read_catalog(
             """SELECT pg_backend_pid() AS pid, r.oid::bigint AS role, d.oid::bigint AS database,
                 current_setting('shared_buffers') AS buffers, current_setting('temp_file_limit') AS files,
                 {elsewhere} AS elsewhere
@@ -56,7 +56,7 @@ class Backend:
 class Settings:
     """The settings that apply to a call. Workers are `pinned` to cores only if a superuser has set `threads`."""
 
-    backend: Backend
+    backend: BackendInfo
     resources: Resources
     memory_mb: int
     worker_memory_mb: int
@@ -75,12 +75,12 @@ class Settings:
 
     @classmethod
     def load(cls, db: Database) -> "Settings":
-        rows = db.look_up("SELECT name, value FROM {schema}.settings")
+        rows = db.read_catalog("SELECT name, value FROM {schema}.settings")
         stated = {row["name"]: int(row["value"]) if row["value"].isdigit() else row["value"] for row in rows}
-        return cls.of(stated, Backend.load(db), Resources())
+        return cls.of(stated, BackendInfo.load(db), Resources())
 
     @classmethod
-    def of(cls, stated: Mapping[str, Any], backend: Backend, resources: Resources) -> "Settings":
+    def of(cls, stated: Mapping[str, Any], backend: BackendInfo, resources: Resources) -> "Settings":
         """Takes the lowest of each limit that any database sets, and fills in the defaults."""
         values = dict(stated)
         for name, value in backend.limits_elsewhere:
@@ -105,7 +105,7 @@ def size_of(shown: str) -> int | None:
     return int(found[1]) * _UNITS[found[2]] if found else None
 
 
-def wishes(db: Database) -> dict[str, str]:
+def session_placement(db: Database) -> dict[str, str]:
     """Returns the session's `pgfit.segments` and `pgfit.engine`, where they are set. Any role can set them."""
-    row = db.look_up("SELECT {schema}._wish('segments') AS segments, {schema}._wish('engine') AS engine")[0]
+    row = db.read_catalog("SELECT {schema}._wish('segments') AS segments, {schema}._wish('engine') AS engine")[0]
     return {name: value for name, value in row.items() if value is not None}

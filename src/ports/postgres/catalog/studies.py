@@ -140,7 +140,8 @@ def owned(db: Database, name: str) -> Study:
     if study := find(db, name):
         return study
     names = [
-        row["study"] for row in db.look_up("SELECT study FROM {schema}.studies ORDER BY study <> $1 LIMIT 1000", name)
+        row["study"]
+        for row in db.read_catalog("SELECT study FROM {schema}.studies ORDER BY study <> $1 LIMIT 1000", name)
     ]
     if name in names:
         raise UserError(

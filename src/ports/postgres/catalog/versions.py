@@ -65,7 +65,7 @@ def find(db: Database, model: str) -> StoredVersion:
     name, number = reference.groups() if (reference := REFERENCE.fullmatch(model)) else (model, None)
     if db.on_segment:
         return _find_on_segment(db, name, number)
-    rows = db.look_up(
+    rows = db.read_catalog(
         "SELECT model, model_id, version, digest, kind, format, scorer, readable FROM {schema}._usable_versions "
         "WHERE model = $1 AND version = coalesce($2::int, deployed_version)",
         name,
@@ -73,7 +73,7 @@ def find(db: Database, model: str) -> StoredVersion:
     )
     if rows:
         return StoredVersion(**rows[0])
-    if not db.look_up("SELECT 1 FROM {schema}.models WHERE model = $1", name):
+    if not db.read_catalog("SELECT 1 FROM {schema}.models WHERE model = $1", name):
         raise unusable(db, name)
     raise _no_version(db, name, number)
 
@@ -86,7 +86,7 @@ def _find_on_segment(db: Database, name: str, number: str | None) -> StoredVersi
         name,
         number,
     )
-    rights = rows and db.look_up(
+    rights = rows and db.read_catalog(
         "SELECT pg_has_role(relowner, 'USAGE') OR has_table_privilege(c.oid, 'SELECT') AS reads, "
         "has_table_privilege(c.oid, 'REFERENCES') AS scores FROM pg_class c "
         "JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = 'pgfit_models' AND relname = $1::name",
@@ -154,7 +154,7 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -
     # The view has the statement's own snapshot, in which a version that has since been pruned still has its parts.
     private = db.on_segment or not stored.readable
     query = partial(
-        db.as_owner if private else db.look_up,
+        db.as_owner if private else db.read_catalog,
         parts=sql.name("pgfit_models", "parts") if private else sql.name(db.schema_name, "_usable_parts"),
     )
     parts = query(
@@ -196,7 +196,7 @@ def unusable(db: Database, name: str) -> UserError:
     """Explains why the caller sees no model of that name."""
     if db.as_owner("SELECT 1 FROM pgfit_models.owned_models WHERE name = $1", name):
         return _denied(db, name)
-    names = [row["model"] for row in db.look_up("SELECT model FROM {schema}.models ORDER BY 1 LIMIT 1000")]
+    names = [row["model"] for row in db.read_catalog("SELECT model FROM {schema}.models ORDER BY 1 LIMIT 1000")]
     return _missing(name, suggest(name, names) if names else f"Make one with {db.schema_name}.fit.")
 
 

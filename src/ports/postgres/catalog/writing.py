@@ -10,7 +10,7 @@ from ..bridge.database import Database
 
 
 def check_writable(db: Database) -> None:
-    if db.look_up("SELECT current_setting('transaction_read_only')::bool AS read_only")[0]["read_only"]:
+    if db.read_catalog("SELECT current_setting('transaction_read_only')::bool AS read_only")[0]["read_only"]:
         raise UserError(
             "cannot write in a read-only transaction",
             sqlstate=READ_ONLY_SQL_TRANSACTION,

@@ -51,7 +51,7 @@ def drop_if_empty(db: Database, table: Relation) -> None:
     query = """SELECT 1 FROM pg_class c WHERE oid = $1::oid AND relkind = 'r' AND pg_has_role(relowner, 'USAGE')
         AND (row_to_json(c) ->> 'relrowsecurity') IS DISTINCT FROM 'true'
         AND current_setting('transaction_isolation') LIKE 'read %'"""
-    if not db.run(any_row) and db.look_up(query, table.oid):
+    if not db.run(any_row) and db.read_catalog(query, table.oid):
         # The lock waits for whoever is inserting.
         _lock(db, table)
         if not db.run(any_row):
@@ -64,7 +64,7 @@ def _lock(db: Database, table: Relation) -> None:
 
 def _refillable(db: Database, table: Relation) -> TableName | None:
     """Returns the table's name if filling it again would keep every row, here and on its subscribers."""
-    rows = db.look_up(
+    rows = db.read_catalog(
         """SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
         WHERE c.oid = $1::oid AND relkind = 'r' AND pg_has_role(relowner, 'USAGE')
             AND NOT (relrowsecurity OR relhassubclass OR relhastriggers OR relhasrules)

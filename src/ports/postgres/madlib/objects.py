@@ -26,7 +26,7 @@ def top_k_pickle(k: int) -> bytes:
 
 
 def require_superuser(db: Database, what: str) -> None:
-    if not db.look_up("SELECT rolsuper FROM pg_roles WHERE rolname = current_user")[0]["rolsuper"]:
+    if not db.read_catalog("SELECT rolsuper FROM pg_roles WHERE rolname = current_user")[0]["rolsuper"]:
         raise UserError(
             f"only a superuser can {what}",
             sqlstate=INSUFFICIENT_PRIVILEGE,
@@ -38,7 +38,7 @@ def require_superuser(db: Database, what: str) -> None:
 class ObjectTable:
     def __init__(self, db: Database, table: Relation) -> None:
         self._db, self._table = db, table
-        trust = db.look_up(
+        trust = db.read_catalog(
             """SELECT (SELECT rolsuper FROM pg_roles WHERE oid = relowner) AS owned, relname,
                 (SELECT nspname FROM pg_namespace WHERE oid = relnamespace) AS schema,
                 EXISTS (SELECT 1 FROM pg_roles r WHERE NOT rolsuper AND rolname <> 'pg_write_all_data'
@@ -89,7 +89,7 @@ class ObjectTable:
         return cls.find(db, text)
 
     def add(self, name: str, pickled: bytes, description: str | None) -> None:
-        if self._db.look_up("SELECT 1 FROM {table} WHERE name = $1", name, table=self._table.sql):
+        if self._db.read_catalog("SELECT 1 FROM {table} WHERE name = $1", name, table=self._table.sql):
             raise UserError(
                 f'custom function "{shorten(name)}" already exists in "{self.name}"',
                 sqlstate=DUPLICATE_OBJECT,
@@ -99,7 +99,7 @@ class ObjectTable:
         self._db.run(compose(template, table=self._table.sql), name, description, pickled)
 
     def delete(self, id: int | None, name: str | None) -> None:
-        rows = self._db.look_up(
+        rows = self._db.read_catalog(
             "SELECT name FROM {table} WHERE id = $1::int OR name = $2", id, name, table=self._table.sql
         )
         if not rows:
@@ -114,7 +114,7 @@ class ObjectTable:
 
     def pickle(self, name: str) -> bytes | None:
         query = "SELECT description, object FROM ONLY {table} WHERE lower(name) = lower($1) ORDER BY name <> $1, name"
-        rows = self._db.look_up(query, name, table=self._table.sql)
+        rows = self._db.read_catalog(query, name, table=self._table.sql)
         # MADlib's own top-k pickles are tied to the Python that it ran on.
         if rows and (top := _TOP_K.fullmatch(rows[0]["description"] or "")) and top[0] == f"returns {name.lower()}":
             return top_k_pickle(int(top[1]))

@@ -60,7 +60,7 @@ def existing(
 def owned(db: Database, argument: str, text: str | None, suffix: str) -> Relation:
     """Finds a table that is to be replaced."""
     table = existing(db, argument, text, suffix)
-    if not db.look_up("SELECT 1 FROM pg_class WHERE oid = $1::oid AND pg_has_role(relowner, 'USAGE')", table.oid):
+    if not db.read_catalog("SELECT 1 FROM pg_class WHERE oid = $1::oid AND pg_has_role(relowner, 'USAGE')", table.oid):
         raise UserError(
             f"must be owner of table {table.shown}", sqlstate=INSUFFICIENT_PRIVILEGE, hint="Use a copy of it."
         )
@@ -102,7 +102,7 @@ def _surely_creatable(db: Database, name: TableName) -> bool:
             AND NOT current_setting('transaction_read_only')::bool AND current_setting('default_tablespace') = ''
             AND NOT EXISTS (SELECT 1 FROM pg_type WHERE typnamespace = n.oid AND typname = $2)
             AND NOT EXISTS (SELECT 1 FROM pg_event_trigger)"""
-    return bool(db.look_up(query, name.schema, name.name))
+    return bool(db.read_catalog(query, name.schema, name.name))
 
 
 def suffixed(name: TableName, suffix: str) -> TableName:
@@ -192,7 +192,7 @@ def staged(db: Database, beside: TableName, rows: Sql) -> Iterator[Sql]:
 
 def take_turn(db: Database, name: TableName) -> None:
     """Waits for other transactions that are changing that table through pgfit, whether or not it exists yet."""
-    db.look_up("SELECT pg_advisory_xact_lock(hashtext('pgfit'), hashtext($1))::text", name.name)
+    db.read_catalog("SELECT pg_advisory_xact_lock(hashtext('pgfit'), hashtext($1))::text", name.name)
 
 
 def check_columns(table: Relation, names: Sequence[str]) -> None:

@@ -57,7 +57,7 @@ def _plain_table(db: Database, relation: Relation) -> Row | None:
         return None
     # The lock that this takes keeps another table from getting the name once that has been checked.
     db.run(compose("SELECT 1 FROM ONLY {table} LIMIT 0", table=relation.sql))
-    rows = db.look_up(
+    rows = db.read_catalog(
         """SELECT CASE WHEN reltuples > 0 AND relpages > 0
             THEN current_setting('block_size')::float8 * relpages / reltuples END AS row_bytes
         FROM pg_class c JOIN pg_am a ON a.oid = relam

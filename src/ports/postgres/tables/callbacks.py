@@ -21,14 +21,14 @@ _SIGNATURE = re.compile(r"\(([\w\s,]*)\)\s*$")
 
 
 @dataclass(frozen=True)
-class Valid:
+class ValidCallback:
     """The `Validity` of a search. NULL counts as false."""
 
     db: Database
     function: Sql
 
     @classmethod
-    def find(cls, db: Database, text: str) -> "Valid":
+    def find(cls, db: Database, text: str) -> "ValidCallback":
         return cls(db, _find(db, "valid", text, ["boolean"], may_take_best=False)["function"])
 
     def __call__(self, configs: Sequence[Config]) -> list[bool]:
@@ -41,7 +41,7 @@ class Valid:
 
 
 @dataclass(frozen=True)
-class Measure:
+class MeasureCallback:
     """`no_best` is what a function of two arguments gets before anything has succeeded."""
 
     db: Database
@@ -49,7 +49,7 @@ class Measure:
     no_best: float | None
 
     @classmethod
-    def find(cls, db: Database, text: str, sign: int) -> "Measure":
+    def find(cls, db: Database, text: str, sign: int) -> "MeasureCallback":
         found = _find(db, "measure", text, _NUMBERS, may_take_best=True)
         query = compose(
             "SELECT {function}($1::pg_catalog.jsonb{best})::pg_catalog.float8 AS value",
@@ -116,7 +116,7 @@ def _named(db: Database, text: str) -> list[Row]:
     # A name in the wrong case, or with spaces and no quotes, is tried as it stands. A study stores what is found,
     # and the real name of a temporary schema would later be that of another connection's.
     for name in (identifier(match[2]), match[2]) if match else (text,):
-        if rows := db.look_up(
+        if rows := db.read_catalog(
             """
             SELECT CASE n.oid WHEN pg_my_temp_schema() THEN 'pg_temp' ELSE nspname END AS nspname,
                 proname, proisstrict, rank, pronargs - pronargdefaults AS needed,

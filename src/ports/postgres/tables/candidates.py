@@ -53,7 +53,9 @@ def ranked(
 def _source(db: Database, candidates: Relation, shape: Config, predictor: Predictor) -> TableSource:
     # The shape's values go as text, from which a feature of any kind can be read.
     query = "SELECT key, quote_nullable(value) AS literal FROM json_each_text($1::json)"
-    literals = {row["key"]: Sql(row["literal"]) for row in db.look_up(query, json.dumps(shape, ensure_ascii=False))}
+    literals = {
+        row["key"]: Sql(row["literal"]) for row in db.read_catalog(query, json.dumps(shape, ensure_ascii=False))
+    }
     columns = {_WHOLE_ROW.name: Sql("pg_catalog.row_to_json(candidate.*)::pg_catalog.text")}
     for name, _ in predictor.encoding.fields:
         if key := match_name(name, shape):
@@ -79,7 +81,7 @@ def shapes(db: Database, relation: Relation) -> list[Config]:
     return [json.loads(row["shape"]) for row in rows]
 
 
-class Winners:
+class BestCandidatesTable:
     """The output table. Making one checks it, or creates it."""
 
     def __init__(self, db: Database, output: str) -> None:

@@ -80,7 +80,7 @@ class Column:
 
 def classify(db: Database, described: Sequence[tuple[str, int, int]]) -> list[Column]:
     """Takes the name, type OID and type modifier of each column."""
-    types = db.look_up(
+    types = db.read_catalog(
         """
         WITH RECURSIVE walk(place, type, in_array) AS (
             SELECT i, ($1)[i]::oid, false FROM generate_subscripts($1, 1) i
@@ -113,7 +113,7 @@ def type_sql(db: Database, type: str) -> Sql:
     # The names that are keywords, such as "integer", always mean PostgreSQL's own.
     query = """SELECT 1 FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace
         WHERE nspname = 'pg_catalog' AND quote_ident(typname) = $1"""
-    return Sql(f"pg_catalog.{type}" if db.look_up(query, type.removesuffix("[]")) else type)
+    return Sql(f"pg_catalog.{type}" if db.read_catalog(query, type.removesuffix("[]")) else type)
 
 
 def money_unit(schema: Sql, reading: Reading) -> Sql:
@@ -126,7 +126,7 @@ def money_unit(schema: Sql, reading: Reading) -> Sql:
 
 def equality(db: Database, column: Column) -> Sql:
     """Returns the operator by which an index compares the column's values, which the search path may not show."""
-    found = db.look_up(
+    found = db.read_catalog(
         """SELECT nspname FROM pg_opclass JOIN pg_am m ON m.oid = opcmethod
         JOIN pg_amop ON amopfamily = opcfamily AND amoplefttype = opcintype AND amoprighttype = opcintype
         JOIN pg_operator o ON o.oid = amopopr JOIN pg_namespace n ON n.oid = oprnamespace
@@ -139,14 +139,14 @@ def equality(db: Database, column: Column) -> Sql:
 def ignored_differences(db: Database, source: Sql, columns: Sequence[Column]) -> dict[str, tuple[Difference, ...]]:
     """Asks PostgreSQL which differences between texts each column's type and collation ignore."""
     texts = [column for column in columns if column.family == "text"]
-    kinds = db.look_up(
+    kinds = db.read_catalog(
         "SELECT oid::bigint, typname FROM pg_type WHERE oid = ANY ($1::oid[]) AND typcollation <> 0",
         [str(column.base_oid) for column in texts],
     )
     names = {row["oid"]: row["typname"] for row in kinds}
     ignored: dict[str, tuple[Difference, ...]] = {c.name: ("case",) for c in texts if names.get(c.base_oid) == "citext"}
     others = [column for column in texts if column.base_oid in names and column.name not in ignored]
-    if db.greenplum or not others or not db.look_up("SELECT 1 FROM pg_collation WHERE NOT collisdeterministic"):
+    if db.greenplum or not others or not db.read_catalog("SELECT 1 FROM pg_collation WHERE NOT collisdeterministic"):
         return ignored
     # The join gives one row of NULLs, which have the columns' collations.
     query = compose(
@@ -178,7 +178,7 @@ def _ignored_by(db: Database, collation: Sql) -> tuple[Difference, ...]:
 
 def enum_labels(db: Database, column: Column) -> tuple[str, ...]:
     query = "SELECT enumlabel FROM pg_enum WHERE enumtypid = $1::oid ORDER BY enumsortorder"
-    return tuple(row["enumlabel"] for row in db.look_up(query, column.base_oid))
+    return tuple(row["enumlabel"] for row in db.read_catalog(query, column.base_oid))
 
 
 def _family(row: Row) -> Family:

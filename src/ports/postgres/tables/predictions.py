@@ -30,7 +30,7 @@ from ..bridge.names import TableName
 from ..bridge.sql import Sql, compose
 from .columns import FIRST_USER_OID, Column, classify, equality, money_unit, type_sql
 from .relations import Relation, find_table, resolve
-from .replacing import UPDATE_HINT, Replacement
+from .replacing import UPDATE_HINT, ReplaceGuard
 from .scoring import Prepare, TableScoring, finished
 
 IfExists = Literal["error", "replace", "append", "update"]
@@ -56,7 +56,7 @@ class PredictionTable:
         self._name = TableName.parse(output)
         self._existing = existing = find_table(db, self._name.sql.text, output)
         self._updates = bool(existing) and if_exists == "update"
-        self._replacement = Replacement(db, existing) if existing and if_exists == "replace" else None
+        self._replacement = ReplaceGuard(db, existing) if existing and if_exists == "replace" else None
         self._source = resolve(db, source)
         self._own = ["prediction", "model_version"]
         if isinstance(self._target, Classification):
@@ -194,7 +194,7 @@ class PredictionTable:
         foreign = [
             name
             for name in others
-            if name in learned or self._db.look_up(unscored, table.oid, name, column=sql.name(name), **names)
+            if name in learned or self._db.read_catalog(unscored, table.oid, name, column=sql.name(name), **names)
         ]
         if foreign:
             self._db.say(f"not updating {listing(foreign)}, whose values are not predictions")
@@ -244,7 +244,7 @@ class PredictionTable:
         """
         text = Column(name="prediction", family="text", type="pg_catalog.text", base="pg_catalog.text", base_oid=0)
         try:
-            (found,) = self._db.look_up(
+            (found,) = self._db.read_catalog(
                 """SELECT t.oid::bigint AS oid, pg_has_role(typowner, current_user, 'MEMBER')
                     OR typtype = 'e' AND NOT EXISTS (SELECT 1 FROM pg_cast WHERE casttarget = t.oid) AS safe
                 FROM pg_type t WHERE t.oid = $1::regtype""",
@@ -349,7 +349,7 @@ def _give_replica_identity(db: Database, table: Sql) -> None:
     if db.greenplum:
         return
     oid = db.run(Sql("SELECT $1::pg_catalog.regclass::pg_catalog.oid::pg_catalog.int8 AS oid"), table.text)[0]["oid"]
-    for row in db.look_up(
+    for row in db.read_catalog(
         """SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
         WHERE c.oid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))
             AND relkind = 'r' AND relpersistence = 'p' AND relreplident = 'd' AND pg_has_role(relowner, 'USAGE')

@@ -108,7 +108,7 @@ def find_table(db: Database, name: str, text: str | None = None) -> Relation | N
         if error.sqlstate in _NO_SUCH_NAME:
             return None
         raise
-    tables = db.look_up(
+    tables = db.read_catalog(
         "SELECT nspname, relname, relkind, relhassubclass FROM pg_class c "
         "JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = $1::oid",
         oid,
@@ -119,7 +119,7 @@ def find_table(db: Database, name: str, text: str | None = None) -> Relation | N
         raise UserError(
             f'"{shorten(name)}" is not a table or a view', sqlstate=WRONG_OBJECT_TYPE, hint="Name one that is."
         )
-    attributes = db.look_up(
+    attributes = db.read_catalog(
         """
         SELECT attname, atttypid::bigint, atttypmod, has_column_privilege(attrelid, attnum, 'SELECT') AS readable,
             EXISTS (SELECT 1 FROM pg_depend JOIN pg_class s ON s.oid = objid AND relkind = 'S'
@@ -129,7 +129,7 @@ def find_table(db: Database, name: str, text: str | None = None) -> Relation | N
         oid,
     )
     # An index has an operator class for each column of its key, and none for those that it only includes.
-    indexes = db.look_up(
+    indexes = db.read_catalog(
         """SELECT indisprimary, ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = indrelid
                 AND attnum = ANY ((indkey::int2[])[0:array_upper(indclass::oid[], 1)]) ORDER BY attnum) AS key
         FROM pg_index WHERE indrelid = $1::oid AND indisunique AND indisvalid AND indpred IS NULL AND indexprs IS NULL

@@ -11,7 +11,7 @@ from .relations import Relation
 UPDATE_HINT = """To set only the predictions of its rows, give options => '{"if_exists": "update"}'."""
 
 
-class Replacement:
+class ReplaceGuard:
     """The deletion of all rows of `table`, in favour of the scores of a source.
 
     A source can reach the table through a function, which no plan shows. But whatever reads a table locks it, so
@@ -22,7 +22,7 @@ class Replacement:
     def __init__(self, db: Database, table: Relation) -> None:
         self._db, self._table = db, table
         self._heaps = _heaps(db, table)
-        self._references = db.look_up(
+        self._references = db.read_catalog(
             """SELECT conrelid::regclass::text AS name, confdeltype IN ('c', 'n', 'd') AND conrelid <> confrelid AS acts
             FROM pg_constraint WHERE contype = 'f' AND (confrelid = ANY ($1::oid[]) OR confrelid = $2::oid)""",
             self._heaps,
@@ -72,18 +72,18 @@ class Replacement:
         # A foreign key's check takes the lock of SELECT FOR SHARE too.
         modes = ["AccessShareLock"] if self._references else ["AccessShareLock", "RowShareLock"]
         query = "SELECT 1 FROM pg_locks WHERE pid = pg_backend_pid() AND relation = ANY ($1::oid[]) AND mode = ANY ($2)"
-        return bool(self._db.look_up(query, self._heaps, modes))
+        return bool(self._db.read_catalog(query, self._heaps, modes))
 
     def _stands_apart(self, source: Relation) -> bool:
         """Tells a source that reads only its own rows, and shares none with the table."""
         if source.kind not in ("r", "m") or source.is_inherited:
             return False
         query = "SELECT 1 FROM pg_class WHERE oid = $1::oid AND relrowsecurity"
-        return self._db.greenplum or not self._db.look_up(query, source.oid)
+        return self._db.greenplum or not self._db.read_catalog(query, source.oid)
 
     def _statistics(self) -> dict[str, int]:
         """Returns what PostgreSQL has counted in this backend. Greenplum's coordinator counts no segment's work."""
-        return self._db.look_up(
+        return self._db.read_catalog(
             """SELECT current_setting('track_counts')::bool AND NOT $2 AS counted,
                 (SELECT coalesce(sum(pg_stat_get_xact_numscans(oid)), 0)::bigint
                  FROM (SELECT unnest($1::oid[]) UNION SELECT indexrelid FROM pg_index WHERE indrelid = ANY ($1::oid[]))
@@ -100,7 +100,7 @@ class Replacement:
     def _columns_with_data(self, written: Collection[str]) -> list[str]:
         """Returns the other columns that hold values which new rows would not get by themselves."""
         db, table = self._db, self._table
-        attributes = db.look_up(
+        attributes = db.read_catalog(
             """SELECT attname, pg_get_expr(adbin, adrelid) AS default_value, format_type(atttypid, atttypmod) AS type
             FROM pg_attribute a LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
             WHERE attrelid = $1::oid AND attnum > 0 AND NOT attisdropped AND attname::text <> ALL ($2) {not_generated}
@@ -122,7 +122,7 @@ class Replacement:
                 value=Sql(attribute["default_value"] or "NULL"),
                 type=Sql(attribute["type"] if attribute["default_value"] else "text"),
             )
-            if db.look_up("SELECT {schema}._finds_row($1) AS found", query.text)[0]["found"]:
+            if db.read_catalog("SELECT {schema}._finds_row($1) AS found", query.text)[0]["found"]:
                 held.append(attribute["attname"])
         return held
 
@@ -144,7 +144,7 @@ class Replacement:
 
 def _heaps(db: Database, relation: Relation) -> list[str]:
     """Returns the OIDs of the tables that hold a relation's rows: its own, its partitions' and its children's."""
-    rows = db.look_up(
+    rows = db.read_catalog(
         """WITH RECURSIVE family(oid) AS (
             SELECT $1::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = oid)
         SELECT oid::bigint FROM family JOIN pg_class USING (oid) WHERE relkind <> 'p'""",

@@ -156,7 +156,7 @@ def _number(db: Database, field: Field, value: str | bool | None) -> float:
         if field.reading in ("number", "boolean"):
             if isinstance(value, str) and "$" in value:
                 # A column of money, where the model has learned from plain numbers.
-                unit = db.look_up("SELECT {schema}._text({schema}._default_money_unit()) AS unit")[0]["unit"]
+                unit = db.read_catalog("SELECT {schema}._text({schema}._default_money_unit()) AS unit")[0]["unit"]
                 return parse_money(value, 2) / parse_money(unit, 2)
             return float(value)
         if field.reading == "datetime":
@@ -165,7 +165,9 @@ def _number(db: Database, field: Field, value: str | bool | None) -> float:
     except (ValueError, OverflowError):
         pass
     try:
-        number: float = db.look_up("SELECT {schema}._number($1, $2) AS number", field.reading, str(value))[0]["number"]
+        number: float = db.read_catalog("SELECT {schema}._number($1, $2) AS number", field.reading, str(value))[0][
+            "number"
+        ]
     except DatabaseError:
         raise _unreadable(field, value) from None
     return number

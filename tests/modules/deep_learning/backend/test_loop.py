@@ -16,7 +16,13 @@ from pgfit.modules.deep_learning.backend import service as service_module
 from pgfit.modules.deep_learning.backend.build import build
 from pgfit.modules.deep_learning.backend.loop import Loop
 from pgfit.modules.deep_learning.backend.service import KerasService
-from pgfit.modules.deep_learning.parameters import CompileParams, Function, Optimizer, compiling, parse_compile_params
+from pgfit.modules.deep_learning.parameters import (
+    CompileParams,
+    Function,
+    Optimizer,
+    compile_params,
+    parse_compile_params,
+)
 from pgfit.modules.deep_learning.training.batches import SpoolBatches, staged
 from pgfit.modules.deep_learning.training.engine import Sums, TrainingSpec
 from support.sql import dense, sequential
@@ -108,11 +114,11 @@ def test_keras_has_every_name_and_argument_that_the_parser_allows(service):
     needs |= {"SensitivityAtSpecificity": "specificity", "SpecificityAtSensitivity": "sensitivity"}
     arguments = {name: {key: 0.5} for name, key in needs.items()}
     arguments |= {"OneHotMeanIoU": {"num_classes": 2}, "OneHotIoU": {"num_classes": 2, "target_class_ids": [0]}}
-    losses = tuple(Function.of(name) for name in set(compiling.LOSSES.values()))
-    metrics = tuple(Function.of(name, **arguments.get(name, {})) for name in set(compiling.METRICS.values()))
+    losses = tuple(Function.of(name) for name in set(compile_params.LOSSES.values()))
+    metrics = tuple(Function.of(name, **arguments.get(name, {})) for name in set(compile_params.METRICS.values()))
 
     assert service.check(CompileParams(losses=losses, metrics=metrics)) is None
-    for name, keys in compiling.OPTIMIZERS.items():
+    for name, keys in compile_params.OPTIMIZERS.items():
         for key in keys:
             value = (
                 -0.5 if key == "learning_rate_power" else True if key in ("nesterov", "amsgrad", "centered") else 0.5

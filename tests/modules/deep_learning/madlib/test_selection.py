@@ -14,7 +14,7 @@ from pgfit.modules.deep_learning.madlib.grids import Grid
 from pgfit.modules.deep_learning.madlib.iterations import Measurement
 from pgfit.modules.deep_learning.madlib.multi_model import CandidateModel
 from pgfit.modules.deep_learning.parameters import parse_compile_params
-from pgfit.modules.deep_learning.parameters.literals import CallLiteral, parse_value, spelled
+from pgfit.modules.deep_learning.parameters.literals import CallLiteral, parse_value, unparse
 from pgfit.modules.tuning.hyperband import schedule
 
 
@@ -54,7 +54,7 @@ def test_spelled_values_read_back():
         )()
 
     for original in (value(3) for _ in range(500)):
-        assert parse_value("grid", spelled(original), "") == original
+        assert parse_value("grid", unparse(original), "") == original
 
 
 def test_strings_that_differ_only_in_order_spacing_or_quotes_count_once():

@@ -13,13 +13,13 @@ from .resources import WORKER_BYTES
 _SECONDS_BETWEEN_LOOKS = 0.05
 
 
-class Permits:
+class WorkerQuota:
     """The number of workers that one connection may run."""
 
     # An idle connection looks this often whether anyone waits, and gives up workers that it has not used for as long.
-    look_seconds = 0.5
+    poll_seconds = 0.5
     # After this time a connection has had its turn, even with its role's only worker.
-    turn_seconds = 30.0
+    slice_seconds = 30.0
 
     def __init__(self) -> None:
         self._limits = Limits()
@@ -30,7 +30,7 @@ class Permits:
     def __len__(self) -> int:
         return self._held
 
-    def hold(self, wanted: int, limits: Limits) -> int:
+    def acquire(self, wanted: int, limits: Limits) -> int:
         """Returns how many workers may run, which is at least one.
 
         Only the first is waited for in earnest: two calls that each waited for a second would never end.
@@ -43,20 +43,20 @@ class Permits:
             try:
                 account.ledger.post(waiting_since=time.monotonic())
                 self._wait_for_first(account)
-                self._take_within(3 * self.look_seconds, wanted, account)
+                self._take_within(3 * self.poll_seconds, wanted, account)
             finally:
                 self._gave_way = False
                 account.ledger.post(waiting_since=0)
         return min(self._held, wanted)
 
-    def keep(self, count: int) -> None:
+    def shrink_to(self, count: int) -> None:
         if self._limits.account and count < self._held:
             self._set(count, self._limits.account)
 
     def rebalance(self, wanted: int) -> int:
         """Between two rounds, gives a worker to a call that has a better claim, or takes those that have become free.
 
-        Returns how many are held then. A call that is left with none waits in `hold` for as long as it takes.
+        Returns how many are held then. A call that is left with none waits in `acquire` for as long as it takes.
         """
         if (account := self._limits.account) and self._is_time_to_look():
             with account.ledger.exclusive():
@@ -67,10 +67,10 @@ class Permits:
             self._take_within(0, wanted, account)
         return self._held if account else wanted
 
-    def are_due(self, last_used: float) -> bool:
+    def should_release(self, last_used: float) -> bool:
         """Tells, between two calls, whether others need the workers or their memory more than this connection does."""
         now, account = time.monotonic(), self._limits.account
-        in_use = now - last_used < self.look_seconds and now - self._since < self.turn_seconds
+        in_use = now - last_used < self.poll_seconds and now - self._since < self.slice_seconds
         if not account or not self._held or in_use or not self._is_time_to_look():
             return False
         others = account.ledger.others()
@@ -79,7 +79,7 @@ class Permits:
         return short or any(entry.waiting_since for entry in others)
 
     def _is_time_to_look(self) -> bool:
-        if (now := time.monotonic()) - self._looked < self.look_seconds / 2:
+        if (now := time.monotonic()) - self._looked < self.poll_seconds / 2:
             return False
         self._looked = now
         return True
@@ -95,12 +95,12 @@ class Permits:
             account.ledger.post(role=limits.role)
             others = account.ledger.others()
             room = min(limits.max_workers - _workers(others), limits.max_role_workers - _workers(others, limits.role))
-            self.keep(max(room, 0))
+            self.shrink_to(max(room, 0))
 
     def _wait_for_first(self, account: MemoryAccount) -> None:
         patience = math.inf if self._gave_way else self._limits.wait_seconds
         # An idle connection makes room within this time, which is not worth a notice.
-        unannounced = min(2 * self.look_seconds, patience)
+        unannounced = min(2 * self.poll_seconds, patience)
         obstacle = self._take_within(unannounced, 1, account)
         if obstacle and patience > unannounced:
             with self._limits.waiting(obstacle):
@@ -162,13 +162,13 @@ class Permits:
         ours = _workers(everyone, own.role)
         for other in others:
             # Idle connections get the time to make room first.
-            if not other.waiting_since or other.workers or now - other.waiting_since < 2 * self.look_seconds:
+            if not other.waiting_since or other.workers or now - other.waiting_since < 2 * self.poll_seconds:
                 continue
             theirs = _workers(everyone, other.role)
             deserves = (
                 ours > theirs + 1
                 or (own.workers > 1 and other.role == own.role)
-                or (not theirs and now - self._since > self.turn_seconds)
+                or (not theirs and now - self._since > self.slice_seconds)
             )
             rest = [entry for entry in everyone if entry is not other]
             if deserves and account and self._obstacle(other, rest, account):
