@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
 """Sets up .venv in this checkout, unless that is done, and runs a task in it. Needs nothing but Python.
 
-python3 bootstrap.py demo [ARGS]    pgfit demo
-python3 bootstrap.py test [ARGS]    pytest, in three processes; -n0 makes it one
-python3 bootstrap.py lint           ruff, mypy and import-linter
+python3 bootstrap.py demo [ARGS]          pgfit demo
+python3 bootstrap.py test [ARGS]          pytest without the slow tests, in three processes; -n0 makes it one
+python3 bootstrap.py test --all [ARGS]    the same with the slow tests
+python3 bootstrap.py lint                 ruff, mypy and import-linter
 """
 
+import contextlib
 import hashlib
 import importlib.util
 import os
@@ -27,6 +29,7 @@ PYTHON = str(VENV / "bin" / "python")
 
 REQUIREMENTS = {"demo": ".", "test": ".[test]", "lint": ".[lint]"}
 LINTERS = [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]]
+SECONDS_PER_DOT = 2
 
 
 def fail(message: str) -> None:
@@ -73,6 +76,27 @@ def add_pip_from_debian() -> None:
             succeeds(PYTHON, str(wheel / "pip"), "install", "--no-index", str(wheel))
 
 
+def pip_install(*arguments: str) -> None:
+    """Runs pip, and shows its stage and a growing row of dots. Its own output appears only if it fails."""
+    command = [PYTHON, "-u", "-m", "pip", "install", "--no-input", *arguments]
+    with tempfile.NamedTemporaryFile() as log:
+        print("Fetching packages", end="", flush=True)
+        installing = False
+        with subprocess.Popen(command, cwd=ROOT, stdout=log, stderr=subprocess.STDOUT) as pip:
+            while pip.returncode is None:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    pip.wait(SECONDS_PER_DOT)
+                output = Path(log.name).read_text(errors="replace")
+                if not installing and "Installing collected packages" in output:
+                    installing = True
+                    print("\nInstalling them", end="")
+                print(".", end="", flush=True)
+    print(flush=True)
+    if pip.returncode != 0:
+        sys.stderr.write(output)
+        fail("pip failed, as shown above.")
+
+
 def set_up(task: str) -> None:
     stamp = VENV / f"bootstrap-{task}.sha256"
     digest = hashlib.sha256(bytes(ROOT) + (ROOT / "pyproject.toml").read_bytes()).hexdigest()
@@ -83,8 +107,7 @@ def set_up(task: str) -> None:
             fail(f"you cannot write into {folder}. Clone the repository into a folder of your own.")
     make_environment()
     print("Installing pgfit and what it needs. The first time, TensorFlow makes this take a few minutes.", flush=True)
-    if subprocess.call([PYTHON, "-m", "pip", "install", "--editable", REQUIREMENTS[task]], cwd=ROOT) != 0:
-        fail("pip failed, as shown above.")
+    pip_install("--editable", REQUIREMENTS[task])
     stamp.write_text(digest)
 
 
@@ -94,8 +117,10 @@ def run(task: str, arguments: "list[str]") -> None:
         sys.exit(1 if any(failures) else 0)
     if task == "test":
         os.chdir(ROOT)
+        chosen = [] if "--all" in arguments else ["-m", "not slow"]
+        chosen += [argument for argument in arguments if argument != "--all"]
         # One process, with a server of its own, for each of the groups in tests/conftest.py.
-        os.execv(PYTHON, [PYTHON, "-m", "pytest", "--numprocesses=3", "--dist=loadgroup", *arguments])
+        os.execv(PYTHON, [PYTHON, "-m", "pytest", "--numprocesses=3", "--dist=loadgroup", *chosen])
     os.execv(PYTHON, [PYTHON, str(VENV / "bin" / "pgfit"), "demo", *arguments])
 
 

@@ -1,10 +1,12 @@
+import re
 import runpy
 import sys
 import tomllib
+import zipfile
 
 import pytest
 
-from support.commands import ROOT, complaint_of, run
+from support.commands import ROOT, complaint_of, output_of, run
 
 BOOTSTRAP = str(ROOT / "bootstrap.py")
 
@@ -41,3 +43,40 @@ def test_pip_allows_the_same_pythons():
 
 def test_unknown_task_lists_the_tasks():
     assert "demo, test or lint" in complaint_of(run(sys.executable, BOOTSTRAP, "dance"))
+
+
+def call(statement):
+    """Runs a statement in bootstrap.py's namespace, with this Python in place of the one in .venv."""
+    script = f"import sys; from bootstrap import *; sys.modules['bootstrap'].PYTHON = sys.executable; {statement}"
+    return run(sys.executable, "-c", script, cwd=ROOT)
+
+
+def test_an_installation_shows_its_stages_and_nothing_of_pip(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "speck-1-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("speck.py", "")
+        wheel.writestr("speck-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: speck\nVersion: 1\n")
+        wheel.writestr("speck-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        wheel.writestr("speck-1.dist-info/RECORD", "")
+
+    done = call(f"pip_install('--no-index', '--target={tmp_path}/target', '{path}')")
+
+    assert re.fullmatch(r"Fetching packages\.*\nInstalling them\.+\n", output_of(done))
+    assert done.stderr == ""
+    assert (tmp_path / "target" / "speck.py").exists()
+
+
+def test_a_failed_installation_shows_all_that_pip_said(tmp_path):
+    done = call(f"pip_install('--no-index', '--find-links={tmp_path}', 'speck')")
+
+    assert done.returncode == 1
+    assert "Looking in links: " in done.stderr
+    assert "No matching distribution found for speck" in done.stderr
+    assert done.stderr.endswith("bootstrap: pip failed, as shown above.\n")
+
+
+@pytest.mark.parametrize(("flags", "summary"), [([], "1 passed, 1 deselected in"), (["--all"], "2 passed in")])
+def test_the_slow_tests_run_only_on_request(tmp_path, flags, summary):
+    (tmp_path / "pytest.ini").write_text("[pytest]\nmarkers = slow")
+    (tmp_path / "test_two.py").write_text("import pytest\ndef test_a(): ...\n@pytest.mark.slow\ndef test_b(): ...")
+
+    assert summary in output_of(call(f"run('test', {[*flags, '-n0', str(tmp_path)]})"))
