@@ -22,7 +22,7 @@ from .common.call import Call, ConnectionState
 from .scoring.predict import score
 
 if TYPE_CHECKING:
-    from ..ports.greenplum.segment import Segment
+    from ..ports.greenplum.segment import SegmentServer
 
 # The SQL functions of each module. A connection that only scores never imports these.
 _FUNCTIONS = {
@@ -60,7 +60,7 @@ class Coordinator:
     def __init__(self, channel: Channel, role: str) -> None:
         self._channel, self._role, self._warm = channel, role, ConnectionState()
         self._root = Link(channel, self._dispatch)
-        self._segment: Segment | None = None
+        self._segment: SegmentServer | None = None
 
     def run(self) -> None:
         warm, called = self._warm, time.monotonic()
@@ -89,10 +89,10 @@ class Coordinator:
             if function == "score":
                 return score(call, *arguments)
             if isinstance(function, bytes):
-                from ..ports.greenplum.segment import Segment
+                from ..ports.greenplum.segment import SegmentServer
                 from . import segments
 
-                self._segment = self._segment or Segment(self._root)
+                self._segment = self._segment or SegmentServer(self._root)
                 return segments.serve(call, self._segment, self._warm.pool, function, arguments)
             if function == "ping":
                 return json.dumps({"version": __version__})

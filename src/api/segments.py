@@ -6,29 +6,29 @@ from functools import partial
 from typing import Any
 
 from ..ports.greenplum import merging
-from ..ports.greenplum.messages import Seat
-from ..ports.greenplum.segment import Segment
+from ..ports.greenplum.messages import SegmentConfig
+from ..ports.greenplum.segment import SegmentServer
 from ..ports.local.engine import LocalEngine
 from ..ports.local.processes import Pool
 from .common.call import Call
 from .common.placement import limits_of
 
 
-def serve(call: Call, segment: Segment, pool: Pool, function: bytes, arguments: Sequence[Any]) -> bytes:
+def serve(call: Call, segment: SegmentServer, pool: Pool, function: bytes, arguments: Sequence[Any]) -> bytes:
     if function == b"merge":
         return merging.step(*arguments)
     content, request = arguments
-    return segment.serve(content, request, partial(_hire, call, pool))
+    return segment.serve(content, request, partial(_make_engine, call, pool))
 
 
-def _hire(call: Call, pool: Pool, slot: Seat) -> LocalEngine:
-    threads = max(call.settings.threads // slot.peers, 1)
+def _make_engine(call: Call, pool: Pool, config: SegmentConfig) -> LocalEngine:
+    threads = max(call.settings.threads // config.peers, 1)
     return LocalEngine(
         pool,
         threads,
-        replace(limits_of(call.db, call.settings), role=slot.role, temp_file_limit=slot.temp_file_limit),
+        replace(limits_of(call.db, call.settings), role=config.role, temp_file_limit=config.temp_file_limit),
         1,
-        device=slot.device,
+        device=config.device,
         say=call.db.say,
-        slot=(slot.content, slot.peers),
+        slot=(config.content, config.peers),
     )

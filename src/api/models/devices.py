@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ...modules.deep_learning.training.devices import inventory, nvidia_descriptions
-from ...ports.greenplum.rounds import on_hosts
+from ...ports.greenplum.dispatcher import on_hosts
 from ...ports.local.engine import tensorflow_gpus
 from ...ports.postgres.bridge.sql import compose
 from ...ports.postgres.madlib import tables

@@ -11,7 +11,7 @@ from ...modules.deep_learning.search.slots import WorkerSlot
 from ...modules.deep_learning.search.tune import TuningRequest
 from ...ports.local.engine import LocalEngine
 from ...ports.local.processes import Pool
-from ...ports.local.spooling import SpoolEngine
+from ...ports.local.spool_engine import SpoolEngine
 from ...ports.postgres.catalog import ownership, studies
 from ...ports.postgres.catalog.runs import running
 from ...values import whole

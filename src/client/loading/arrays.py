@@ -12,7 +12,7 @@ import numpy as np
 
 from ...errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UNDEFINED_OBJECT, UserError, shorten, suggest
 from ...modules.data.rows import Array
-from .duck import MOST_AXES
+from .duck import MAX_AXES
 from .naming import unique_names
 from .tables import Content
 
@@ -83,11 +83,11 @@ def _type(name: str, array: Array) -> str:
         return "date" if array.dtype.str.endswith("[D]") else "timestamp"
     if array.ndim == 1 and array.dtype.kind in "US":
         return "text"
-    if array.dtype.str[1:] not in _TYPES or array.ndim > 1 + MOST_AXES:
+    if array.dtype.str[1:] not in _TYPES or array.ndim > 1 + MAX_AXES:
         raise UserError(
             f'array "{name}" of type {array.dtype} and shape {array.shape} cannot be a column',
             sqlstate=DATATYPE_MISMATCH,
-            hint=f"A row holds one string, one moment, or real numbers on up to {MOST_AXES} axes.",
+            hint=f"A row holds one string, one moment, or real numbers on up to {MAX_AXES} axes.",
         )
     return _TYPES[array.dtype.str[1:]] + "[]" * (array.ndim > 1)
 

@@ -10,7 +10,7 @@ from typing import Any
 from ...errors import DATA_EXCEPTION, UserError
 from ..common.progress import progress_bar
 from .duck import Workspace, literal
-from .records import MOST_CELL_CHARACTERS, Sheet
+from .records import MAX_CELL_CHARACTERS, Sheet
 
 # Among numbers and dates, these say in any case that there is no value.
 _BLANKS = ("", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "-", "--", "\u2013", "\u2014", "?", ".")
@@ -31,7 +31,7 @@ class Cells:
             raise UserError("the file has no rows below its header", sqlstate=DATA_EXCEPTION)
         self._db.execute(
             f"""CREATE TABLE cells AS FROM read_json({literal(str(path))}, format = 'newline_delimited',
-                columns = {{line: 'bigint', cells: 'varchar[]'}}, maximum_object_size = {2 * MOST_CELL_CHARACTERS});
+                columns = {{line: 'bigint', cells: 'varchar[]'}}, maximum_object_size = {2 * MAX_CELL_CHARACTERS});
             CREATE TABLE sample AS FROM cells LIMIT 50;
             CREATE TABLE header AS SELECT 0 AS line, [{", ".join(literal(n.strip()) for n in sheet.names)}] AS cells"""
         )

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Literal
 
 from ...errors import DATA_EXCEPTION, UserError
-from .records import HEAD_LINES, MOST_CELL_CHARACTERS, Layout, Record, Sheet, find_table, question
+from .records import HEAD_LINES, MAX_CELL_CHARACTERS, Layout, Record, Sheet, find_table, question
 
 
 def read_csv(path: Path, layout: Layout, point: str | None, say: Callable[[str], None]) -> Sheet:
     """Gives the table of a file. `point` is its decimal mark, if the user has named one."""
-    csv.field_size_limit(MOST_CELL_CHARACTERS)
+    csv.field_size_limit(MAX_CELL_CHARACTERS)
     lines, skipped = _lines(path, layout.encoding), layout.skip or 0
     head = list(itertools.islice(lines, skipped, skipped + HEAD_LINES))
     if stated := re.fullmatch(r'"?sep=(.)"?\s*', head[0] if head else ""):

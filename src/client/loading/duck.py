@@ -18,7 +18,7 @@ from .tables import Content, chunks_of
 if TYPE_CHECKING:
     import pandas as pd
 
-MOST_AXES = 6
+MAX_AXES = 6
 
 _TYPES = {
     **dict.fromkeys(("tinyint", "utinyint", "smallint"), "smallint"),
@@ -135,7 +135,7 @@ def _is_ragged(relation: duckdb.DuckDBPyRelation, value: str, axes: int) -> bool
         lengths = f"list_transform({value}, lambda item: coalesce(len(item), 0))"
         tests.append(f"list_min({lengths}) < greatest(list_max({lengths}), 1)")
         value = f"flatten({value})"
-    return axes > MOST_AXES or (axes > 1 and _any(relation, " OR ".join(tests)))
+    return axes > MAX_AXES or (axes > 1 and _any(relation, " OR ".join(tests)))
 
 
 def _json(value: str) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...errors import DATA_EXCEPTION, UserError, shorten
 from .tables import check_width
 
-MOST_CELL_CHARACTERS = 10_000_000
+MAX_CELL_CHARACTERS = 10_000_000
 HEAD_LINES = 500
 _CAPTION = re.compile(r"(grand |sub)?totals?\b.*|sum|.*:", re.IGNORECASE)
 

@@ -19,7 +19,7 @@ from .existing import UNIT_COMMENT, ExistingTable
 
 IfExists = Literal["error", "replace", "append"]
 
-MOST_COLUMNS = 1600
+MAX_COLUMNS = 1600
 CHUNK_BYTES = 1 << 20
 
 
@@ -50,9 +50,9 @@ def one_value(column: str, data: bytes) -> Content:
 
 
 def check_width(columns: int) -> None:
-    if columns > MOST_COLUMNS:
+    if columns > MAX_COLUMNS:
         raise UserError(
-            f"there are {columns} columns, and a table can have {MOST_COLUMNS}",
+            f"there are {columns} columns, and a table can have {MAX_COLUMNS}",
             sqlstate=PROGRAM_LIMIT_EXCEEDED,
             hint="Put the numbers into one array column, as in a .npy file.",
         )

@@ -12,6 +12,8 @@ _KEYS_PER_SEGMENT = 50
 
 
 class Primary(NamedTuple):
+    """A primary segment, as gp_segment_configuration lists it."""
+
     content: int
     dbid: int
     host: str
@@ -38,12 +40,12 @@ def distribution_keys(db: Database, contents: Sequence[int]) -> list[int]:
     return [keys[content] for content in contents]
 
 
-def key_in_turn(keys: Sequence[int], number: Sql) -> Sql:
-    """Returns the expression that picks a key by an integer, counting round and round from 0."""
+def round_robin_key(keys: Sequence[int], number: Sql) -> Sql:
+    """Returns the expression that picks the key at an integer modulo their number."""
     template = "(ARRAY[{keys}])[pg_catalog.int4pl(pg_catalog.int4mod({number}, {count}), 1)]"
     return compose(template, keys=sql.join(compose("{key}", key=key) for key in keys), number=number, count=len(keys))
 
 
-def at_random(count: int) -> Sql:
+def random_index(count: int) -> Sql:
     """Returns the expression that draws an integer below `count`."""
     return compose("pg_catalog.floor(pg_catalog.float8mul(pg_catalog.random(), {count}))::pg_catalog.int4", count=count)

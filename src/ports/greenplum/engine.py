@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -15,45 +15,41 @@ from ...modules.data.sources import Job, Result, ShardedTable, Source
 from ...modules.deep_learning.training.batches import BatchSource
 from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
 from ...modules.model.version import Weights
+from ..local.engine import LocalEngine
 from ..postgres.bridge.database import Database
 from ..postgres.bridge.sql import Sql, compose
 from ..postgres.tables.reading import TableSource
 from ..postgres.tables.scoring import place_of
-from .messages import Kept, Task
-from .rounds import Segments
-from .segment import Worker
-
-
-class Helper(Worker, Protocol):
-    """A local engine on the coordinator's host, for the work that needs Keras but no rows."""
-
-    @property
-    def used_workers(self) -> bool: ...
+from .dispatcher import Dispatcher
+from .messages import ArrayRef, Task
 
 
 class GreenplumEngine:
-    """Serves one call. Closing it frees the call's spools on every segment and leaves the workers warm."""
+    """The `Engine` of Greenplum, for one call. Closing it frees the call's spools and leaves the workers warm.
 
-    def __init__(self, db: Database, helper: Helper, device: str) -> None:
-        self.segments, self._helper = Segments(db, device), helper
+    `local` runs on the coordinator's host, and does the work that needs Keras but no rows.
+    """
+
+    def __init__(self, db: Database, local: LocalEngine, device: str) -> None:
+        self.segments, self._local = Dispatcher(db, device), local
         self._tables = itertools.count()
 
     @property
     def keras(self) -> Keras:
-        return self._helper.keras
+        return self._local.keras
 
     @property
     def used_workers(self) -> bool:
-        return self._helper.used_workers
+        return self._local.used_workers
 
     def close(self) -> None:
-        self._helper.close()
+        self._local.close()
         self.segments.close()
 
     def open(self, source: Source, key: Sequence[Field] = ()) -> ShardedTable:
-        self._helper.start_workers()
+        self._local.start_workers()
         table, rows = self._read(source, key)
-        self.segments.employ(itertools.compress(self.segments.contents, rows))
+        self.segments.start_workers(itertools.compress(self.segments.contents, rows))
         return _SegmentTable(self.segments, table)
 
     def divide(self, rows: int) -> int:
@@ -61,8 +57,8 @@ class GreenplumEngine:
 
     def scan(self, source: Source, job: Job[Result]) -> list[Result]:
         table, _ = self._read(source, None)
-        results = self.segments.ask_all(Task("run", (table, job)), Task("drop", (table,)))
-        self.segments.employ(content for content, rows in self.segments.spools.values() if rows)
+        results = self.segments.broadcast(Task("run", (table, job)), Task("drop", (table,)))
+        self.segments.start_workers(content for content, rows in self.segments.spools.values() if rows)
         return results
 
     def advance(
@@ -72,34 +68,38 @@ class GreenplumEngine:
         batches: Sequence[BatchSource],
         stops: Sequence[int],
     ) -> list[tuple[TrainingState, Sums]]:
-        homes = {i: self._home(batches[i], i) for i, state in enumerate(states) if state.step < stops[i]}
-        results = self._each(
-            homes, lambda i: Task("advance", (specs[i], _sent(states[i], homes[i]), batches[i], stops[i]))
+        where = {i: self._segment_of(batches[i], i) for i, state in enumerate(states) if state.step < stops[i]}
+        results = self._map(
+            where, lambda i: Task("advance", (specs[i], _state_on(states[i], where[i]), batches[i], stops[i]))
         )
         advanced = [(state, Sums()) for state in states]
         for i, (state, sums) in results.items():
-            weights, optimizer = (_Held(self.segments, homes[i], kept) for kept in (state.weights, state.optimizer))
+            weights, optimizer = (
+                _RemoteArrays(self.segments, where[i], ref) for ref in (state.weights, state.optimizer)
+            )
             advanced[i] = replace(state, weights=weights, optimizer=optimizer), sums
         return advanced
 
     def evaluate(
         self, specs: Sequence[TrainingSpec], weights: Sequence[Weights], batches: Sequence[BatchSource]
     ) -> list[Sums]:
-        homes = {i: self._home(source, i) for i, source in enumerate(batches) if source.steps}
-        results = self._each(homes, lambda i: Task("evaluate", (specs[i], _named(weights[i], homes[i]), batches[i])))
+        where = {i: self._segment_of(source, i) for i, source in enumerate(batches) if source.steps}
+        results = self._map(where, lambda i: Task("evaluate", (specs[i], _ref_on(weights[i], where[i]), batches[i])))
         return [results.get(i, Sums()) for i in range(len(batches))]
 
     def merge(self, weights: Sequence[Weights], rows: Sequence[int]) -> Weights:
         """Takes weights that `advance` has left on the segments."""
-        held: dict[int, list[tuple[Kept, int]]] = defaultdict(list)
+        held: dict[int, list[tuple[ArrayRef, int]]] = defaultdict(list)
         for arrays, count in zip(weights, rows, strict=True):
             if count:
-                assert isinstance(arrays, _Held)
-                held[arrays.content].append((arrays.kept, count))
-                dtypes = arrays.kept.dtypes
+                assert isinstance(arrays, _RemoteArrays)
+                held[arrays.content].append((arrays.ref, count))
+                dtypes = arrays.ref.dtypes
         if not held:
             return list(weights[0])
-        mean = self.segments.merge({home: Task("mean", tuple(zip(*own, strict=True))) for home, own in held.items()})
+        mean = self.segments.merge(
+            {content: Task("mean", tuple(zip(*own, strict=True))) for content, own in held.items()}
+        )
         return [np.asarray(array, dtype) for array, dtype in zip(mean.weights, dtypes, strict=True)]
 
     def _read(self, source: Source, key: Sequence[Field] | None) -> tuple[int, list[int]]:
@@ -107,35 +107,36 @@ class GreenplumEngine:
         assert isinstance(source, TableSource)
         segments, table = self.segments, next(self._tables)
         feeding = feeding_query(source)
-        segments.ask_all(Task("read", (table, source.packer, key)))
-        with segments.planner():
-            if segments.is_spread(feeding):
+        segments.broadcast(Task("read", (table, source.packer, key)))
+        with segments.without_orca():
+            if segments.is_distributed(feeding):
                 source.db.run(feeding)
             else:
-                self._deal(source)
-        return table, segments.ask_all(Task("finish"), after_rows=True)
+                self._scatter(source)
+        return table, segments.broadcast(Task("finish"), after_rows=True)
 
-    def _deal(self, source: TableSource) -> None:
-        """Shares out rows that come from one place anyway, as those of a replicated table or from under a LIMIT."""
-        contents, dealt = self.segments.contents, 0
+    def _scatter(self, source: TableSource) -> None:
+        """Distributes rows that come from one place anyway, as those of a replicated table or from under a LIMIT."""
+        contents, sent = self.segments.contents, 0
         for rows in source.packed():
             for turn in range(min(len(contents), len(rows))):
-                content = contents[(dealt + turn) % len(contents)]
-                self.segments.ask({content: [Task("take", (rows[turn :: len(contents)],))]})
-            dealt += len(rows)
+                content = contents[(sent + turn) % len(contents)]
+                self.segments.dispatch({content: [Task("feed", (rows[turn :: len(contents)],))]})
+            sent += len(rows)
 
-    def _home(self, batches: BatchSource, place: int) -> int:
+    def _segment_of(self, batches: BatchSource, index: int) -> int:
         """Returns the segment that has the rows. Batches that are made up as they are needed can run on any."""
         if spool := getattr(batches, "spool", None):
             return self.segments.spools[spool.key][0]
-        return self.segments.contents[place % len(self.segments.contents)]
+        return self.segments.contents[index % len(self.segments.contents)]
 
-    def _each(self, homes: dict[int, int], task: Callable[[int], Task]) -> dict[int, Any]:
-        places: dict[int, list[int]] = defaultdict(list)
-        for place, home in homes.items():
-            places[home].append(place)
-        results = self.segments.ask({home: list(map(task, own)) for home, own in places.items()})
-        return {place: result for home, own in places.items() for place, result in zip(own, results[home], strict=True)}
+    def _map(self, where: dict[int, int], task: Callable[[int], Task]) -> dict[int, Any]:
+        """Runs the task of each index on the segment that `where` gives for it."""
+        indexes: dict[int, list[int]] = defaultdict(list)
+        for index, content in where.items():
+            indexes[content].append(index)
+        results = self.segments.dispatch({content: list(map(task, own)) for content, own in indexes.items()})
+        return {i: result for content, own in indexes.items() for i, result in zip(own, results[content], strict=True)}
 
 
 def feeding_query(source: TableSource) -> Sql:
@@ -148,26 +149,28 @@ def feeding_query(source: TableSource) -> Sql:
 
 
 class _SegmentTable:
-    def __init__(self, segments: Segments, number: int) -> None:
+    """The `ShardedTable` of a source that is spooled on the segments."""
+
+    def __init__(self, segments: Dispatcher, number: int) -> None:
         self._segments, self._number = segments, number
 
     def run(self, job: Job[Result]) -> list[Result]:
-        return self._segments.ask_all(Task("run", (self._number, job)))
+        return self._segments.broadcast(Task("run", (self._number, job)))
 
 
-class _Held(Sequence[Array]):
+class _RemoteArrays(Sequence[Array]):
     """Arrays that stay on a segment unless something looks at them, as a checkpoint does, before the call ends."""
 
-    def __init__(self, segments: Segments, content: int, kept: Kept) -> None:
-        self._segments, self.content, self.kept = segments, content, kept
-        weakref.finalize(self, segments.forget, content, kept.key)
+    def __init__(self, segments: Dispatcher, content: int, ref: ArrayRef) -> None:
+        self._segments, self.content, self.ref = segments, content, ref
+        weakref.finalize(self, segments.release, content, ref.key)
 
     @cached_property
     def arrays(self) -> list[Array]:
-        return list(self._segments.ask({self.content: [Task("fetch", (self.kept,))]})[self.content][0])
+        return list(self._segments.dispatch({self.content: [Task("fetch", (self.ref,))]})[self.content][0])
 
     def __len__(self) -> int:
-        return len(self.kept.dtypes)
+        return len(self.ref.dtypes)
 
     def __getitem__(self, index: Any) -> Any:
         return self.arrays[index]
@@ -176,12 +179,12 @@ class _Held(Sequence[Array]):
         return list, (self.arrays,)
 
 
-def _named(arrays: Any, content: int) -> Any:
-    """Returns what to send that segment for some arrays: only their name, if it has them."""
-    if not isinstance(arrays, _Held):
+def _ref_on(arrays: Any, content: int) -> Any:
+    """Returns what to send that segment for some arrays: only a reference, if it has them."""
+    if not isinstance(arrays, _RemoteArrays):
         return arrays
-    return arrays.kept if arrays.content == content else arrays.arrays
+    return arrays.ref if arrays.content == content else arrays.arrays
 
 
-def _sent(state: TrainingState, content: int) -> TrainingState:
-    return replace(state, weights=_named(state.weights, content), optimizer=_named(state.optimizer, content))
+def _state_on(state: TrainingState, content: int) -> TrainingState:
+    return replace(state, weights=_ref_on(state.weights, content), optimizer=_ref_on(state.optimizer, content))

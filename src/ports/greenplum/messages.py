@@ -11,15 +11,15 @@ from ...modules.data.spool import Spool
 
 
 class Task(NamedTuple):
-    """A method of `Share`, and its arguments."""
+    """A call of a `SegmentSession`'s method, by name."""
 
     method: str
     arguments: tuple[Any, ...] = ()
 
 
 @dataclass(frozen=True)
-class Seat:
-    """What a segment needs to choose its threads, device and limits. `peers` counts the host's working segments.
+class SegmentConfig:
+    """What decides a segment's threads, device and limits. `peers` counts the host's working segments.
 
     A segment serves as the extension's owner, and Greenplum does not keep its `temp_file_limit` like the session's.
     """
@@ -32,27 +32,27 @@ class Seat:
 
 
 @dataclass(frozen=True)
-class Kept:
-    """Names arrays that lie on a segment."""
+class ArrayRef:
+    """A reference to arrays that stay on a segment."""
 
     key: int
     dtypes: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class SegmentRequest:
     """One segment's part of a round. If `continues`, the segment must still hold what earlier rounds left there."""
 
     call: str
-    seat: Seat
+    config: SegmentConfig
     continues: bool
     tasks: Sequence[Task]
-    forget: Sequence[int]
+    release: Sequence[int]
 
 
 @dataclass(frozen=True)
-class Reply:
-    """`spools` gives the rows of each spool that the results name, by its key."""
+class SegmentReply:
+    """A segment's results or error. `spools` gives the rows of each spool that the results name, by its key."""
 
     results: Sequence[Any] = ()
     error: UserError | None = None
@@ -66,13 +66,15 @@ class Reply:
         return buffer.getvalue()
 
     @classmethod
-    def load(cls, data: bytes) -> "Reply":
+    def load(cls, data: bytes) -> "SegmentReply":
         unpickler = pickle.Unpickler(io.BytesIO(data))
         results, error = unpickler.load()
         return cls(results, error and UserError(**error), unpickler.load())
 
 
 class _SpoolFinder(pickle.Pickler):
+    """A pickler that notes the spools it meets."""
+
     def __init__(self, buffer: io.BytesIO) -> None:
         super().__init__(buffer, pickle.HIGHEST_PROTOCOL)
         self.spools: dict[str, int] = {}

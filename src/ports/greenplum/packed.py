@@ -1,4 +1,4 @@
-"""Deals the buffers of a MADlib packed table out to the segments that `distribution_rules` names."""
+"""Distributes the buffers of a MADlib packed table over the segments that `distribution_rules` names."""
 
 import itertools
 import uuid
@@ -10,8 +10,8 @@ from ..postgres.bridge import sql
 from ..postgres.bridge.database import Database, Value
 from ..postgres.bridge.sql import Sql, compose
 from ..postgres.madlib import tables
-from .cluster import Primary, at_random, distribution_keys, key_in_turn, primaries
-from .rounds import on_hosts
+from .cluster import Primary, distribution_keys, primaries, random_index, round_robin_key
+from .dispatcher import on_hosts
 
 DISTRIBUTION_KEY = "__dist_key__"
 
@@ -20,9 +20,9 @@ class SegmentLayout:
     """The `Layout` of Greenplum. Making one checks the rule."""
 
     def __init__(self, db: Database, rules: str | None) -> None:
-        self._db, self._every = db, primaries(db)
+        self._db, self._primaries = db, primaries(db)
         self._all = rules is None or rules.strip().lower() == "all_segments"
-        self._chosen = self._every if rules is None or self._all else _choose(db, rules, self._every)
+        self._chosen = self._primaries if rules is None or self._all else _choose(db, rules, self._primaries)
         self.segments = len(self._chosen)
 
     def cells(self) -> dict[str, tables.Cell]:
@@ -35,19 +35,20 @@ class SegmentLayout:
     def create(
         self, output: Sql, names: Sequence[str], rows: Sql, buffers: Sql, values: Sequence[Value], *, shuffle: bool
     ) -> None:
-        """Numbering all rows in one window would bring them to one process, so each segment numbers a random share.
+        """Numbering all rows in one window would bring them to one process, so each segment numbers a random part.
 
         A distributed table has no order to keep, so the rows are shuffled whatever `shuffle` says.
         """
         db, staged = self._db, sql.name("pg_temp", f"pgfit_{uuid.uuid4().hex}")
-        keys = distribution_keys(db, [segment.content for segment in self._every])
+        keys = distribution_keys(db, [segment.content for segment in self._primaries])
         template = "CREATE TABLE {staged} AS SELECT {home} AS home, * FROM {rows} AS packed DISTRIBUTED BY (home)"
-        db.run(compose(template, staged=staged, home=key_in_turn(keys, at_random(len(keys))), rows=rows), *values)
-        shares = db.read_catalog("SELECT home, count(*) AS rows FROM {staged} GROUP BY home", staged=staged)
-        starts = itertools.accumulate((share["rows"] for share in shares), initial=0)
+        home = round_robin_key(keys, random_index(len(keys)))
+        db.run(compose(template, staged=staged, home=home, rows=rows), *values)
+        counts = db.read_catalog("SELECT home, count(*) AS rows FROM {staged} GROUP BY home", staged=staged)
+        starts = itertools.accumulate((count["rows"] for count in counts), initial=0)
         cases = [
-            compose("WHEN {home} THEN {start}", home=share["home"], start=start)
-            for share, start in zip(shares, starts, strict=False)
+            compose("WHEN {home} THEN {start}", home=count["home"], start=start)
+            for count, start in zip(counts, starts, strict=False)
         ]
         statement = compose(
             """CREATE TABLE {output} ({names}) AS SELECT {key}, *
@@ -59,7 +60,7 @@ class SegmentLayout:
             DISTRIBUTED BY ({distribution_key})""",
             output=output,
             names=sql.names([DISTRIBUTION_KEY, *names]),
-            key=key_in_turn([keys[self._every.index(segment)] for segment in self._chosen], Sql("buffer")),
+            key=round_robin_key([keys[self._primaries.index(segment)] for segment in self._chosen], Sql("buffer")),
             buffers=buffers,
             cases=sql.join(cases or [Sql("WHEN 0 THEN 0")], " "),
             staged=staged,

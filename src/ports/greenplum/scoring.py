@@ -13,29 +13,29 @@ from ..postgres.bridge.sql import Sql, compose
 from ..postgres.tables.reading import Packer
 from ..postgres.tables.relations import Relation
 from ..postgres.tables.scoring import ScoreFunction, kept_columns, place_of, score_at
-from .cluster import at_random, distribution_keys, key_in_turn
+from .cluster import distribution_keys, random_index, round_robin_key
+from .dispatcher import Dispatcher
 from .messages import Task
-from .rounds import Segments
 
 
 class SegmentScoring:
     """The `TableScoring` of Greenplum. All the work is done in `fed`."""
 
     def __init__(
-        self, segments: Segments, relation: Relation, packer: Packer, scorer: ScoreFunction, width: int
+        self, segments: Dispatcher, relation: Relation, packer: Packer, scorer: ScoreFunction, width: int
     ) -> None:
         self._segments, self._db, self._relation = segments, segments.db, relation
-        self._packing, self._scorer, self._width = packer, scorer, width
+        self._packer, self._scorer, self._width = packer, scorer, width
         self._staged, self._scored = (sql.name("pg_temp", f"pgfit_{uuid.uuid4().hex}") for _ in range(2))
         self.rows = 0
 
     def fed(self, keep: Sequence[str]) -> Sql:
         kept = [compose("kept_{i}", i=i) for i in range(len(keep))]
-        with self._segments.planner():
+        with self._segments.without_orca():
             self._stage(keep, kept)
-            self._segments.ask_all(Task("score", (self._packing, self._scorer, self._width)))
+            self._segments.broadcast(Task("score", (self._packer, self._scorer, self._width)))
             self._score(kept)
-        self.rows = sum(self._segments.ask_all(Task("finish"), after_rows=True))
+        self.rows = sum(self._segments.broadcast(Task("finish"), after_rows=True))
         self._db.run(compose("DROP TABLE {staged}", staged=self._staged))
         return compose("{scored} AS fed", scored=self._scored)
 
@@ -50,20 +50,20 @@ class SegmentScoring:
     def _stage(self, keep: Sequence[str], kept: Sequence[Sql]) -> None:
         """Copies each row within its segment or, if all come from one place, to any."""
         source, contents = self._relation.sql, self._segments.contents
-        if self._segments.is_spread(compose("SELECT 1 FROM {source} AS source", source=source)):
+        if self._segments.is_distributed(compose("SELECT 1 FROM {source} AS source", source=source)):
             segment = Sql("pg_catalog.gp_execution_segment() AS segment")
         else:
-            segment = compose("{segment} AS segment", segment=at_random(len(contents)))
+            segment = compose("{segment} AS segment", segment=random_index(len(contents)))
         self._db.run(
             compose(
                 "CREATE TABLE {staged} AS SELECT {home} AS home, {kept} "
                 "FROM (SELECT {columns}, {packed} AS packed FROM {source} AS source OFFSET 0) AS found "
                 "DISTRIBUTED BY (home)",
                 staged=self._staged,
-                home=key_in_turn(distribution_keys(self._db, contents), Sql("greatest(segment, 0)")),
+                home=round_robin_key(distribution_keys(self._db, contents), Sql("greatest(segment, 0)")),
                 kept=sql.join([*kept, Sql("packed")]),
                 columns=sql.join([segment, *kept_columns(keep)]),
-                packed=self._packing.expression,
+                packed=self._packer.expression,
                 source=source,
             )
         )

@@ -4,7 +4,7 @@ import itertools
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 from ...errors import EXTERNAL_ROUTINE_EXCEPTION, OBJECT_NOT_IN_PREREQUISITE_STATE, UserError
 from ...modules.data.rows import Field
@@ -14,97 +14,84 @@ from ...modules.deep_learning.training.batches import BatchSource
 from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
 from ...modules.features.split import with_draws
 from ...modules.model.version import Weights
+from ..local.engine import LocalEngine
 from ..postgres.bridge.link import Link, Stream
 from ..postgres.tables.reading import Packer, unpacked
 from ..postgres.tables.scoring import ScoreFunction, Scores
-from .merging import Mean, combine
-from .messages import Kept, Order, Reply, Seat
+from .merging import WeightedMean, combine
+from .messages import ArrayRef, SegmentConfig, SegmentReply, SegmentRequest
+
+EngineFactory = Callable[[SegmentConfig], LocalEngine]
 
 
-class Worker(Protocol):
-    """A local engine of one segment."""
-
-    @property
-    def keras(self) -> Keras: ...
-
-    def start_workers(self) -> None: ...
-
-    def scratch(self) -> ScratchFile: ...
-
-    def close(self) -> None: ...
-
-
-Hire = Callable[[Seat], Worker]
-
-
-class Segment:
-    """`link` is the one under which this process serves its calls, and so where fed rows arrive."""
+class SegmentServer:
+    """Serves the dispatcher's requests on one segment. The rows that statements feed it arrive through `link`."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._shares: dict[str, Share] = {}
+        self._sessions: dict[str, SegmentSession] = {}
 
     @property
     def busy(self) -> bool:
-        return bool(self._shares)
+        return bool(self._sessions)
 
-    def serve(self, content: int, request: bytes, hire: Hire) -> bytes:
-        order: Order = pickle.loads(request)[content]
+    def serve(self, content: int, pickled: bytes, make_engine: EngineFactory) -> bytes:
+        request: SegmentRequest = pickle.loads(pickled)[content]
         try:
-            if order.call not in self._shares:
-                if order.continues:
+            if request.call not in self._sessions:
+                if request.continues:
                     raise _lost(content)
-                self._shares[order.call] = Share(self._link)
-            share = self._shares[order.call]
-            share.begin(order, hire)
-            return Reply([getattr(share, task.method)(*task.arguments) for task in order.tasks]).dump()
+                self._sessions[request.call] = SegmentSession(self._link)
+            session = self._sessions[request.call]
+            session.begin(request, make_engine)
+            return SegmentReply([getattr(session, task.method)(*task.arguments) for task in request.tasks]).dump()
         except UserError as error:
             # An SQL error would cancel the other segments, and they would lose their rows.
-            return Reply(error=error).dump()
+            return SegmentReply(error=error).dump()
         finally:
-            self._shares = {call: share for call, share in self._shares.items() if not share.closed}
+            self._sessions = {call: session for call, session in self._sessions.items() if not session.closed}
 
 
-class Share:
-    """One call's belongings on this segment, and the `Site` of its jobs. A task names one of its methods."""
+class SegmentSession:
+    """One call's state on this segment, and the `Executor` of its jobs. A `Task` names one of its methods."""
 
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._workers: dict[Seat, Worker] = {}
-        self._stream: _Reading | Scores | None = None
-        self._tables: dict[int, _Reading] = {}
+        self._engines: dict[SegmentConfig, LocalEngine] = {}
+        self._stream: _SpoolWriter | Scores | None = None
+        self._tables: dict[int, _SpoolWriter] = {}
         self._arrays: dict[int, Weights] = {}
         self._keys = itertools.count()
         self.closed = False
 
-    def begin(self, order: Order, hire: Hire) -> None:
-        self._seat, self._hire = order.seat, hire
-        for key in order.forget:
+    def begin(self, request: SegmentRequest, make_engine: EngineFactory) -> None:
+        self._config, self._make_engine = request.config, make_engine
+        for key in request.release:
             del self._arrays[key]
 
     @property
     def keras(self) -> Keras:
-        return self._worker().keras
+        return self._engine().keras
 
     def scratch(self) -> ScratchFile:
-        return self._worker(replace(self._seat, peers=1, device="cpu")).scratch()
+        return self._engine(replace(self._config, peers=1, device="cpu")).scratch()
 
     def start_worker(self) -> None:
-        self._worker().start_workers()
+        self._engine().start_workers()
 
-    def look(self, look: Callable[[], Any]) -> Any:
-        return look()
+    def call(self, function: Callable[[], Any]) -> Any:
+        return function()
 
     def read(self, table: int, packer: Packer, key: Sequence[Field] | None) -> None:
-        self._tables[table] = _Reading(self.scratch(), packer, key)
+        self._tables[table] = _SpoolWriter(self.scratch(), packer, key)
         self._listen(self._tables[table])
 
     def score(self, packer: Packer, scorer: ScoreFunction, width: int) -> None:
-        # Hiring runs queries. While rows are being scored, one would let the backend ask for their scores too soon.
-        self._worker()
+        # Making an engine runs queries. During scoring, one would let the backend ask for the scores too soon.
+        self._engine()
         self._listen(Scores(packer, lambda rows: scorer(rows, self), width, self.scratch()))
 
-    def take(self, rows: list[bytes]) -> None:
+    def feed(self, rows: list[bytes]) -> None:
         assert self._stream
         self._stream.feed(rows)
 
@@ -126,44 +113,44 @@ class Share:
     ) -> tuple[TrainingState, Sums]:
         state = replace(state, weights=self.fetch(state.weights), optimizer=self.fetch(state.optimizer))
         state, sums = self.keras.advance(spec, state, batches, stop)
-        return replace(state, weights=self._keep(state.weights), optimizer=self._keep(state.optimizer)), sums
+        return replace(state, weights=self._store(state.weights), optimizer=self._store(state.optimizer)), sums
 
     def evaluate(self, spec: TrainingSpec, weights: Weights, batches: BatchSource) -> Sums:
         return self.keras.evaluate(spec, self.fetch(weights), batches)
 
-    def mean(self, weights: Sequence[Weights], rows: Sequence[int]) -> Mean:
-        return combine([Mean(self.fetch(arrays), count) for arrays, count in zip(weights, rows, strict=True)])
+    def mean(self, weights: Sequence[Weights], rows: Sequence[int]) -> WeightedMean:
+        return combine([WeightedMean(self.fetch(arrays), count) for arrays, count in zip(weights, rows, strict=True)])
 
     def fetch(self, arrays: Any) -> Any:
-        return self._arrays[arrays.key] if isinstance(arrays, Kept) else arrays
+        return self._arrays[arrays.key] if isinstance(arrays, ArrayRef) else arrays
 
     def close(self) -> None:
         self.closed = True
-        for worker in self._workers.values():
-            worker.close()
+        for engine in self._engines.values():
+            engine.close()
         if self._stream:
             self._listen(None)
 
-    def _worker(self, seat: Seat | None = None) -> Worker:
-        seat = seat or self._seat
-        if seat not in self._workers:
-            self._workers[seat] = self._hire(seat)
-        return self._workers[seat]
+    def _engine(self, config: SegmentConfig | None = None) -> LocalEngine:
+        config = config or self._config
+        if config not in self._engines:
+            self._engines[config] = self._make_engine(config)
+        return self._engines[config]
 
-    def _listen(self, stream: "_Reading | Scores | None") -> None:
+    def _listen(self, stream: "_SpoolWriter | Scores | None") -> None:
         self._stream = stream
         self._link.listen(stream)
 
-    def _keep(self, arrays: Weights | None) -> Any:
+    def _store(self, arrays: Weights | None) -> Any:
         if arrays is None:
             return None
-        kept = Kept(next(self._keys), tuple(array.dtype.str for array in arrays))
-        self._arrays[kept.key] = arrays
-        return kept
+        ref = ArrayRef(next(self._keys), tuple(array.dtype.str for array in arrays))
+        self._arrays[ref.key] = arrays
+        return ref
 
 
-class _Reading(Stream):
-    """Spools the rows that a statement feeds it. Without a `key`, they get no lots."""
+class _SpoolWriter(Stream):
+    """Spools the rows that a statement feeds it. Without a `key`, they get no random draws."""
 
     def __init__(self, file: ScratchFile, packer: Packer, key: Sequence[Field] | None) -> None:
         self._packer, self._key = packer, key

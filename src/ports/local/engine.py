@@ -8,8 +8,8 @@ from ...errors import UserError
 from ...modules.deep_learning.training import devices
 from ...modules.deep_learning.training.devices import Device, Gpu
 from .limits import Limits
-from .processes import Placement, Pool, WorkerProcess, replying
-from .spooling import Requests, Say, SpoolEngine
+from .processes import Pool, WorkerConfig, WorkerProcess, wait_for_replies
+from .spool_engine import Requests, Say, SpoolEngine
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class _Accelerators:
 
 def tensorflow_gpus() -> list[str]:
     """Describes the GPUs that TensorFlow can use on this host."""
-    worker = WorkerProcess(Placement(1, devices.pluggable("GPU")), Limits())
+    worker = WorkerProcess(WorkerConfig(1, devices.pluggable("GPU")), Limits())
     try:
         return list(worker.ask_unconfigured("devices", ["GPU"]))
     finally:
@@ -36,6 +36,8 @@ def tensorflow_gpus() -> list[str]:
 
 
 class LocalEngine(SpoolEngine):
+    """The `Engine` whose workers are processes on this machine."""
+
     def __init__(
         self,
         pool: Pool,
@@ -48,11 +50,11 @@ class LocalEngine(SpoolEngine):
         say: Say = lambda message, level: None,
         slot: tuple[int, int] | None = None,
     ) -> None:
-        """An engine that serves one Greenplum segment has a `slot`: its content id, and the segments on this host."""
+        """Of several engines that work side by side on this host, each has a `slot`: its rank, and their number."""
         super().__init__(limits, segments, max_segments, say)
-        self._pool, self._threads, self._device, self._seat = pool, threads, device, slot
+        self._pool, self._threads, self._device, self._slot = pool, threads, device, slot
         self._workers: list[WorkerProcess] = []
-        self._placements: list[Placement] = []
+        self._configs: list[WorkerConfig] = []
         self._warned = False
         self.used_workers = False
 
@@ -61,23 +63,23 @@ class LocalEngine(SpoolEngine):
         if found and found.count < count < self._segments:
             # Segments take turns on the workers, and must still land on their number modulo the devices.
             count -= count % found.count
-        sharers = self._seat[1] if self._seat else self._segments
-        if found and sharers > found.count and not self._warned:
+        peers = self._slot[1] if self._slot else self._segments
+        if found and peers > found.count and not self._warned:
             self._warned = True
             kind = found.type + "s" * (found.count > 1)
-            self._say(f"{sharers} segments share {found.count} {kind}, which may be slow", "warning")
+            self._say(f"{peers} segments share {found.count} {kind}, which may be slow", "warning")
         self.used_workers = True
-        seats = [self._seat or (i, count) for i in range(count)]
-        self._placements = [
-            Placement(self._threads // count, found.device(*slot) if found else devices.CPU) for slot in seats
+        slots = [self._slot or (i, count) for i in range(count)]
+        self._configs = [
+            WorkerConfig(self._threads // count, found.device(*slot) if found else devices.CPU) for slot in slots
         ]
         self._use(self._pool.quota.acquire(count, self.limits))
 
     def _use(self, count: int) -> None:
         """On a busy server there are fewer than were wanted. Each keeps its threads, so the result stays the same."""
-        self._workers = self._pool.get(self._placements[:count], self.limits)
+        self._workers = self._pool.get(self._configs[:count], self.limits)
 
-    def _room(self) -> int:
+    def _capacity(self) -> int:
         return min(self._threads, self._accelerators.count) if self._accelerators else self._threads
 
     def _on_cpu(self) -> bool:
@@ -101,31 +103,31 @@ class LocalEngine(SpoolEngine):
         raise devices.unavailable(type, "TensorFlow finds no device of that type on the database server.")
 
     def _round(self, method: str, requests: Requests) -> list[Any]:
-        # An engine with a seat is one of several that work together, and would hold the others up.
-        if self._workers and not self._seat:
-            held = self._pool.quota.rebalance(len(self._placements))
-            if min(held, len(self._placements)) != len(self._workers):
+        # An engine with a slot is one of several that work together, and would hold the others up.
+        if self._workers and not self._slot:
+            held = self._pool.quota.rebalance(len(self._configs))
+            if min(held, len(self._configs)) != len(self._workers):
                 self._use(held)
         # A call nested in this one may have replaced the workers, or a round that failed may have stopped them.
         # One that died by itself is reported instead.
-        if not self._workers or any(worker.stopped or worker.owes_reply for worker in self._workers):
+        if not self._workers or any(worker.stopped or worker.is_busy for worker in self._workers):
             self.start_workers()
         count = len(self._workers)
         try:
-            turns = [self._turn(method, requests[at:][:count]) for at in range(0, len(requests), count)]
+            waves = [self._call_workers(method, requests[at:][:count]) for at in range(0, len(requests), count)]
         except UserError:
             self._pool.stop_busy()
             raise
-        return [reply for replies in turns for reply in replies]
+        return [reply for replies in waves for reply in replies]
 
-    def _turn(self, method: str, requests: Requests) -> list[Any]:
+    def _call_workers(self, method: str, requests: Requests) -> list[Any]:
         asked = self._workers[: len(requests)]
-        before = sum(worker.moved for worker in asked)
+        before = sum(worker.bytes_moved for worker in asked)
         for worker, arguments in zip(asked, requests, strict=True):
             worker.send(method, *arguments)
         replies: dict[Any, Any] = {}
         while waiting := [worker for worker in asked if worker not in replies]:
             # Whichever fails first ends the round.
-            replies |= {worker: worker.receive() for worker in replying(waiting)}
-        self._bytes += sum(worker.moved for worker in asked) - before
+            replies |= {worker: worker.receive() for worker in wait_for_replies(waiting)}
+        self._bytes += sum(worker.bytes_moved for worker in asked) - before
         return [replies[worker] for worker in asked]

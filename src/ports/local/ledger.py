@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .locks import Locks
+from .locks import ByteLocks
 
 _ENTRY = struct.Struct("qqdqq")
 # Byte 0 is the lock of the whole ledger, and byte n that of the nth entry.
@@ -33,29 +33,29 @@ class Ledger:
     """One connection's view of the file: its `own` entry, which it writes, and the others."""
 
     def __init__(self, path: Path) -> None:
-        self._locks, self._threads = Locks(path), threading.RLock()
+        self._locks, self._threads = ByteLocks(path), threading.RLock()
         self.own = Entry()
         with self.exclusive():
-            self._place = next(place for place in itertools.count(1) if self._locks.take(place))
-            self.post()
+            self._index = next(index for index in itertools.count(1) if self._locks.acquire(index))
+            self.update()
 
-    def post(self, **changes: Any) -> None:
+    def update(self, **changes: Any) -> None:
         with self._threads:
             self.own = self.own._replace(**changes)
             # Only a new entry takes space. A full disk must not keep a connection from scoring.
             with contextlib.suppress(OSError):
-                os.pwrite(self._locks.fileno(), _ENTRY.pack(*self.own), (self._place - 1) * _ENTRY.size)
+                os.pwrite(self._locks.fileno(), _ENTRY.pack(*self.own), (self._index - 1) * _ENTRY.size)
 
     def others(self) -> list[Entry]:
         size = os.fstat(self._locks.fileno()).st_size
         entries = _ENTRY.iter_unpack(os.pread(self._locks.fileno(), size - size % _ENTRY.size, 0))
-        return [Entry(*fields) for place, fields in enumerate(entries, 1) if self._locks.is_taken(place)]
+        return [Entry(*fields) for index, fields in enumerate(entries, 1) if self._locks.is_held(index)]
 
     @contextlib.contextmanager
     def exclusive(self) -> Iterator[None]:
         """Keeps two connections from taking the same last worker or megabyte."""
         with self._threads:
-            self._locks.take(_WHOLE, wait=True)
+            self._locks.acquire(_WHOLE, wait=True)
             try:
                 yield
             finally:

@@ -11,7 +11,7 @@ Waiting = Callable[[str], contextlib.AbstractContextManager[object]]
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """The settings of the same names. Without an `account` in the server's ledger, nothing is counted.
+    """The settings that limit a call's workers and spools. Without an `account` in the ledger, nothing is counted.
 
     `role` is the caller's oid, `cores` the number to which workers are pinned, and `temp_file_limit` is in bytes.
     A call that has to wait for a worker does so inside `waiting`, which it gives the reason.

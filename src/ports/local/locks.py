@@ -8,25 +8,25 @@ from pathlib import Path
 _LOCK = struct.Struct("hhqqi4x")
 
 
-class Locks:
+class ByteLocks:
     """Locks on single bytes of a file. They conflict with those of any other instance, also in this process."""
 
     def __init__(self, path: Path) -> None:
         self._file = open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0)  # noqa: SIM115
 
-    def take(self, place: int, *, wait: bool = False) -> bool:
+    def acquire(self, index: int, *, wait: bool = False) -> bool:
         try:
-            self._command(fcntl.F_OFD_SETLKW if wait else fcntl.F_OFD_SETLK, fcntl.F_WRLCK, place)
+            self._command(fcntl.F_OFD_SETLKW if wait else fcntl.F_OFD_SETLK, fcntl.F_WRLCK, index)
         except BlockingIOError:
             return False
         return True
 
-    def release(self, place: int) -> None:
-        self._command(fcntl.F_OFD_SETLK, fcntl.F_UNLCK, place)
+    def release(self, index: int) -> None:
+        self._command(fcntl.F_OFD_SETLK, fcntl.F_UNLCK, index)
 
-    def is_taken(self, place: int) -> bool:
+    def is_held(self, index: int) -> bool:
         """Tells whether another instance holds that byte."""
-        return self._command(fcntl.F_OFD_GETLK, fcntl.F_WRLCK, place)[0] != fcntl.F_UNLCK
+        return self._command(fcntl.F_OFD_GETLK, fcntl.F_WRLCK, index)[0] != fcntl.F_UNLCK
 
     def fileno(self) -> int:
         return self._file.fileno()
@@ -34,5 +34,5 @@ class Locks:
     def close(self) -> None:
         self._file.close()
 
-    def _command(self, command: int, kind: int, place: int) -> tuple[int, ...]:
-        return _LOCK.unpack(fcntl.fcntl(self._file, command, _LOCK.pack(kind, os.SEEK_SET, place, 1, 0)))
+    def _command(self, command: int, kind: int, index: int) -> tuple[int, ...]:
+        return _LOCK.unpack(fcntl.fcntl(self._file, command, _LOCK.pack(kind, os.SEEK_SET, index, 1, 0)))

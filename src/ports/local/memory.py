@@ -16,7 +16,7 @@ from .resources import Resources
 _CLAIM_AHEAD = 8 << 20
 # The kernel's limit is on address space, of which stacks and buffers take some that they never touch.
 _UNTOUCHED = 64 << 20
-_CPU_SECONDS_BETWEEN_LOOKS = 0.1
+_TIMER_CPU_SECONDS = 0.1
 _SECONDS_BETWEEN_CLAIMS = 1
 _PAGE = os.sysconf("SC_PAGESIZE")
 _INHERITED_LIMIT = resource.getrlimit(resource.RLIMIT_DATA)
@@ -50,11 +50,11 @@ class MemoryAccount:
         self._claimed_at = 0.0
         self._guarding = False
 
-    def adopt(self, pid: int) -> None:
+    def add_child(self, pid: int) -> None:
         with self.ledger.exclusive():
             self._children |= {pid}
 
-    def forget(self, pid: int) -> None:
+    def remove_child(self, pid: int) -> None:
         with self.ledger.exclusive():
             self._children -= {pid}
         self.release()
@@ -94,7 +94,7 @@ class MemoryAccount:
         self._guarding = True
         signal.signal(signal.SIGPROF, self._on_timer)
         signal.siginterrupt(signal.SIGPROF, False)
-        signal.setitimer(signal.ITIMER_PROF, _CPU_SECONDS_BETWEEN_LOOKS, _CPU_SECONDS_BETWEEN_LOOKS)
+        signal.setitimer(signal.ITIMER_PROF, _TIMER_CPU_SECONDS, _TIMER_CPU_SECONDS)
         atexit.register(signal.setitimer, signal.ITIMER_PROF, 0)
 
     def _on_timer(self, *_: object) -> None:
@@ -113,7 +113,7 @@ class MemoryAccount:
             left = self.budget - sum(entry.memory for entry in self.ledger.others())
             self._allowed = max(min(left, used + self.resources.spare_memory()), self._granted)
             self._granted = max(min(used + _CLAIM_AHEAD, self._allowed), self._granted)
-            self.ledger.post(memory=max(self._granted, used))
+            self.ledger.update(memory=max(self._granted, used))
         if self._guarding:
             limit_growth(self._allowed - used)
         return used
@@ -124,7 +124,7 @@ def limit_growth(room: int) -> None:
 
     Where there is no room, the limit never rises, so that what is left for reporting an error is given only once.
     """
-    most = int(Path("/proc/self/statm").read_bytes().split()[5]) * _PAGE + max(room, 0) + _UNTOUCHED
+    soft = int(Path("/proc/self/statm").read_bytes().split()[5]) * _PAGE + max(room, 0) + _UNTOUCHED
     present, hard = resource.getrlimit(resource.RLIMIT_DATA)
     ceiling = present if room < 0 else _INHERITED_LIMIT[0]
-    resource.setrlimit(resource.RLIMIT_DATA, (most if ceiling == resource.RLIM_INFINITY else min(most, ceiling), hard))
+    resource.setrlimit(resource.RLIMIT_DATA, (soft if ceiling == resource.RLIM_INFINITY else min(soft, ceiling), hard))

@@ -21,11 +21,11 @@ from .memory import lift_limit, private_bytes
 from .quota import WorkerQuota
 
 _NICENESS = 10
-_SECONDS_BETWEEN_WEIGHINGS = 0.05
+_MEMORY_POLL_SECONDS = 0.05
 
 
-class Role(Protocol):
-    """What a child process is for."""
+class ProcessConfig(Protocol):
+    """How to start a child process: a worker, or Ray's driver."""
 
     @property
     def module(self) -> str: ...
@@ -40,8 +40,8 @@ class Role(Protocol):
 
 
 @dataclass(frozen=True)
-class Placement:
-    """What a worker cannot change once it has it. All but the environment stays open until its first request."""
+class WorkerConfig:
+    """A worker's threads and device. Its environment is fixed at its start, and the rest at its first request."""
 
     threads: int
     device: Device = CPU
@@ -66,28 +66,28 @@ class Placement:
 
 
 class WorkerProcess:
-    """Starts at once, so that TensorFlow loads while the table is being read."""
+    """A child process that answers requests. It starts at once, so that TensorFlow loads while the table is read."""
 
-    def __init__(self, placement: Role, limits: Limits) -> None:
-        self.placement, self.limits = placement, limits
-        self.moved = 0
+    def __init__(self, config: ProcessConfig, limits: Limits) -> None:
+        self.config, self.limits = config, limits
+        self.bytes_moved = 0
         self._link, theirs = Pipe()
-        # TensorFlow's chatter does not belong in the server's log, but its last words explain a crash.
-        self._chatter = tempfile.TemporaryFile()  # noqa: SIM115
+        # TensorFlow's output does not belong in the server's log, but its last line explains a crash.
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self._awaited = self._configured = False
         with theirs:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-m", placement.module, str(theirs.fileno())],
-                env=os.environ | placement.environment(),
+                [sys.executable, "-I", "-m", config.module, str(theirs.fileno())],
+                env=os.environ | config.environment(),
                 pass_fds=[theirs.fileno()],
-                stderr=self._chatter,
+                stderr=self._stderr,
                 start_new_session=True,
             )
         if limits.account:
-            limits.account.adopt(self._process.pid)
+            limits.account.add_child(self._process.pid)
         with contextlib.suppress(OSError):
             lift_limit(self._process.pid)
-            _restrain(self._process.pid, limits.cores)
+            _deprioritize(self._process.pid, limits.cores)
 
     @property
     def usable(self) -> bool:
@@ -95,41 +95,41 @@ class WorkerProcess:
         return not self._awaited and self._process.poll() is None
 
     @property
-    def owes_reply(self) -> bool:
+    def is_busy(self) -> bool:
         return self._awaited
 
     @property
     def stopped(self) -> bool:
         return self._link.closed
 
-    def take(self, placement: Role, limits: Limits) -> bool:
-        """Tells whether this worker can serve in that placement, and if so moves it there."""
+    def reassign(self, config: ProcessConfig, limits: Limits) -> bool:
+        """Tells whether this worker can serve with that configuration, and if so gives it that."""
         fits = limits.cores == self.limits.cores and (
-            placement == self.placement if self._configured else placement.environment() == self.placement.environment()
+            config == self.config if self._configured else config.environment() == self.config.environment()
         )
         if fits:
-            self.placement, self.limits = placement, limits
+            self.config, self.limits = config, limits
         return fits
 
     def send(self, method: str, *arguments: object) -> None:
         if not self._configured:
-            self.ask_unconfigured(*self.placement.setup())
+            self.ask_unconfigured(*self.config.setup())
             self._configured = True
         self._send(method, arguments)
 
     def ask_unconfigured(self, method: str, arguments: Sequence[object]) -> Any:
-        """Makes a request that does not need the placement to be settled."""
+        """Makes a request that does not need the configuration to be settled."""
         self._send(method, arguments)
         return self.receive()
 
     def receive(self) -> Any:
-        replying([self])
+        wait_for_replies([self])
         try:
             reply = self._link.recv_bytes()
         except (EOFError, OSError):
             raise self._died() from None
         self._awaited = False
-        self.moved += len(reply)
+        self.bytes_moved += len(reply)
         result, error = pickle.loads(reply)
         if error:
             raise error
@@ -140,13 +140,13 @@ class WorkerProcess:
 
     def check_memory(self) -> None:
         """Ends a worker that has outgrown a limit. Under a limit of the kernel's, TensorFlow would just abort."""
-        most = self.limits.worker_memory_mb
+        limit = self.limits.worker_memory_mb
         try:
             if self.limits.account:
                 self.limits.account.check()
-            if most and self._process.poll() is None and private_bytes(self._process.pid) > most << 20:
+            if limit and self._process.poll() is None and private_bytes(self._process.pid) > limit << 20:
                 raise UserError(
-                    f'a pgfit worker has outgrown the limit "worker_memory_mb" of {most} MB',
+                    f'a pgfit worker has outgrown the limit "worker_memory_mb" of {limit} MB',
                     sqlstate=CONFIGURATION_LIMIT_EXCEEDED,
                     hint="Use a smaller batch size or network, or ask a superuser to raise that setting.",
                 )
@@ -158,14 +158,14 @@ class WorkerProcess:
         self._process.kill()
         self._process.wait()
         self._link.close()
-        self._chatter.close()
+        self._stderr.close()
         if self.limits.account:
-            self.limits.account.forget(self._process.pid)
+            self.limits.account.remove_child(self._process.pid)
 
     def _send(self, method: str, arguments: Sequence[object]) -> None:
         request = pickle.dumps((method, arguments), pickle.HIGHEST_PROTOCOL)
         self._awaited = True
-        self.moved += len(request)
+        self.bytes_moved += len(request)
         try:
             self._link.send_bytes(request)
         except OSError:
@@ -177,24 +177,24 @@ class WorkerProcess:
             detail = f"It was ended by signal {-status}: {signal.strsignal(-status)}."
             hint = "It may have run out of memory. Try again, perhaps with a smaller batch size or network."
         else:
-            self._chatter.seek(max(self._chatter.seek(0, os.SEEK_END) - 2000, 0))
-            last_line = self._chatter.read().decode(errors="replace").strip().rpartition("\n")[2]
+            self._stderr.seek(max(self._stderr.seek(0, os.SEEK_END) - 2000, 0))
+            last_line = self._stderr.read().decode(errors="replace").strip().rpartition("\n")[2]
             detail, hint = f"It exited with status {status}: {shorten(last_line, 300)}", 'Run "pgfit doctor".'
-        return self.placement.ended(detail, hint)
+        return self.config.ended(detail, hint)
 
 
-def replying(workers: Sequence[WorkerProcess]) -> list[WorkerProcess]:
+def wait_for_replies(workers: Sequence[WorkerProcess]) -> list[WorkerProcess]:
     """Waits until some of the workers have a reply or have died, and returns those."""
     ready: list[Any] = []
     while not ready:
-        ready = wait(cast(list[Any], workers), _SECONDS_BETWEEN_WEIGHINGS)
+        ready = wait(cast(list[Any], workers), _MEMORY_POLL_SECONDS)
         for worker in workers:
             worker.check_memory()
     return ready
 
 
-def _restrain(pid: int, cores: int | None) -> None:
-    """Puts a new process behind the database's own, on the cores that all workers share."""
+def _deprioritize(pid: int, cores: int | None) -> None:
+    """Gives a new process a lower priority than the database's own, and the cores that all workers share."""
     os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
     if cores:
         os.sched_setaffinity(pid, sorted(os.sched_getaffinity(0))[-cores:])
@@ -203,7 +203,7 @@ def _restrain(pid: int, cores: int | None) -> None:
 
 
 class Pool:
-    """The workers of one connection. They stay warm between calls. Several pools may share the connection's permits."""
+    """The workers of one connection. They stay warm between calls. Several pools may share the connection's quota."""
 
     def __init__(self, quota: WorkerQuota | None = None) -> None:
         self.quota = WorkerQuota() if quota is None else quota
@@ -213,28 +213,28 @@ class Pool:
     def __len__(self) -> int:
         return len(self._workers)
 
-    def get(self, placements: Sequence[Role], limits: Limits) -> list[WorkerProcess]:
-        """Returns a worker for each placement, keeping those that already fit and stopping the others."""
+    def get(self, configs: Sequence[ProcessConfig], limits: Limits) -> list[WorkerProcess]:
+        """Returns a worker for each configuration, keeping those that already fit and stopping the others."""
         spare, workers = [worker for worker in self._workers if worker.usable], []
-        for placement in placements:
-            if kept := next((worker for worker in spare if worker.take(placement, limits)), None):
-                spare.remove(kept)
-            workers.append(kept)
+        for config in configs:
+            if reused := next((worker for worker in spare if worker.reassign(config, limits)), None):
+                spare.remove(reused)
+            workers.append(reused)
         for worker in self._workers:
             if worker not in workers:
                 worker.stop()
         self._workers = [
-            kept or WorkerProcess(placement, limits) for kept, placement in zip(workers, placements, strict=True)
+            reused or WorkerProcess(config, limits) for reused, config in zip(workers, configs, strict=True)
         ]
         return self._workers
 
-    def count(self, like: Device, limits: Limits) -> int:
+    def count(self, device: Device, limits: Limits) -> int:
         """Returns how many devices of that type TensorFlow can use under that mask. The worker asked can serve on."""
-        if like not in self._counts:
+        if device not in self._counts:
             self.quota.acquire(1, limits)
-            (worker,) = self.get([Placement(1, like)], limits)
-            self._counts[like] = len(worker.ask_unconfigured("devices", [like.type]))
-        return self._counts[like]
+            (worker,) = self.get([WorkerConfig(1, device)], limits)
+            self._counts[device] = len(worker.ask_unconfigured("devices", [device.type]))
+        return self._counts[device]
 
     def stop(self) -> None:
         self.get([], Limits())

@@ -14,7 +14,7 @@ from pathlib import Path
 
 # What a worker and its coordinator take for a small network, with some room to grow.
 WORKER_BYTES = 640 << 20
-_MOST_RESERVED = 512 << 20
+_MAX_RESERVED = 512 << 20
 # For each version of cgroups: the files of its limits, that of its usage, and the prefix of its figures in memory.stat.
 _MEMORY_FILES = (
     (("memory.max", "memory.high"), "memory.current", ""),
@@ -56,7 +56,7 @@ class Resources:
             figures = dict(line.split() for line in _text(usage.with_name("memory.stat")).splitlines())
             reclaimable = (f"{prefix}active_file", f"{prefix}inactive_file", "slab_reclaimable")
             free.append(limit - sum(_numbers(usage)) + sum(int(figures.get(name, 0)) for name in reclaimable))
-        return min(free) - min(self.memory // 10, _MOST_RESERVED)
+        return min(free) - min(self.memory // 10, _MAX_RESERVED)
 
     def is_in_memory(self, directory: str) -> bool:
         """Tells whether the files of a directory take memory in place of disk space."""

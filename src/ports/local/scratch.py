@@ -36,27 +36,27 @@ class _CountedFile(ScratchFile):
 
     def _count(self, size: int) -> None:
         growth, self._counted = size - self._counted, size
-        self._ledger.post(spooled=self._ledger.own.spooled + growth)
+        self._ledger.update(spooled=self._ledger.own.spooled + growth)
         if self._in_memory:
             self._account.spooled += growth
 
     def _check_session(self, spooled: int) -> None:
-        if (most := self._limits.temp_file_limit) is not None and spooled > most:
+        if (limit := self._limits.temp_file_limit) is not None and spooled > limit:
             raise UserError(
-                f'the spools of this connection exceed "temp_file_limit" ({most >> 10} kB)',
+                f'the spools of this connection exceed "temp_file_limit" ({limit >> 10} kB)',
                 sqlstate=CONFIGURATION_LIMIT_EXCEEDED,
                 hint="Use fewer rows or columns, or ask a superuser to raise that parameter for your role.",
             )
 
     def _check_server(self, spooled: int, size: int) -> None:
-        if (most := self._limits.spool_mb) and spooled > most << 20:
+        if (limit := self._limits.spool_mb) and spooled > limit << 20:
             raise UserError(
-                f'the spools of this server have reached the limit "spool_mb" of {most} MB',
+                f'the spools of this server have reached the limit "spool_mb" of {limit} MB',
                 sqlstate=CONFIGURATION_LIMIT_EXCEEDED,
                 detail="The lowest value that any database of the server sets applies to all.",
                 hint=_HINT.format("raise that setting"),
             )
-        if not most and size > SMALL_FILE and spooled > self.disk_space()[0] - (size - self.size):
+        if not limit and size > SMALL_FILE and spooled > self.disk_space()[0] - (size - self.size):
             raise UserError(
                 f"the spools of this server have reached {spooled >> 20} MB, half of the free space on their disk",
                 sqlstate=CONFIGURATION_LIMIT_EXCEEDED,

@@ -4,7 +4,7 @@ import sys
 
 from ...modules.deep_learning.backend.runtime.failures import explain
 from ...modules.deep_learning.backend.service import KerasService
-from .serving import serve
+from .rpc import serve
 
 if __name__ == "__main__":
     serve(int(sys.argv[1]), KerasService(), explain)

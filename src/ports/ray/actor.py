@@ -9,13 +9,13 @@ from ...errors import UserError
 from ...modules.data.spool import ScratchFile, Spool
 from ...modules.deep_learning.training import devices
 from ...modules.deep_learning.training.devices import Device
-from ..local.processes import Placement
-from ..local.serving import answer
+from ..local.processes import WorkerConfig
+from ..local.rpc import answer
 from . import serialization
 
 
-class Segment:
-    """A method that can fail returns its UserError, which Ray would wrap in a traceback if it were raised."""
+class SegmentActor:
+    """The Ray actor. A method that can fail returns its UserError, which Ray would wrap in a traceback if raised."""
 
     def __init__(self) -> None:
         self._copies: dict[Spool, ScratchFile] = {}
@@ -24,14 +24,14 @@ class Segment:
         return __version__
 
     def start(self, threads: int, type: str) -> UserError | None:
-        placement = Placement(threads, _device(type))
-        os.environ.update(placement.environment())
+        config = WorkerConfig(threads, _device(type))
+        os.environ.update(config.environment())
         # TensorFlow reads its environment as it loads.
         from ...modules.deep_learning.backend.runtime.failures import explain
         from ...modules.deep_learning.backend.service import KerasService
 
         self._service, self._explain = KerasService(), explain
-        return answer(self._service, explain, *placement.setup())[1]
+        return answer(self._service, explain, *config.setup())[1]
 
     def store(self, spool: Spool, data: bytes) -> UserError | None:
         """Takes the next piece of a spool."""
@@ -48,8 +48,8 @@ class Segment:
         for spool in self._copies.keys() & spools:
             self._copies.pop(spool).close()
 
-    def run(self, parcel: bytes) -> bytes:
-        request = serialization.unpack(parcel, lambda spool: self._copies[spool].path if spool.rows else os.devnull)
+    def run(self, payload: bytes) -> bytes:
+        request = serialization.loads(payload, lambda spool: self._copies[spool].path if spool.rows else os.devnull)
         return pickle.dumps(answer(self._service, self._explain, *request), pickle.HIGHEST_PROTOCOL)
 
 

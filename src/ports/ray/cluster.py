@@ -14,7 +14,7 @@ class ClusterError(UserError):
 
 @dataclass(frozen=True, kw_only=True)
 class RayCluster:
-    """The role of the driver process. Each actor reserves `threads` CPUs."""
+    """How to reach the cluster, and the `ProcessConfig` of the driver. Each actor reserves `threads` CPUs."""
 
     address: str
     threads: int
@@ -29,7 +29,7 @@ class RayCluster:
         }
 
     def setup(self) -> tuple[str, tuple[object, ...]]:
-        return "join", (self,)
+        return "configure", (self,)
 
     def ended(self, detail: str, hint: str) -> UserError:
         return self.lost(f"The process that talks to it is gone. {detail}")
@@ -52,7 +52,7 @@ class RayCluster:
 
 
 @dataclass
-class ActorReply:
+class RoundResult:
     """The replies of one round, the bytes that it sent over the network, and what the user should hear of it."""
 
     replies: list[Any] = field(default_factory=list)

@@ -9,8 +9,8 @@ from typing import Any
 from ...errors import FEATURE_NOT_SUPPORTED, UserError
 from ..local.limits import Limits
 from ..local.processes import Pool, WorkerProcess
-from ..local.spooling import Requests, Say, SpoolEngine
-from .cluster import ActorReply, ClusterError, RayCluster
+from ..local.spool_engine import Requests, Say, SpoolEngine
+from .cluster import ClusterError, RayCluster, RoundResult
 
 
 class RayEngine(SpoolEngine):
@@ -41,7 +41,7 @@ class RayEngine(SpoolEngine):
         return self._driver is not None
 
     def start_workers(self) -> None:
-        self._ask_driver("hire", self._offer[0], self._segments)
+        self._ask_driver("start_workers", self._found_device[0], self._segments)
 
     def close(self) -> None:
         paths = [file.path for file in self._files]
@@ -52,23 +52,23 @@ class RayEngine(SpoolEngine):
         if self._row_bytes:
             self._say(f"sent {self._row_bytes} bytes of rows to the actors", "debug")
 
-    def _room(self) -> int:
-        return self._offer[1]
+    def _capacity(self) -> int:
+        return self._found_device[1]
 
     def _on_cpu(self) -> bool:
-        return self._offer[0] == "CPU"
+        return self._found_device[0] == "CPU"
 
-    def _belongs_at_home(self, method: str) -> bool:
+    def _needs_local_cpu(self, method: str) -> bool:
         # TensorBoard's folder is on the database server.
-        return method == "write_events" or super()._belongs_at_home(method)
+        return method == "write_events" or super()._needs_local_cpu(method)
 
     @cached_property
-    def _offer(self) -> tuple[str, int]:
-        offer: tuple[str, int] = self._ask_driver("offer", self._device)
-        return offer
+    def _found_device(self) -> tuple[str, int]:
+        found: tuple[str, int] = self._ask_driver("find_device", self._device)
+        return found
 
     def _round(self, method: str, requests: Requests) -> list[Any]:
-        outcome: ActorReply = self._ask_driver("round", self._offer[0], self._segments, method, requests)
+        outcome: RoundResult = self._ask_driver("round", self._found_device[0], self._segments, method, requests)
         self._bytes += outcome.message_bytes
         self._row_bytes += outcome.row_bytes
         for warning in outcome.warnings:

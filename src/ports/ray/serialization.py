@@ -9,7 +9,7 @@ from typing import Any
 from ...modules.data.spool import Spool
 
 
-class _Packer(pickle.Pickler):
+class _SpoolPickler(pickle.Pickler):
     def __init__(self, file: io.BytesIO) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.spools: set[Spool] = set()
@@ -21,9 +21,9 @@ class _Packer(pickle.Pickler):
         return pickle.dumps(value)
 
 
-class _Unpacker(pickle.Unpickler):
-    def __init__(self, parcel: bytes, path: Callable[[Spool], str]) -> None:
-        super().__init__(io.BytesIO(parcel))
+class _SpoolUnpickler(pickle.Unpickler):
+    def __init__(self, payload: bytes, path: Callable[[Spool], str]) -> None:
+        super().__init__(io.BytesIO(payload))
         self._path = path
 
     def persistent_load(self, pickled: bytes) -> Spool:
@@ -31,14 +31,14 @@ class _Unpacker(pickle.Unpickler):
         return replace(spool, path=self._path(spool))
 
 
-def pack(request: object) -> tuple[bytes, set[Spool]]:
-    """Returns the parcel, and the spools that its receiver must have."""
+def dumps(request: object) -> tuple[bytes, set[Spool]]:
+    """Returns the pickle, and the spools that its receiver must have."""
     file = io.BytesIO()
-    packer = _Packer(file)
-    packer.dump(request)
-    return file.getvalue(), packer.spools
+    pickler = _SpoolPickler(file)
+    pickler.dump(request)
+    return file.getvalue(), pickler.spools
 
 
-def unpack(parcel: bytes, path: Callable[[Spool], str]) -> Any:
+def loads(payload: bytes, path: Callable[[Spool], str]) -> Any:
     """`path` says where this process has a spool."""
-    return _Unpacker(parcel, path).load()
+    return _SpoolUnpickler(payload, path).load()

@@ -158,7 +158,7 @@ def test_the_connection_that_grows_beyond_the_budget_fails(connect, sizes):
     steady, growing = (connect(memory_mb=1000).account for _ in range(2))
     sizes.update({-1: 600 * MB, -2: 300 * MB})
     for account, pid in ((steady, -1), (growing, -2)):
-        account.adopt(pid)
+        account.add_child(pid)
         account.check()
 
     sizes[-2] = 500 * MB
@@ -166,7 +166,7 @@ def test_the_connection_that_grows_beyond_the_budget_fails(connect, sizes):
         growing.check()
     steady.check()
 
-    steady.forget(-1)
+    steady.remove_child(-1)
     growing.check()
 
 

@@ -55,7 +55,7 @@ def _hidden(blueprint: Blueprint, dense: Any, hidden: Any) -> Any:
 
 _LARGEST_FLATTENED_SIDE = 7
 _LARGEST_UNSTRIDED_SIDE = 48
-_MOST_FILTERS = 128
+_MAX_FILTERS = 128
 
 
 def build(branch: Branch) -> tuple[Any, Any]:
@@ -77,7 +77,7 @@ def _image(branch: Branch, input: Any) -> Any:
     name, hidden, block = branch.name, input, 0
     while True:
         block += 1
-        longest, filters = max(hidden.shape[1:3]), min(16 << block, _MOST_FILTERS)
+        longest, filters = max(hidden.shape[1:3]), min(16 << block, _MAX_FILTERS)
         last, stride = longest <= _LARGEST_FLATTENED_SIDE, 2 if longest > _LARGEST_UNSTRIDED_SIDE else 1
         filters = max(hidden.shape[-1], 32) if last else filters
         hidden = layers.Conv2D(filters, 3, stride, "same", use_bias=False, name=f"{name}_convolution_{block}")(hidden)

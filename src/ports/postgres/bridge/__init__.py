@@ -1,1 +1,1 @@
-"""The way between a backend and its coordinator, and the SQL that travels on it."""
+"""The protocol between a backend and its coordinator, and the composing of the SQL that it carries."""

@@ -7,7 +7,7 @@ from typing import Any, Literal, LiteralString
 from ....errors import INVALID_TRANSACTION_TERMINATION, UserError
 from .ascii import ascii_only
 from .link import DatabaseError, Link, Stream
-from .relay import MOST_CHUNK_BYTES
+from .relay import MAX_CHUNK_BYTES
 from .sql import Sql, compose, name
 
 Row = dict[str, Any]
@@ -23,10 +23,10 @@ _PADDED_BYTES = _CHUNK_BYTES // _FETCH_ROWS
 class Database:
     """Runs SQL in one of three ways, which differ in search path and rights.
 
-    | Method    | Search path  | Rights          | For                                            |
-    | `run`     | the caller's | the caller's    | users' tables; qualify every other name        |
+    | Method         | Search path  | Rights          | For                                            |
+    | `run`          | the caller's | the caller's    | users' tables; qualify every other name        |
     | `read_catalog` | pg_catalog   | the caller's    | the system catalog and pgfit's views           |
-    | `as_owner`| pg_catalog   | the extension's | pgfit's private tables, after checking a right |
+    | `as_owner`     | pg_catalog   | the extension's | pgfit's private tables, after checking a right |
 
     In a template, `{schema}` is the extension's schema. `role` is "postgres", or Greenplum's gp_role.
     """
@@ -81,7 +81,7 @@ class Database:
             source=source,
             padded=_PADDED_BYTES,
         )
-        limits = (_FETCH_IMAGES, _CHUNK_BYTES) if images else (_FETCH_ROWS, MOST_CHUNK_BYTES)
+        limits = (_FETCH_IMAGES, _CHUNK_BYTES) if images else (_FETCH_ROWS, MAX_CHUNK_BYTES)
         with self.scanning_in_order():
             self._link.request("open", self._text(query))
             count = 1

@@ -22,17 +22,19 @@ class AbandonedError(UserError):
 
 
 class Stream(Protocol):
+    """Takes the rows that a running statement feeds to the coordinator, and gives back their scores."""
+
     def feed(self, rows: list[bytes]) -> None: ...
 
-    def scored(self, place: int) -> tuple[int, bytes]:
-        """Returns a run of float64 that includes that place, and the place at which it starts."""
+    def scored(self, index: int) -> tuple[int, bytes]:
+        """Returns a run of float64 that includes that index, and the index at which it starts."""
 
 
 Dispatch = Callable[["Link", str, str | bytes, Sequence[Any]], object]
 
 
 class Link:
-    """Serves one call. A statement that it asks for may make further calls, each with a link of its own."""
+    """The coordinator's end of one call. A statement that it runs may make further calls, each with its own link."""
 
     def __init__(self, channel: Channel, dispatch: Dispatch, outer: "Link | None" = None) -> None:
         self._channel, self._dispatch, self._outer = channel, dispatch, outer
@@ -46,21 +48,21 @@ class Link:
             return self._feed(*arguments)
         try:
             if version != __version__:
-                raise _other_version(version)
+                raise _version_mismatch(version)
             if function == "scored":
                 outcome: tuple[str, object] = "result", self._stream().scored(*arguments)
             else:
                 outcome = "result", self._dispatch(self, schema, function, arguments)
         except Exception as error:
-            outcome = "error", _explain(error).fields()
-        self._settle()
+            outcome = "error", _as_user_error(error).fields()
+        self._await_reply()
         self._channel.send(*outcome)
 
     def request(self, kind: str, *details: object) -> Any:
         """Asks and waits. A request that was begun earlier keeps its reply for `finish`."""
         # Waiting serves the backend's next call, which would overtake the rows that are being scored.
         assert not self._feeding
-        self._settle()
+        self._await_reply()
         earlier = self._reply
         try:
             self.begin(kind, *details)
@@ -75,7 +77,7 @@ class Link:
         self._awaited = True
 
     def finish(self) -> Any:
-        self._settle()
+        self._await_reply()
         if self._abandoned:
             raise AbandonedError
         kind, value = self._reply
@@ -91,10 +93,10 @@ class Link:
 
     def say(self, level: str, message: str) -> None:
         if not self._feeding:
-            self._settle()
+            self._await_reply()
         self._channel.send("say", level, _printable(message))
 
-    def _settle(self) -> None:
+    def _await_reply(self) -> None:
         while self._awaited:
             kind, *details = self._channel.receive()
             if kind == "call":
@@ -118,7 +120,7 @@ class Link:
         try:
             stream = self._stream()
         except Exception as error:
-            return self._channel.send("error", _explain(error).fields())
+            return self._channel.send("error", _as_user_error(error).fields())
         self._channel.send("result", True)
         link = self._streaming()
         link._feeding = True
@@ -130,7 +132,7 @@ class Link:
             link._feeding = False
 
 
-def _explain(error: Exception) -> UserError:
+def _as_user_error(error: Exception) -> UserError:
     if isinstance(error, EOFError):
         # The backend is gone, so there is nobody to tell.
         raise SystemExit
@@ -152,7 +154,7 @@ def _printable(text: str) -> str:
     return text.replace("\0", " ").encode(errors="replace").decode()
 
 
-def _other_version(version: str) -> UserError:
+def _version_mismatch(version: str) -> UserError:
     ours, theirs = ([int(number) for number in re.findall("[0-9]+", text)] for text in (__version__, version))
     return UserError(
         f"the pgfit extension is version {version}, but its Python package is version {__version__}",

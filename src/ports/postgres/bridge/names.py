@@ -14,6 +14,8 @@ QUALIFIED = re.compile(rf"(?:{_IDENTIFIER}\.)?{_IDENTIFIER}", re.ASCII)
 
 @dataclass(frozen=True)
 class TableName:
+    """The name of a table, without quotes."""
+
     schema: str | None
     name: str
 

@@ -21,11 +21,11 @@ from operator import itemgetter
 from typing import Any, Callable
 
 QUERY_CANCELED = "57014"
-MOST_CHUNK_BYTES = 16 << 20
+MAX_CHUNK_BYTES = 16 << 20
 _LENGTH = struct.Struct("!Q")
 _POLL_MILLISECONDS = 100
 _SMALL_MESSAGE = 4096
-_AWAKE_SECONDS, _MOST_SLEEPS = 0.0003, 63
+_SPIN_SECONDS, _MAX_SLEEPS = 0.0003, 63
 # A chunk of rows is sent on once it has this many bytes, where a row counts for some more than its own.
 _FEED_BYTES, _ROW_BYTES = 4 << 20, 256
 _PACKED = itemgetter("packed")
@@ -40,11 +40,11 @@ _ON_GREENPLUM = "SELECT {}._digest($1, current_user) AS digest"
 
 
 class Channel:
-    """Carries messages over a socket, calling `waiting` ten times a second while the other end is busy."""
+    """Carries messages over a socket, calling `on_wait` ten times a second while the other end is busy."""
 
-    def __init__(self, link: socket.socket, waiting: Callable[[], object]) -> None:
+    def __init__(self, link: socket.socket, on_wait: Callable[[], object]) -> None:
         link.setblocking(False)
-        self._link, self._waiting = link, waiting
+        self._link, self._on_wait = link, on_wait
         self._readable, self._writable = select.poll(), select.poll()
         self._readable.register(link, select.POLLIN)
         self._writable.register(link, select.POLLOUT)
@@ -86,20 +86,20 @@ class Channel:
                 rest = rest[self._link.send(rest, socket.MSG_NOSIGNAL) :]
             except BlockingIOError:
                 if not self._writable.poll(_POLL_MILLISECONDS):
-                    self._waiting()
+                    self._on_wait()
             except OSError as error:
                 raise EOFError from error
 
     def _fill(self, size: int) -> None:
         while len(self._received) < size:
             if not self._pull(min(size - len(self._received) + _SMALL_MESSAGE, 1 << 18), _POLL_MILLISECONDS):
-                self._waiting()
+                self._on_wait()
 
-    def _pull(self, most: int, milliseconds: float) -> bool:
-        if not (self._comes_at_once() or self._readable.poll(milliseconds)):
+    def _pull(self, limit: int, milliseconds: float) -> bool:
+        if not (self._spin() or self._readable.poll(milliseconds)):
             return False
         try:
-            data = self._link.recv(most)
+            data = self._link.recv(limit)
         except OSError as error:
             raise EOFError from error
         if not data:
@@ -107,18 +107,18 @@ class Channel:
         self._received += data
         return True
 
-    def _comes_at_once(self) -> bool:
-        """Stays awake for a moment, because waking a process on an idle core takes longer than scoring a row.
+    def _spin(self) -> bool:
+        """Busy-waits for a moment, because waking a process on an idle core takes longer than scoring a row.
 
         Where that is in vain, as on a server with no core to spare, it is tried ever more rarely.
         """
         if self._sleeps:
             self._sleeps -= 1
             return False
-        deadline = time.monotonic() + _AWAKE_SECONDS
+        deadline = time.monotonic() + _SPIN_SECONDS
         while not self._readable.poll(0):
             if time.monotonic() > deadline:
-                self._sleeps = self._back_off = min(2 * self._back_off + 1, _MOST_SLEEPS)
+                self._sleeps = self._back_off = min(2 * self._back_off + 1, _MAX_SLEEPS)
                 return False
         self._back_off //= 2
         return True
@@ -130,7 +130,7 @@ class _Children:
     `busy_until` is set while the coordinator has yet to end what no call waits for: its start, or an abandoned call.
     """
 
-    def __init__(self, python: str, role: str, waiting: Callable[[], object]) -> None:
+    def __init__(self, python: str, role: str, on_wait: Callable[[], object]) -> None:
         ours, theirs = socket.socketpair()
         keeper = os.path.join(os.path.dirname(__file__), "keeper.py")
         coordinator = [python, "-I", "-m", "pgfit.api.coordinator", role, str(theirs.fileno())]
@@ -145,8 +145,8 @@ class _Children:
                 cwd="/",
                 start_new_session=True,
             )
-        self.channel = Channel(ours, waiting)
-        self.heard = 0
+        self.channel = Channel(ours, on_wait)
+        self.messages = 0
         self.busy_until: float | None = math.inf
 
     def abandon(self) -> bool:
@@ -160,7 +160,7 @@ class _Children:
                 self.channel.send("abandon")
         return True
 
-    def wait_until_free(self, waiting: Callable[[], object]) -> None:
+    def wait_until_free(self, on_wait: Callable[[], object]) -> None:
         """Discards what the coordinator says until it is free. One that takes too long counts as gone."""
         while self.busy_until is not None:
             if self.channel.ready(_POLL_MILLISECONDS / 1000):
@@ -169,7 +169,7 @@ class _Children:
             elif time.monotonic() > self.busy_until:
                 raise EOFError
             else:
-                waiting()
+                on_wait()
 
     def stop(self) -> None:
         self.channel.close()
@@ -190,7 +190,7 @@ class _Stream:
 
 
 class Relay:
-    """One per backend. `call` returns None after a failure, which `take_error` then describes.
+    """Passes a backend's calls to its coordinator. After a failure `call` returns None, and `take_error` says why.
 
     An exception that leaves PL/Python shows its traceback to the user, so SQL raises the errors.
     On Greenplum, `role` is the backend's gp_role, and each segment's backend has a relay and children of its own.
@@ -200,8 +200,8 @@ class Relay:
         self._plpy, self._python, self._version, self._role = plpy, python, version, role
         self._may_query = True
         self._held: bytes | None = None
-        self._statement, self._broken_off = 0.0, False
-        self._nothing = plpy.prepare("SELECT 1")
+        self._statement, self._interrupted = 0.0, False
+        self._no_op = plpy.prepare("SELECT 1")
         self._plans: dict[str, Any] = {}
         self._children: _Children | None = None
         self._error: dict[str, str] | None = None
@@ -228,12 +228,12 @@ class Relay:
         depth, cursors = self._depth, len(self._cursors)
         self._depth += 1
         try:
-            outcome, value = self._converse(function, arguments)
+            outcome, value = self._send_call(function, arguments)
         except BaseException as error:
-            if not (function == "score" and depth == 0 and self._stays_warm(error)):
-                self._broken_off = True
+            if not (function == "score" and depth == 0 and self._keeps_children(error)):
+                self._interrupted = True
                 self._stop()
-            outcome, value = "error", self._explain(error)
+            outcome, value = "error", self._error_fields(error)
         finally:
             self._depth = depth
             del self._cursors[cursors:]
@@ -255,7 +255,7 @@ class Relay:
                 self._plans[query] = self._plpy.prepare(query.format(schema), ["pg_catalog.text"] * len(values))
             rows = self._plpy.execute(self._plans[query], values)
         except self._plpy.SPIError as error:
-            self._error = self._explain(error)
+            self._error = self._error_fields(error)
             return None
         return self.call(schema, "score", model, rows[0]["digest"] if rows else None, *arguments)
 
@@ -326,12 +326,12 @@ class Relay:
         A statement is known by the time at which it began.
         """
         earlier, self._statement = self._statement, statement
-        return self._role == "dispatch" and earlier != statement and (self._broken_off or self._depth > 0)
+        return self._role == "dispatch" and earlier != statement and (self._interrupted or self._depth > 0)
 
     def dismiss(self) -> None:
         """Ends the children and forgets any call, which Greenplum can abandon without unwinding Python's stack."""
         self._depth, self._pending, self._held, self._may_query = 0, None, None, True
-        self._broken_off = False
+        self._interrupted = False
         self._cursors.clear()
         self._streams.clear()
         self._stop()
@@ -340,23 +340,23 @@ class Relay:
         rows, stream.rows, stream.size = stream.rows, [], 0
         return not rows or self.call(self._schema, "feed", rows)
 
-    def _converse(self, function: str | bytes, arguments: tuple[object, ...]) -> tuple[str, Any]:
+    def _send_call(self, function: str | bytes, arguments: tuple[object, ...]) -> tuple[str, Any]:
         is_new = self._children is None
         children = self._children = self._children or _Children(self._python, self._role, self._check_for_cancel)
-        heard = children.heard
+        messages = children.messages
         try:
             if children.busy_until is not None:
                 children.wait_until_free(self._check_for_cancel)
             children.channel.send("call", self._version, self._schema, function, arguments)
             return self._serve(children)
         except EOFError:
-            if self._depth > 1 or is_new or children.heard > heard:
+            if self._depth > 1 or is_new or children.messages > messages:
                 raise
         # The coordinator had left, being idle, before this call reached it.
         self._stop()
-        return self._converse(function, arguments)
+        return self._send_call(function, arguments)
 
-    def _stays_warm(self, error: BaseException) -> bool:
+    def _keeps_children(self, error: BaseException) -> bool:
         """Keeps the children after the cancel of one row's scoring. With a short timeout they would never get ready.
 
         Greenplum's cancel may interrupt Python anywhere, even between reading bytes and keeping them.
@@ -367,7 +367,7 @@ class Relay:
     def _serve(self, children: _Children) -> tuple[str, Any]:
         while True:
             kind, *details = children.channel.receive()
-            children.heard += 1
+            children.messages += 1
             if kind in ("result", "error"):
                 return kind, details[0]
             if kind == "say":
@@ -378,20 +378,20 @@ class Relay:
             except self._plpy.SPIError as error:
                 if _sqlstate(error) == QUERY_CANCELED or children is not self._children:
                     raise
-                reply = "failure", self._explain(error)
+                reply = "failure", self._error_fields(error)
             children.channel.send(*reply)
 
     def _check_for_cancel(self) -> None:
         # Python code never sees a cancel; running any statement does.
         if self._may_query:
-            self._plpy.execute(self._nothing)
+            self._plpy.execute(self._no_op)
 
     def _stop(self) -> None:
         children, self._children = self._children, None
         if children is not None:
             children.stop()
 
-    def _explain(self, error: BaseException) -> dict[str, str]:
+    def _error_fields(self, error: BaseException) -> dict[str, str]:
         if isinstance(error, self._plpy.SPIError):
             _, detail, hint, *_ = getattr(error, "spidata", (None, None, None))
             # An error that has passed through another Python function comes with the name of its class.
@@ -443,7 +443,7 @@ class Relay:
         cursor = self._cursors[-1]
         rows: list[bytes] = []
         size = 0
-        while len(rows) < count and size < (MOST_CHUNK_BYTES if len(rows) % stride else enough):
+        while len(rows) < count and size < (MAX_CHUNK_BYTES if len(rows) % stride else enough):
             fetched = cursor.fetch(min(stride - len(rows) % stride, count - len(rows)))
             if not len(fetched):
                 break

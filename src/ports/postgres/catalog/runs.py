@@ -17,7 +17,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from ....errors import OBJECT_IN_USE, UserError
-from ...local.locks import Locks
+from ...local.locks import ByteLocks
 from ..bridge.database import Database
 from .settings import BackendInfo
 
@@ -28,17 +28,17 @@ class ProgressFile:
     """One row of the view `progress`."""
 
     def __init__(self, descriptor: int, facts: dict[str, object]) -> None:
-        self._descriptor, self._facts = descriptor, facts
+        self._descriptor, self._fields = descriptor, facts
         self.phase = ""
 
-    def report(self, phase: str, **figures: float | None) -> None:
+    def report(self, phase: str, **values: float | None) -> None:
         self.phase = phase
-        self._facts |= {
-            name: value if value is None or math.isfinite(value) else None for name, value in figures.items()
+        self._fields |= {
+            name: value if value is None or math.isfinite(value) else None for name, value in values.items()
         }
         # Progress is a courtesy: a full disk must not end the run.
         with contextlib.suppress(OSError):
-            os.pwrite(self._descriptor, json.dumps(self._facts | {"phase": phase}).encode().ljust(_RECORD_BYTES), 0)
+            os.pwrite(self._descriptor, json.dumps(self._fields | {"phase": phase}).encode().ljust(_RECORD_BYTES), 0)
 
 
 # The row of each call that has one. A call has a `Database` of its own.
@@ -51,9 +51,9 @@ def running(db: Database, model: str, command: str, *, alone: bool) -> Iterator[
     backend = BackendInfo.load(db)
     with contextlib.ExitStack() as stack:
         if alone:
-            locks = stack.enter_context(contextlib.closing(Locks(backend.folder / "pgfit.lock")))
+            locks = stack.enter_context(contextlib.closing(ByteLocks(backend.folder / "pgfit.lock")))
             _lock(locks, f"{backend.database} {model}", model)
-        _rows[db] = stack.enter_context(_shown(backend, "checking", model=model, command=command))
+        _rows[db] = stack.enter_context(_progress_file(backend, "checking", model=model, command=command))
         stack.callback(_rows.pop, db)
         yield _rows[db]
 
@@ -66,41 +66,32 @@ def waiting(db: Database, backend: BackendInfo, reason: str) -> Iterator[None]:
             stack.callback(row.report, row.phase)
             row.report("waiting")
         else:
-            stack.enter_context(_shown(backend, "waiting"))
+            stack.enter_context(_progress_file(backend, "waiting"))
         db.say(f"waiting for a worker: {reason}")
         yield
 
 
 @contextlib.contextmanager
-def _shown(backend: BackendInfo, phase: str, **facts: object) -> Iterator[ProgressFile]:
+def _progress_file(backend: BackendInfo, phase: str, **facts: object) -> Iterator[ProgressFile]:
     facts |= {"pid": backend.pid, "role": backend.role, "database": backend.database, "started": time.time()}
     draft = backend.folder / f"pgfit_{uuid.uuid4().hex}.new"
-    with _opened(draft) as descriptor:
-        progress = ProgressFile(descriptor, facts)
+    with open(os.open(draft, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0) as file:
+        progress = ProgressFile(file.fileno(), facts)
         progress.report(phase)
         # Readers delete a file that nobody has locked, so it gets its name only once it is.
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        fcntl.flock(file, fcntl.LOCK_EX)
         path = draft.rename(draft.with_suffix(".run"))
         try:
-            _sweep(backend.folder)
+            _remove_stale(backend.folder)
             yield progress
         finally:
             path.unlink(missing_ok=True)
 
 
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-def _lock(locks: Locks, key: str, model: str) -> None:
-    """Locks one byte of the file, at a place that stands for the model."""
-    place = int.from_bytes(hashlib.sha256(key.encode()).digest()[:7])
-    if not locks.take(place):
+def _lock(locks: ByteLocks, key: str, model: str) -> None:
+    """Locks one byte of the file, at an offset that stands for the model."""
+    index = int.from_bytes(hashlib.sha256(key.encode()).digest()[:7])
+    if not locks.acquire(index):
         raise UserError(
             f'model "{model}" is already being trained',
             sqlstate=OBJECT_IN_USE,
@@ -109,7 +100,7 @@ def _lock(locks: Locks, key: str, model: str) -> None:
         )
 
 
-def _sweep(folder: Path) -> None:
+def _remove_stale(folder: Path) -> None:
     for path in folder.glob("pgfit_*"):
         with contextlib.suppress(OSError), path.open("rb") as file:
             # A young draft may be about to be locked.

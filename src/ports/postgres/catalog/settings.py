@@ -76,13 +76,13 @@ class Settings:
     @classmethod
     def load(cls, db: Database) -> "Settings":
         rows = db.read_catalog("SELECT name, value FROM {schema}.settings")
-        stated = {row["name"]: int(row["value"]) if row["value"].isdigit() else row["value"] for row in rows}
-        return cls.of(stated, BackendInfo.load(db), Resources())
+        configured = {row["name"]: int(row["value"]) if row["value"].isdigit() else row["value"] for row in rows}
+        return cls.of(configured, BackendInfo.load(db), Resources())
 
     @classmethod
-    def of(cls, stated: Mapping[str, Any], backend: BackendInfo, resources: Resources) -> "Settings":
+    def of(cls, configured: Mapping[str, Any], backend: BackendInfo, resources: Resources) -> "Settings":
         """Takes the lowest of each limit that any database sets, and fills in the defaults."""
-        values = dict(stated)
+        values = dict(configured)
         for name, value in backend.limits_elsewhere:
             if name in cls.__dataclass_fields__:
                 values[name] = min(value, values.get(name, value))

@@ -20,33 +20,33 @@ from ....modules.data.spool import ScratchFile
 from ..bridge import sql
 from ..bridge.database import Database, Row, Value
 from ..bridge.sql import Sql, compose
-from .reading import ColumnPacking
+from .packing import Packing
 from .relations import Relation
 from .scoring import RowScoring, TableScoring, kept_columns, place_of
 
 # A batch of about this much of the table fits the default work_mem.
 _BATCH_BYTES = 2 << 20
-_FEWEST_ROWS, _MOST_ROWS = 256, 16384
+_MIN_ROWS, _MAX_ROWS = 256, 16384
 # A row with a text that is longer than its share of this is wide, and is fed by itself. That bounds a group's size.
 _GROUP_TEXT_BYTES = 16 << 20
 # The second scan stays this far behind. A buffer that it pinned in the first one's ring would be lost to that ring.
 _LAG_BYTES = 16 << 20
 _SMALLEST_ROW_BYTES, _GUESSED_ROW_BYTES = 32, 512
 # Each score is a column of `fed`.
-_MOST_SCORES = 16
+_MAX_SCORES = 16
 _PLACE = struct.Struct("!q")
 
 
 def table_scoring(
     db: Database,
     relation: Relation,
-    packing: ColumnPacking,
+    packing: Packing,
     score: Callable[[Rows], Array],
     width: int,
     scratch: Callable[[], ScratchFile],
 ) -> TableScoring:
     """Chooses the quickest way to score a relation of PostgreSQL."""
-    if packing.aggregate and width <= _MOST_SCORES and (table := _plain_table(db, relation)):
+    if packing.aggregate and width <= _MAX_SCORES and (table := _plain_table(db, relation)):
         return BatchScoring(db, relation, packing, score, width, table["row_bytes"])
     return RowScoring(db, relation, packing, score, width, scratch())
 
@@ -78,14 +78,14 @@ class BatchScoring:
         self,
         db: Database,
         relation: Relation,
-        packing: ColumnPacking,
+        packing: Packing,
         score: Callable[[Rows], Array],
         width: int,
         row_bytes: float | None,
     ) -> None:
         self._db, self._relation, self._packing, self._width = db, relation, packing, width
         widest = max(row_bytes or _GUESSED_ROW_BYTES, 8 * packing.field_count)
-        self._batch_rows = min(max(int(_BATCH_BYTES / widest), _FEWEST_ROWS), _MOST_ROWS)
+        self._batch_rows = min(max(int(_BATCH_BYTES / widest), _MIN_ROWS), _MAX_ROWS)
         lag = math.ceil(_LAG_BYTES / (row_bytes or _SMALLEST_ROW_BYTES) / self._batch_rows)
         self._scores = _BatchScores(packing, score, width, lag)
         # These name the cursors, and the column that numbers a batch's rows.
@@ -193,7 +193,7 @@ class BatchScoring:
 class _BatchScores:
     """The stream that answers `Relay.exchange`. It holds each batch's scores back until `lag` more have come."""
 
-    def __init__(self, packing: ColumnPacking, score: Callable[[Rows], Array], width: int, lag: int) -> None:
+    def __init__(self, packing: Packing, score: Callable[[Rows], Array], width: int, lag: int) -> None:
         self._packing, self._scorer, self._width, self._lag = packing, score, width, lag
         self._wide_places: list[int] = []
         self._wide_scores: list[Array] = []
@@ -222,7 +222,7 @@ class _BatchScores:
         self.rows += count
 
     def scored(self, place: int) -> tuple[int, bytes]:
-        """Returns the scores of the next batch that is due, if any, and the place -1 once there will be no more."""
+        """Returns the scores of the next batch that is due, if any, and the index -1 once there will be no more."""
         if len(self._batches) > (0 if self._ended else self._lag):
             return 0, self._batches.popleft()
         return -1 if self._ended else 0, b""

@@ -22,7 +22,7 @@ _SIGNATURE = re.compile(r"\(([\w\s,]*)\)\s*$")
 
 @dataclass(frozen=True)
 class ValidCallback:
-    """The `Validity` of a search. NULL counts as false."""
+    """The user's `valid` function, as the `Validity` of a search. NULL counts as false."""
 
     db: Database
     function: Sql
@@ -42,7 +42,7 @@ class ValidCallback:
 
 @dataclass(frozen=True)
 class MeasureCallback:
-    """`no_best` is what a function of two arguments gets before anything has succeeded."""
+    """The user's `measure` function. One of two arguments gets `no_best` before any trial has succeeded."""
 
     db: Database
     query: Sql

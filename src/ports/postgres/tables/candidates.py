@@ -82,7 +82,7 @@ def shapes(db: Database, relation: Relation) -> list[Config]:
 
 
 class BestCandidatesTable:
-    """The output table. Making one checks it, or creates it."""
+    """The output of `best_candidates`. Making one checks the table, or creates it."""
 
     def __init__(self, db: Database, output: str) -> None:
         self._db, self._table = db, TableName.parse(output).sql

@@ -59,9 +59,9 @@ _READINGS: dict[Family, Reading] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Column:
-    """`type` is as declared. `base` is what is left without domains, arrays and modifiers, and `base_oid` its OID.
+    """A column of a relation. Money has the decimal `places` of the session's currency.
 
-    Money has the decimal `places` of the session's currency.
+    `type` is as declared. `base` is what is left without domains, arrays and modifiers, and `base_oid` its OID.
     """
 
     name: str

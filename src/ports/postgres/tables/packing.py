@@ -77,6 +77,7 @@ _CONVERSIONS: dict[str, Mapping[str, LiteralString]] = {
 }
 # Every value of such a type fits a float8.
 _BOUNDED_NUMERIC = re.compile(r"numeric\([0-9]{1,2},-?[0-9]{1,2}\)(\[\])?")
+_UNBOUNDED = ("text", "array", "vector", "bytea", "other")
 _MEANINGS = {
     **dict.fromkeys(("number", *MONEY_PLACES), "a number"),
     "datetime": "a date or timestamp",
@@ -88,10 +89,16 @@ _MEANINGS = {
 class Packing:
     """Packs the given columns of a relation that is aliased `source`, and unpacks them as the given fields.
 
-    The `key` columns say which row an image is from.
+    The `key` columns say which row an image is from. The `unbounded` columns are those that can make a row wide.
     """
 
     def __init__(self, schema: Sql, columns: Mapping[Field, Column], key: Sequence[Column] = ()) -> None:
+        self.field_count = len(columns)
+        self.unbounded = [
+            column
+            for field, column in columns.items()
+            if column.family in _UNBOUNDED or (column.family == "numeric" and field.reading != "number")
+        ]
         self._images = {
             field: column.family == "bytea" for field, column in columns.items() if field.reading == "image"
         }
@@ -103,6 +110,7 @@ class Packing:
             for field, column in columns.items()
             if field.reading in TEXTS or (column.family == "text" and field.reading in ("number", *MONEY_PLACES))
         ]
+        self.has_arrays, self.has_images = bool(self._arrays), bool(self._images)
         others = {*self._arrays, *self._images, *self._texts}
         self._numbers = [field for field in columns if field not in others]
         values = {field: _converted(schema, field, column) for field, column in columns.items()}
@@ -117,10 +125,6 @@ class Packing:
         texts = [compose(_TEXT_BYTES, schema=schema, value=values[field]) for field in self._texts]
         self.expression = _concatenated([*numbers, *bulky, *(piece for text in texts for piece in (text, _TEXT_END))])
         self.aggregate = None if bulky else _aggregate(numbers, texts)
-
-    @property
-    def has_images(self) -> bool:
-        return bool(self._images)
 
     def unpack(self, packed: Sequence[bytes]) -> Rows:
         with _unpacking():
@@ -158,18 +162,18 @@ class Packing:
         for field, is_file in self._images.items():
             images[field], rest = zip(*map(_unpack_file if is_file else _unpack_pixels, rest), strict=True)
         texts = _split_texts(b"".join(rest), len(packed) * len(self._texts))
-        for place, field in enumerate(self._texts):
-            columns[field] = _column(field, texts[place :: len(self._texts)])
+        for index, field in enumerate(self._texts):
+            columns[field] = _column(field, texts[index :: len(self._texts)])
         for field, contents in images.items():
             pictures = [
-                None if content is None else StoredImage(content, field.name, self._row_key(columns, place))
-                for place, content in enumerate(contents)
+                None if content is None else StoredImage(content, field.name, self._row_key(columns, index))
+                for index, content in enumerate(contents)
             ]
             columns[field] = Categorical.of(pictures)
         return Rows(len(packed), columns)
 
-    def _row_key(self, columns: Mapping[Field, Categorical], place: int) -> str:
-        values = {field.name: columns[field].values[columns[field].codes[place]] for field in self._key}
+    def _row_key(self, columns: Mapping[Field, Categorical], index: int) -> str:
+        values = {field.name: columns[field].values[columns[field].codes[index]] for field in self._key}
         return " and ".join(f"{name} = {shorten(value)}" for name, value in values.items() if value is not None)
 
 
@@ -271,7 +275,7 @@ def _unpack_arrays(name: str, packed: Sequence[bytes]) -> tuple[Array, list[byte
     shape: tuple[int, ...] = (0,)
     found: dict[int, Array] = {}
     rest = []
-    for place, row in enumerate(packed):
+    for index, row in enumerate(packed):
         rank, nulls_end, _ = _HEADER.unpack_from(row)
         if not rank:
             rest.append(row[_HEADER.size :])
@@ -283,14 +287,14 @@ def _unpack_arrays(name: str, packed: Sequence[bytes]) -> tuple[Array, list[byte
         if nulls_end:
             present = np.unpackbits(np.frombuffer(row, np.uint8, (size + 7) // 8, start), count=size, bitorder="little")
             size, start = int(present.sum()), nulls_end - _LENGTH_WORD
-            found[place] = np.full(len(present), np.nan)
-            found[place][present.astype(bool)] = np.frombuffer(row, np.float64, size, start)
+            found[index] = np.full(len(present), np.nan)
+            found[index][present.astype(bool)] = np.frombuffer(row, np.float64, size, start)
         else:
-            found[place] = np.frombuffer(row, np.float64, size, start)
+            found[index] = np.frombuffer(row, np.float64, size, start)
         rest.append(row[start + 8 * size :])
     values = np.full((len(packed), math.prod(shape)), np.nan)
-    for place, elements in found.items():
-        values[place] = elements
+    for index, elements in found.items():
+        values[index] = elements
     with np.errstate(over="ignore"):
         narrow = values.astype(np.float32)
     exact = np.array_equal(narrow, values, equal_nan=True)

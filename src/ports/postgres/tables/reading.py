@@ -1,6 +1,6 @@
 """Reads a relation in binary chunks."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,8 +11,7 @@ from .columns import Column
 from .packing import Packing
 from .relations import Relation
 
-_MOST_UNPACKED_BYTES = 32 << 20
-_UNBOUNDED = ("text", "array", "vector", "bytea", "other")
+_MAX_UNPACKED_BYTES = 32 << 20
 
 
 class Packer(Protocol):
@@ -24,37 +23,23 @@ class Packer(Protocol):
     def unpack(self, packed: Sequence[bytes]) -> Rows: ...
 
 
-class ColumnPacking(Packing):
-    """A `Packing` that also tells which columns can make a row wide."""
-
-    def __init__(self, schema: Sql, columns: Mapping[Field, Column], key: Sequence[Column]) -> None:
-        super().__init__(schema, columns, key)
-        self.unbounded = [
-            column
-            for field, column in columns.items()
-            if column.family in _UNBOUNDED or (column.family == "numeric" and field.reading != "number")
-        ]
-        self.has_arrays = any(field.reading == "array" for field in columns)
-        self.field_count = len(columns)
-
-
 def unpacked(packer: Packer, packed: Sequence[bytes]) -> Iterator[Rows]:
     """Unpacks a chunk, in parts if it would grow too large: a NULL array becomes as wide as the others."""
-    arrays = isinstance(packer, ColumnPacking) and packer.has_arrays
-    if arrays and len(packed) > 1 and len(packed) * max(map(len, packed)) > _MOST_UNPACKED_BYTES:
+    arrays = isinstance(packer, Packing) and packer.has_arrays
+    if arrays and len(packed) > 1 and len(packed) * max(map(len, packed)) > _MAX_UNPACKED_BYTES:
         yield from unpacked(packer, packed[: len(packed) // 2])
         yield from unpacked(packer, packed[len(packed) // 2 :])
     else:
         yield packer.unpack(packed)
 
 
-def packing(db: Database, relation: Relation, fields: Iterable[Field]) -> ColumnPacking:
+def packing(db: Database, relation: Relation, fields: Iterable[Field]) -> Packing:
     """Matches fields to the relation's columns by name."""
     columns = {field: relation.column(field.name, "The model needs it.") for field in fields}
-    return ColumnPacking(db.schema, columns, _naming(relation))
+    return Packing(db.schema, columns, _identifying_columns(relation))
 
 
-def _naming(relation: Relation) -> list[Column]:
+def _identifying_columns(relation: Relation) -> list[Column]:
     """Returns the columns by which a person would find a row. A view or a query declares none."""
     for names in (relation.primary_key, sorted(relation.identifiers)[:1], ["id"]):
         columns = [column for name in names if (column := relation.find(name)) and column.name not in relation.hidden]
@@ -65,7 +50,7 @@ def _naming(relation: Relation) -> list[Column]:
 
 @dataclass(frozen=True)
 class TableSource:
-    """The `Source` of `engine.py`. Making one checks the columns and reads nothing."""
+    """A relation as a `Source` of rows. Making one checks the columns and reads nothing."""
 
     db: Database
     relation: Relation

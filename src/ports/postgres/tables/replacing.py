@@ -12,7 +12,7 @@ UPDATE_HINT = """To set only the predictions of its rows, give options => '{"if_
 
 
 class ReplaceGuard:
-    """The deletion of all rows of `table`, in favour of the scores of a source.
+    """Checks that replacing all rows of `table` by the scores of a source loses no other data.
 
     A source can reach the table through a function, which no plan shows. But whatever reads a table locks it, so
     this must be made before the source is first looked at. If the transaction holds that lock already, the table's
@@ -51,7 +51,7 @@ class ReplaceGuard:
                 hint=f'{UPDATE_HINT} To copy such a column from the source, name it in "keep".',
             )
         self._counts = self._statistics()
-        if self._read_before and not self._counts["counted"] and not self._stands_apart(source):
+        if self._read_before and not self._counts["counted"] and not self._is_independent(source):
             raise UserError(
                 f"cannot tell whether the source reads {table.shown}, which this transaction has read before",
                 sqlstate=OBJECT_IN_USE,
@@ -63,7 +63,7 @@ class ReplaceGuard:
         now = self._statistics()
         # The DELETE scans each heap once.
         scanned = now["scans"] - self._counts["scans"] > len(self._heaps)
-        if not self._stands_apart(source) and (scanned if self._read_before else self._is_read()):
+        if not self._is_independent(source) and (scanned if self._read_before else self._is_read()):
             raise self._read_by_source()
         if now["deleted_elsewhere"] > self._counts["deleted_elsewhere"]:
             raise self._cascading("A trigger on it deletes rows of another table.")
@@ -74,7 +74,7 @@ class ReplaceGuard:
         query = "SELECT 1 FROM pg_locks WHERE pid = pg_backend_pid() AND relation = ANY ($1::oid[]) AND mode = ANY ($2)"
         return bool(self._db.read_catalog(query, self._heaps, modes))
 
-    def _stands_apart(self, source: Relation) -> bool:
+    def _is_independent(self, source: Relation) -> bool:
         """Tells a source that reads only its own rows, and shares none with the table."""
         if source.kind not in ("r", "m") or source.is_inherited:
             return False

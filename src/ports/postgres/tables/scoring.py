@@ -25,7 +25,7 @@ _NUMBERS_PER_ANSWER = 1 << 16
 
 
 class TableScoring(Protocol):
-    """Gives the parts of one statement, and then runs it."""
+    """A way to score a relation: gives the parts of one statement, and then runs it."""
 
     @property
     def rows(self) -> int: ...

@@ -18,7 +18,7 @@ from ..postgres.bridge.link import DatabaseError
 from ..postgres.bridge.sql import Sql, compose
 from ..postgres.catalog.settings import BackendInfo
 from .cluster import primaries
-from .messages import Order, Reply, Seat, Task
+from .messages import SegmentConfig, SegmentReply, SegmentRequest, Task
 
 Item = TypeVar("Item")
 
@@ -29,8 +29,8 @@ _REPLIES: LiteralString = """(
 _GATHER = re.compile(r"Gather Motion (\d+):1 ")
 
 
-class Segments:
-    """One call's conversation with the primary segments, which are known by their content ids."""
+class Dispatcher:
+    """Sends one call's tasks to the primary segments, which are known by their content ids."""
 
     def __init__(self, db: Database, device: str) -> None:
         self.db, self._device, self._call = db, device, uuid.uuid4().hex
@@ -39,11 +39,11 @@ class Segments:
         self._backend = BackendInfo.load(db)
         self._working: set[int] = set()
         self._addressed: set[int] = set()
-        self._forgotten: dict[int, list[int]] = defaultdict(list)
+        self._released: dict[int, list[int]] = defaultdict(list)
         self.spools: dict[str, tuple[int, int]] = {}
         """The segment and the rows of each spool that a job has made, by its key."""
 
-    def ask(self, tasks: Mapping[int, Sequence[Task]], *, after_rows: bool = False) -> dict[int, Sequence[Any]]:
+    def dispatch(self, tasks: Mapping[int, Sequence[Task]], *, after_rows: bool = False) -> dict[int, Sequence[Any]]:
         """Runs the segments' tasks at the same time, and returns each segment's results."""
         results = {}
         for row in self._round("SELECT content, reply FROM " + _REPLIES + " ORDER BY content", tasks, after_rows):
@@ -52,25 +52,25 @@ class Segments:
             results[row["content"]] = reply.results
         return results
 
-    def ask_all(self, *tasks: Task, after_rows: bool = False) -> list[Any]:
+    def broadcast(self, *tasks: Task, after_rows: bool = False) -> list[Any]:
         """Returns the result of the first task on each segment."""
-        results = self.ask(dict.fromkeys(self.contents, tasks), after_rows=after_rows)
+        results = self.dispatch(dict.fromkeys(self.contents, tasks), after_rows=after_rows)
         return [results[content][0] for content in self.contents]
 
     def merge(self, tasks: Mapping[int, Task]) -> Any:
-        """Aggregates the results of tasks that each give a `Mean`, in a fixed order, so that a seed fixes the sum."""
+        """Aggregates the tasks' `WeightedMean`s in a fixed order, so that a seed fixes the sum."""
         query = "SELECT pgfit_models._merge(reply ORDER BY content) AS reply FROM " + _REPLIES
         (row,) = self._round(query, {content: [task] for content, task in tasks.items()}, False)
         return _checked(row["reply"]).results[0]
 
-    def employ(self, contents: Iterable[int]) -> None:
+    def start_workers(self, contents: Iterable[int]) -> None:
         """Starts the workers of segments that have rows. Only those share a host's cores and GPUs."""
         if new := set(contents) - self._working:
             self._working |= new
-            self.ask(dict.fromkeys(self._working, (Task("start_worker"),)))
+            self.dispatch(dict.fromkeys(self._working, (Task("start_worker"),)))
 
-    def forget(self, content: int, key: int) -> None:
-        self._forgotten[content].append(key)
+    def release(self, content: int, key: int) -> None:
+        self._released[content].append(key)
 
     def close(self) -> None:
         # A segment that fails here has nothing left to free, and the call's own outcome matters more.
@@ -78,13 +78,13 @@ class Segments:
             self._round("SELECT reply FROM " + _REPLIES, dict.fromkeys(self._addressed, (Task("close"),)), False)
         self._addressed.clear()
 
-    def is_spread(self, query: Sql) -> bool:
+    def is_distributed(self, query: Sql) -> bool:
         """Tells whether the topmost slice of a query runs on several segments."""
         top = self.db.run(compose("EXPLAIN {query}", query=query))[0]["QUERY PLAN"]
         return bool((gather := _GATHER.match(top)) and int(gather[1]) > 1)
 
     @contextlib.contextmanager
-    def planner(self) -> Iterator[None]:
+    def without_orca(self) -> Iterator[None]:
         """Turns ORCA off, which is free to put a function call on either side of a motion."""
         orca = self.db.read_catalog("SELECT current_setting('optimizer')::bool AS orca")[0]["orca"]
         if orca:
@@ -100,33 +100,33 @@ class Segments:
             return []
         peers = Counter(self._hosts[content] for content in self._working or self._hosts)
         caller = self._backend.role, self._backend.temp_file_limit
-        orders = {
-            content: Order(
+        requests = {
+            content: SegmentRequest(
                 call=self._call,
-                seat=Seat(content, max(peers[self._hosts[content]], 1), self._device, *caller),
+                config=SegmentConfig(content, max(peers[self._hosts[content]], 1), self._device, *caller),
                 continues=content in self._addressed,
                 tasks=own,
-                forget=self._forgotten.pop(content, ()),
+                release=self._released.pop(content, ()),
             )
             for content, own in tasks.items()
         }
         # One pickle for all holds the shared weights once.
-        self.db.hold(pickle.dumps(orders, pickle.HIGHEST_PROTOCOL))
+        self.db.hold(pickle.dumps(requests, pickle.HIGHEST_PROTOCOL))
         self._addressed.update(tasks)
         contents = sql.join(compose("{content}", content=content) for content in sorted(tasks))
         return self.db.as_owner(template, after_rows, contents=contents)
 
 
-def on_hosts(db: Database, look: Callable[[], list[Item]]) -> list[tuple[str, Item]]:
-    """Returns what `look`, which pickles, finds on each segment host."""
+def on_hosts(db: Database, function: Callable[[], list[Item]]) -> list[tuple[str, Item]]:
+    """Returns what `function`, which pickles, finds on each segment host."""
     contents = {segment.host: segment.content for segment in primaries(db)}
-    with contextlib.closing(Segments(db, "cpu")) as segments:
-        found = segments.ask(dict.fromkeys(contents.values(), (Task("look", (look,)),)))
+    with contextlib.closing(Dispatcher(db, "cpu")) as segments:
+        found = segments.dispatch(dict.fromkeys(contents.values(), (Task("call", (function,)),)))
     return [(host, item) for host in sorted(contents) for item in found[contents[host]][0]]
 
 
-def _checked(data: bytes) -> Reply:
-    reply = Reply.load(data)
+def _checked(data: bytes) -> SegmentReply:
+    reply = SegmentReply.load(data)
     if reply.error:
         raise reply.error
     return reply

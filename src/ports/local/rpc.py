@@ -1,4 +1,4 @@
-"""A child's side of the conversation with the coordinator."""
+"""Answers the coordinator's remote procedure calls in a child process."""
 
 import os
 from collections.abc import Callable, Sequence

@@ -17,7 +17,7 @@ from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, 
 from ...modules.features.split import with_draws
 from ...modules.model.version import Weights
 from .limits import Limits
-from .processes import Placement, WorkerProcess
+from .processes import WorkerConfig, WorkerProcess
 from .scratch import scratch_file
 
 Say = Callable[[str, Literal["debug", "notice", "warning"]], None]
@@ -25,11 +25,11 @@ Requests = Sequence[Sequence[object]]
 
 # Averaging more segments than this, or smaller ones, costs more in quality than it saves in time.
 _ROWS_PER_SEGMENT = 100_000
-_MOST_SEGMENTS = 8
+_MAX_SEGMENTS = 8
 
 
 class SpoolEngine(ABC):
-    """Serves one call. Closing it frees the call's spools and leaves the workers warm.
+    """The base of the local and Ray engines, for one call. Closing it frees its spools and leaves the workers warm.
 
     A worker keeps nothing that affects a result, so where there are fewer workers than segments, they take turns.
     """
@@ -37,22 +37,22 @@ class SpoolEngine(ABC):
     def __init__(self, limits: Limits, segments: int | None, max_segments: int, say: Say) -> None:
         """Without a number of `segments`, there is one for every so many rows."""
         self.limits, self._wanted, self._say = limits, segments, say
-        self._max_segments = min(max_segments, _MOST_SEGMENTS)
+        self._max_segments = min(max_segments, _MAX_SEGMENTS)
         self._segments = segments or 1
         self._divided = False
         self._files: list[ScratchFile] = []
-        self._home: WorkerProcess | None = None
+        self._cpu_worker: WorkerProcess | None = None
         self._rounds = self._round_bytes = 0
         # Counts the requests and the replies. Rows are not among them.
         self._bytes = 0
-        self.keras = cast(Keras, _Remote(self._ask))
+        self.keras = cast(Keras, _KerasProxy(self._ask))
 
     @abstractmethod
     def start_workers(self) -> None:
         """Has them load TensorFlow, without waiting for that."""
 
     @abstractmethod
-    def _room(self) -> int:
+    def _capacity(self) -> int:
         """Returns how many workers can run at once, each on a core or a device of its own."""
 
     @abstractmethod
@@ -70,8 +70,8 @@ class SpoolEngine(ABC):
     def close(self) -> None:
         for file in self._files:
             file.close()
-        if self._home:
-            self._home.stop()
+        if self._cpu_worker:
+            self._cpu_worker.stop()
         if self._rounds:
             self._say(f"{self._rounds} training rounds moved at most {self._round_bytes} bytes each", "debug")
 
@@ -119,7 +119,7 @@ class SpoolEngine(ABC):
         return self._round("evaluate", list(zip(specs, weights, batches, strict=True)))
 
     def _segments_for(self, rows: int) -> int:
-        return self._wanted or max(min(rows // _ROWS_PER_SEGMENT, self._room(), self._max_segments), 1)
+        return self._wanted or max(min(rows // _ROWS_PER_SEGMENT, self._capacity(), self._max_segments), 1)
 
     def _score(
         self, key: str, model: tuple[Architecture, Weights] | None, inputs: Sequence[Array]
@@ -135,19 +135,19 @@ class SpoolEngine(ABC):
     def _ask(self, method: str, *arguments: Any) -> Any:
         if method == "score":
             return self._score(*arguments)
-        if not self._belongs_at_home(method):
+        if not self._needs_local_cpu(method):
             return self._round(method, [arguments])[0]
-        self._home = self._home or WorkerProcess(Placement(1), self.limits)
-        self._home.send(method, *arguments)
-        return self._home.receive()
+        self._cpu_worker = self._cpu_worker or WorkerProcess(WorkerConfig(1), self.limits)
+        self._cpu_worker.send(method, *arguments)
+        return self._cpu_worker.receive()
 
-    def _belongs_at_home(self, method: str) -> bool:
+    def _needs_local_cpu(self, method: str) -> bool:
         """Tells whether a request needs this machine's CPU, and so a worker besides those of the segments."""
         # On a GPU, Keras traces operations that ONNX lacks, and rounds more coarsely than the conversion's check.
         return method == "export" and not self._on_cpu()
 
 
-class _Remote:
+class _KerasProxy:
     """Makes each method of the `Keras` protocol a request to a worker."""
 
     def __init__(self, request: Callable[..., Any]) -> None:
@@ -158,6 +158,8 @@ class _Remote:
 
 
 class _SpooledTable:
+    """The `ShardedTable` of a source that is spooled on the coordinator."""
+
     def __init__(self, spool: RawSpool, engine: SpoolEngine) -> None:
         self._spool, self._engine = spool, engine
 
