@@ -14,7 +14,6 @@ from ..modules.data.sources import Executor
 from ..modules.deep_learning.training.engine import Keras
 from ..modules.exchange.description import Description
 from ..modules.features.raw_rows import rows_of
-from ..modules.features.targets.base import Classification
 from ..modules.model.predictor import Predictor
 from ..modules.model.version import Version
 from ..ports.postgres.bridge.names import match_name
@@ -45,16 +44,16 @@ class ExportedModel:
     @explained()
     def predict(self, frame: pd.DataFrame) -> "pd.Series[Any]":
         """Returns each row's number, or its class as text."""
-        target, predictions = self._predictor.target, self._predictions(frame)
-        if isinstance(target, Classification) and len(frame):
-            predictions = np.array(target.labels, object)[target.decide(predictions)]
-        return pd.Series(predictions, frame.index, name="prediction")
+        predictions = self._predictions(frame)
+        return pd.Series(
+            self._predictor.target.predicted(predictions) if len(frame) else predictions, frame.index, name="prediction"
+        )
 
     @explained()
     def predict_proba(self, frame: pd.DataFrame) -> pd.DataFrame:
         target = self._predictor.target
-        if not isinstance(target, Classification):
-            raise UserError("the model is for regression", sqlstate=WRONG_OBJECT_TYPE, hint="Use predict.")
+        if not target.labels:
+            raise UserError(f"the model is for {target.task}", sqlstate=WRONG_OBJECT_TYPE, hint="Use predict.")
         return pd.DataFrame(self._predictions(frame).reshape(-1, len(target.labels)), frame.index, list(target.labels))
 
     @explained()

@@ -10,11 +10,14 @@ from tempfile import TemporaryDirectory
 
 from ..errors import FEATURE_NOT_SUPPORTED, UserError, listing
 from ..modules.deep_learning import architecture
-from ..modules.deep_learning.default_model import objective
+from ..modules.deep_learning.stored.kind import TRAINED, network_of, trained_version
 from ..modules.deep_learning.training.engine import Keras
-from ..modules.exchange.bundle import Bundle, Facts, check_size, member, reading
+from ..modules.exchange.bundle import Bundle, Facts, check_size, member
 from ..modules.exchange.description import Description
-from ..modules.model.version import KIND, Version, Weights, pack_arrays
+from ..modules.features.targets.base import only_output
+from ..modules.model.checks import reading
+from ..modules.model.serialization import Weights, pack_arrays
+from ..modules.model.version import Version
 
 # In a .keras file, a bundle without weights. Keras ignores it.
 _KERAS_MEMBER = "model.pgfit"
@@ -33,7 +36,7 @@ def read(path: Path, description: Description) -> Bundle:
         if isinstance(found, architecture.Architecture):
             return _described(path, found, description)
         weights = _weights(path, architecture.parse(found.version.parts["architecture"].decode()), exported=True)
-        own = _with_parts(found, {**found.version.parts, "weights": pack_arrays(weights)})
+        own = replace(found, version=found.version.with_parts({"weights": pack_arrays(weights)}))
     if description != Description():
         raise UserError(f"{path} names its own columns and labels", hint="Leave those arguments out.")
     return own
@@ -45,7 +48,7 @@ def read_onnx(path: Path) -> Version:
     data = path.read_bytes()
     with reading(str(path)):
         notes = {note.key: note.value for note in onnx.load_from_string(data).metadata_props}
-        return Version({"onnx": data, "encoding": notes[_ONNX_KEY].encode()})
+        return Version({"onnx": data, "encoding": notes[_ONNX_KEY].encode()}, TRAINED)
 
 
 def writer(path: Path) -> Callable[[Bundle, Path], object]:
@@ -102,9 +105,8 @@ def _parsed(config: str | bytes, written_by: str | bytes) -> architecture.Archit
 
 def _described(path: Path, network: architecture.Architecture, description: Description) -> Bundle:
     encoding, outputs = description.encoding(network.inputs), keras_service().outputs(network)
-    objective.check_outputs(outputs)
-    target = description.predicted(outputs[0])
-    return Bundle(Version.of(network, _weights(path, network), encoding, target, None), Facts(source=path.name))
+    target = description.predicted(only_output(outputs))
+    return Bundle(trained_version(network, _weights(path, network), encoding, target), Facts(source=path.name))
 
 
 def _weights(path: Path, network: architecture.Architecture, *, exported: bool = False) -> Weights:
@@ -116,16 +118,12 @@ def _weights(path: Path, network: architecture.Architecture, *, exported: bool =
         return read_weights(network, link, exported=exported)
 
 
-def _with_parts(bundle: Bundle, parts: dict[str, bytes]) -> Bundle:
-    return replace(bundle, version=replace(bundle.version, parts=parts))
-
-
 def without(bundle: Bundle, *names: str) -> Bundle:
-    return _with_parts(bundle, {name: data for name, data in bundle.version.parts.items() if name not in names})
+    return replace(bundle, version=bundle.version.without(*names))
 
 
 def _check_plain(version: Version) -> None:
-    if version.kind != KIND:
+    if not version.kind.is_network:
         raise UserError(
             "a prior-fitted model is more than a network", sqlstate=FEATURE_NOT_SUPPORTED, hint="Export it as .pgfit."
         )
@@ -135,7 +133,7 @@ def _write_keras(bundle: Bundle, path: Path) -> None:
     _check_plain(bundle.version)
     from ..modules.deep_learning.backend.keras_files import keras_model
 
-    keras_model(*bundle.version.network()).save(path)
+    keras_model(*network_of(bundle.version)).save(path)
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr(_KERAS_MEMBER, without(bundle, "weights", "onnx").pack())
 

@@ -11,7 +11,9 @@ from PIL import Image
 import pgfit
 from pgfit.client import model_files
 from pgfit.modules.exchange.bundle import Bundle, Facts
-from pgfit.modules.model.version import PRIOR_FITTED, Version, pack_arrays, unpack_arrays
+from pgfit.modules.model.serialization import pack_arrays, unpack_arrays
+from pgfit.modules.model.version import Version
+from pgfit.modules.prior_fitted.kinds import PRIOR_FITTED
 from support.commands import complaint_of, output_of
 from support.sql import refused
 
@@ -100,7 +102,7 @@ def replaced(old, new):
 @pytest.mark.parametrize(
     ("member", "change", "fragment"),
     [
-        ("pgfit.json", replaced('"format": 1', '"format": 99'), "later release"),
+        ("pgfit.json", replaced('"format": 2', '"format": 99'), "later release"),
         ("pgfit.json", replaced('"metrics": {', '"metrics": {"x": "<b>", '), "metrics cannot be"),
         ("pgfit.json", replaced('"source"', '"created_by": "postgres", "source"'), "created_by"),
         ("parts/architecture", replaced('"class_name": "Dense"', '"class_name": "Lambda"'), "Lambda"),

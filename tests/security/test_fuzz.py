@@ -11,6 +11,7 @@ import random
 import re
 import struct
 import zipfile
+from types import SimpleNamespace
 
 import psycopg2
 import pytest
@@ -27,7 +28,6 @@ from pgfit.modules.deep_learning.madlib.grids import Grid
 from pgfit.modules.deep_learning.madlib.ranking import PredictionType
 from pgfit.modules.deep_learning.parameters import parse_compile_params, parse_fit_params
 from pgfit.modules.exchange.bundle import Bundle
-from pgfit.modules.exchange.checks import admitted
 from pgfit.modules.prior_fitted.config import PretrainingConfig
 from pgfit.modules.tuning import Search, Space
 from pgfit.ports.postgres.bridge.names import TableName
@@ -97,7 +97,7 @@ def bundle(members):
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, content in members.items():
             archive.writestr(name, content if isinstance(content, bytes) else json.dumps(content))
-    admitted(Unasked(), Bundle.unpack(buffer.getvalue()).version, print)
+    Bundle.unpack(buffer.getvalue()).admitted(SimpleNamespace(keras=Unasked()), print)
 
 
 def members_of(file):

@@ -30,10 +30,10 @@ def store(admin, model, owner="analyst", file="small"):
                (model_id, version, kind, format, digest, scorer, task, source, target, features, metrics, created_by)
            VALUES (%s, %s, %s, %s, %s, %s, '', '', '', '{}', '{}', %s)""",
         *row.values(),
-        version.kind,
+        version.kind.name,
         version.format,
         hashlib.sha256(f"{row} {file}".encode()).hexdigest(),
-        version.scorer,
+        version.kind.runtime(version),
         owner,
     )
     for name, data in version.parts.items():

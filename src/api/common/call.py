@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -189,7 +188,7 @@ class Call:
             return self.predictor(stored)
         # The workers run Keras, so they need the network in place of its ONNX form.
         version = versions.load_for_scoring(self.db, stored, whole=True)
-        return Predictor(replace(version, parts={name: part for name, part in version.parts.items() if name != "onnx"}))
+        return Predictor(version.without("onnx"))
 
     def close(self) -> None:
         for engine in self._opened:

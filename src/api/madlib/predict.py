@@ -7,7 +7,7 @@ from ...errors import DATATYPE_MISMATCH, NULL_VALUE_NOT_ALLOWED, UserError
 from ...modules.deep_learning import architecture
 from ...modules.deep_learning.madlib import shapes
 from ...modules.deep_learning.madlib.ranking import Head, PredictionType, Ranker
-from ...modules.model.predictor import KerasScorer
+from ...modules.deep_learning.stored.kind import KerasScorer
 from ...ports.postgres.madlib import architectures
 from ...ports.postgres.madlib.models import StoredModel
 from ...ports.postgres.madlib.predictions import RankedTable

@@ -6,7 +6,6 @@ from dataclasses import asdict, fields
 
 from ...modules.deep_learning.fit.trainer import Epoch
 from ...modules.exchange.bundle import Bundle, Facts
-from ...modules.exchange.checks import admitted
 from ...ports.postgres.bridge import sql
 from ...ports.postgres.catalog import ownership, versions
 from ..common.arguments import required
@@ -37,5 +36,5 @@ def import_model(call: Call, *, model: str | None, deploy: bool | None, payload:
     db, name = call.db, required("model", model)
     ownership.check_can_store(db, name)
     bundle = Bundle.unpack(required("bundle", payload))
-    version, log = admitted(call.keras, bundle.version, db.say), [asdict(epoch) for epoch in bundle.log]
+    version, log = bundle.admitted(call, db.say), [asdict(epoch) for epoch in bundle.log]
     return ownership.owned_or_new(db, name).add_version(version, asdict(bundle.facts), log, deploy=deploy is not False)

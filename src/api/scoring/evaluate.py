@@ -2,8 +2,7 @@
 
 from ...errors import DATA_EXCEPTION, UserError
 from ...modules.evaluation.evaluate import Evaluate, Evaluation
-from ...modules.features.targets.base import Target
-from ...modules.features.targets.metrics import finite
+from ...modules.features.targets.base import Target, finite
 from ...modules.model.version import Version
 from ...ports.postgres.bridge.database import Database
 from ...ports.postgres.catalog import versions

@@ -3,9 +3,8 @@
 from typing import Any
 
 from ...errors import DATA_EXCEPTION, WRONG_OBJECT_TYPE, UserError
-from ...modules.evaluation.confusion import CountConfusions
+from ...modules.evaluation.findings import Diagnose
 from ...modules.evaluation.importance import Importance, PermutationLosses, PermuteColumns
-from ...modules.features.targets.base import Classification
 from ...modules.model.version import Version
 from ...ports.postgres.tables.reading import TableSource
 from ..common.call import Call
@@ -30,11 +29,8 @@ def importances(call: Call, version: Version, rows: TableSource) -> list[Importa
 
 def confusion_matrix(call: Call, *, model: str | None, source: str | None) -> list[dict[str, Any]]:
     version = version_to_score(call.db, model)
-    if not isinstance(version.target, Classification):
-        raise UserError(
-            f'model "{model}" is for regression', sqlstate=WRONG_OBJECT_TYPE, hint="Use evaluate or report."
-        )
-    pairs = measure(call, CountConfusions(version), labelled_rows(call.db, version, source)).tally.labelled(
-        version.target
-    )
+    if not (target := version.target).labels:
+        hint = "Use evaluate or report."
+        raise UserError(f'model "{model}" is for {target.task}', sqlstate=WRONG_OBJECT_TYPE, hint=hint)
+    pairs = measure(call, Diagnose(version), labelled_rows(call.db, version, source)).tally.detail.labelled(target)
     return [{"actual": actual, "predicted": predicted, "count": count} for actual, predicted, count in pairs]

@@ -3,12 +3,10 @@
 import json
 
 from ...errors import WRONG_OBJECT_TYPE, UserError
-from ...modules.deep_learning.stored.layer_outputs import Embedder
+from ...modules.deep_learning.stored.embedding import Embedder
 from ...modules.evaluation.background import Background
 from ...modules.evaluation.contributions import contributions
 from ...modules.evaluation.profile import Profile
-from ...modules.features.target_summary import find_class
-from ...modules.features.targets.base import Classification
 from ...modules.model.predictor import Predictor
 from ...modules.model.version import Version
 from ...ports.postgres.tables.single_rows import read_row
@@ -26,9 +24,9 @@ def score_row(
     predictor, background = call.insight(model, digest, (result,), lambda version: _explainer(call, version))
     target, output = predictor.target, None
     if label is not None:
-        if not isinstance(target, Classification):
-            raise UserError(f'model "{model}" is for regression', sqlstate=WRONG_OBJECT_TYPE, hint="Give no label.")
-        output = find_class(target, label, "label")
+        if not target.labels:
+            raise UserError(f'model "{model}" is for {target.task}', sqlstate=WRONG_OBJECT_TYPE, hint="Give no label.")
+        output = target.find_class(label, "label")
     row = read_row(call.db, predictor.encoding, input, is_row=is_row)
     pairs = contributions(predictor, background, row, output, call)
     return json.dumps({name: repr(share) for name, share in pairs}, ensure_ascii=False)

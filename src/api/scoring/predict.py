@@ -1,11 +1,8 @@
 """`predict`, `predict_value`, `predict_proba` and `predict_quantile`, which take one row at a time."""
 
-import json
 from typing import Any
 
 from ...errors import WRONG_OBJECT_TYPE, UserError
-from ...modules.features.target_summary import find_class
-from ...modules.features.targets.base import Classification
 from ...modules.model.predictor import Predictor
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables.single_rows import read_values
@@ -20,20 +17,13 @@ def score(call: Call, model: str, digest: str | None, result: str, input: str, i
         return score_row(call, model, digest, result, input, is_row, label)
     predictor = call.loaded(digest) or call.predictor(versions.find(call.db, model))
     target = predictor.target
-    if result != "prediction" and isinstance(target, Classification) == (result in ("value", "quantile")):
-        use = "predict or predict_proba" if isinstance(target, Classification) else "predict_value"
-        raise UserError(f'model "{model}" is for {target.task}', sqlstate=WRONG_OBJECT_TYPE, hint=f"Use {use}.")
+    if result not in target.answers:
+        hint = f"Use {target.functions}."
+        raise UserError(f'model "{model}" is for {target.task}', sqlstate=WRONG_OBJECT_TYPE, hint=hint)
     values = read_values(call.db, predictor.encoding, input, is_row=is_row)
     if result == "quantile":
         return _quantile(model, predictor, values, float(label))
-    numbers = predictor.predict_row(values, call)
-    if not isinstance(target, Classification):
-        return repr(numbers[0])
-    if result == "prediction":
-        return target.labels[target.decide_row(numbers)]
-    if result == "probability":
-        return repr(numbers[find_class(target, label, "label")])
-    return json.dumps(dict(zip(target.labels, numbers, strict=True)), ensure_ascii=False)
+    return target.answer(result, predictor.predict_row(values, call), label)
 
 
 def _quantile(model: str, predictor: Predictor, values: list[Any], share: float) -> str:

@@ -5,7 +5,6 @@ import json
 from typing import Any
 
 from ...errors import WRONG_OBJECT_TYPE, UserError, shorten
-from ...modules.features.targets.base import Classification
 from ...modules.tuning import Config, shortlist
 from ...modules.tuning.dimensions import identity
 from ...modules.tuning.records import SIGNS
@@ -68,9 +67,9 @@ class _Contest:
         self._sign = SIGNS[read_direction(direction)]
         self._top_k = whole('argument "top_k"', _DEFAULT_TOP_K if top_k is None else top_k)
         self._predictor = call.predictor(versions.find(db, required("model", model)))
-        if isinstance(self._predictor.target, Classification):
+        if "value" not in self._predictor.target.answers:
             raise UserError(
-                f'model "{model}" is for classification',
+                f'model "{model}" is for {self._predictor.target.task}',
                 sqlstate=WRONG_OBJECT_TYPE,
                 hint="Fit one that predicts the measured value, with task => 'regression'.",
             )

@@ -5,10 +5,9 @@ from typing import Any
 
 from ...errors import UNDEFINED_OBJECT, UserError, listing
 from ...modules.deep_learning.fit import checkpoints as contents
+from ...modules.deep_learning.stored.kind import VERSION_PARTS
 from ...modules.evaluation.evaluate import Evaluate, Evaluation
-from ...modules.features.targets.metrics import finite
-from ...modules.model.version import PRETRAINED, only_pretrained
-from ...modules.prior_fitted import network
+from ...modules.features.targets.base import finite
 from ...ports.postgres.bridge.database import Database, Row
 from ...ports.postgres.catalog import checkpoints, ownership, versions
 from ...ports.postgres.tables import relations
@@ -25,14 +24,13 @@ def evaluate_checkpoints(
     db, stride = call.db, whole('argument "every"', 1 if every is None else every)
     chosen = _listed(db, required("model", model))[::-stride][::-1]
     last = checkpoints.load(db, chosen[-1], ["encoding"])
-    if last.kind == PRETRAINED:
-        raise only_pretrained()
+    last.kind.check_predicts()
     relation = relations.resolve(db, required("source", source))
     table = call.engine.open(TableSource.of(db, relation, [*last.encoding.fields, last.target.field]))
     results = []
     for row in chosen:
         started = time.monotonic()
-        evaluation = sum(table.run(Evaluate(checkpoints.load(db, row, contents.VERSION_PARTS))), Evaluation())
+        evaluation = sum(table.run(Evaluate(checkpoints.load(db, row, VERSION_PARTS))), Evaluation())
         check_measured(evaluation, relation, last.target)
         metrics, seconds = finite(evaluation.metrics(top_5=True)), round(time.monotonic() - started, 3)
         results.append({"step": row["step"], "epoch": row["epoch"], "metrics": metrics, "seconds": seconds})
@@ -49,7 +47,7 @@ def promote_checkpoint(call: Call, *, model: str | None, step: int | None) -> in
             sqlstate=UNDEFINED_OBJECT,
             hint=f"It has those of the steps {listing(map(str, by_step))}.",
         )
-    checkpoint = checkpoints.load(db, row, [*contents.VERSION_PARTS, "samples", "run", "config"])
+    checkpoint = checkpoints.load(db, row, [*VERSION_PARTS, "samples", "run", "config"])
     run = contents.facts(checkpoint)
     facts = row["facts"] | {
         "metrics": {} if row["validation_loss"] is None else {"loss": row["validation_loss"], **row["metrics"]},
@@ -58,8 +56,7 @@ def promote_checkpoint(call: Call, *, model: str | None, step: int | None) -> in
         "best_epoch": row["epoch"],
         "stop_reason": "checkpoint",
     }
-    promoted = network.converted if checkpoint.kind == PRETRAINED else contents.promoted
-    return owned.add_version(promoted(checkpoint, call.keras), facts, run["log"])
+    return owned.add_version(checkpoint.kind.promoted(checkpoint, call), facts, run["log"])
 
 
 def _listed(db: Database, name: str) -> list[Row]:

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ...errors import DATATYPE_MISMATCH, INSUFFICIENT_PRIVILEGE, UserError, listing
-from ...modules.data.rows import TEXTS, Field
+from ...modules.data.rows import Field, Reading
+from ...modules.features.encoders.base import Feature
+from ...modules.features.encoders.registry import feature_of
 from ...modules.features.split import SplitBy
-from ...modules.features.summary import Feature, Treatment
-from ...modules.features.target_summary import TargetColumn
 from ...modules.features.targets.base import Target
+from ...modules.features.targets.registry import TARGETS
+from ...modules.features.targets.summary import TargetColumn
 from ...ports.postgres.bridge.database import Database
 from ...ports.postgres.tables.columns import NUMBERS, Column, enum_labels, ignored_differences
 from ...ports.postgres.tables.relations import Relation
-
-_TREATMENTS: dict[str, Treatment] = {"log": "log", "log2": "log2", "category": "category", "text": "text"}
 
 
 def target_column(
@@ -22,10 +22,11 @@ def target_column(
     """`live` is what the deployed version makes of the column."""
     numeric = column.family in NUMBERS
     task = task or (live.task if live and not numeric else None)
-    as_value = task == "regression" or (numeric and task is None)
+    only_value = task is not None and TARGETS[task].reads_value
+    as_value = only_value or (numeric and task is None)
     return TargetColumn(
         name=column.name,
-        label=None if task == "regression" else Field(column.name, "text"),
+        label=None if only_value else Field(column.name, "text"),
         value=Field(column.name, (numeric and column.reading) or "number") if as_value else None,
         label_type=column.type,
         value_type=column.base if numeric else "double precision",
@@ -110,22 +111,11 @@ def _suitable(db: Database, source: Relation, columns: Sequence[Column], kinds: 
 
 
 def _feature(column: Column, kind: str | None, named: bool) -> Feature:
-    reading = column.reading
-    if kind == "datetime":
-        reading = "datetime"
-    elif kind == "image":
-        reading = "image"
-    elif kind == "text" or (kind == "category" and reading in (None, "array", "image")):
-        reading = "text" if column.family in ("text", "integer", "numeric", "boolean") else "json"
-    elif kind in ("number", "log", "log2") and (
-        reading in ("text", "image") or (reading == "array" and kind != "number")
-    ):
-        reading = "number"
-    if reading is None:
+    as_text: Reading = "text" if column.family in ("text", "integer", "numeric", "boolean") else "json"
+    if (feature := feature_of(column.name, column.reading, as_text, kind, named)) is None:
         raise UserError(
             f'column "{column.name}" is of type {column.type}, which cannot be a feature',
             sqlstate=DATATYPE_MISMATCH,
             hint="Convert it in a query, and give that query in parentheses as the source.",
         )
-    usual: Treatment = "category" if reading in TEXTS else "image" if reading == "image" else "number"
-    return Feature(Field(column.name, reading), _TREATMENTS.get(kind or "", usual), named, guessed=kind is None)
+    return feature

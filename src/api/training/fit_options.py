@@ -10,9 +10,10 @@ from typing import Any
 
 from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten
 from ...modules.deep_learning import architecture
-from ...modules.deep_learning.default_model import network as planning
+from ...modules.deep_learning.default_model import network as default_network
 from ...modules.deep_learning.parameters import FitParams
 from ...modules.deep_learning.training.augmentation import Augmentation
+from ...modules.features.encoders.registry import KINDS
 from ...values import invalid, number, whole
 from ..common import placement
 from ..common.arguments import Reader, choice, text
@@ -26,8 +27,7 @@ _MAX_IMAGE_SIDE = 1024
 def _columns(what: str, value: Any) -> dict[str, str]:
     if not isinstance(value, dict):
         raise invalid(what, value, 'an object such as {"zip": "category"}')
-    kinds = ("number", "log", "log2", "category", "datetime", "text", "image")
-    return {name: choice(f'column "{shorten(name)}" in {what}', kind, kinds) for name, kind in value.items()}
+    return {name: choice(f'column "{shorten(name)}" in {what}', kind, KINDS) for name, kind in value.items()}
 
 
 def _label(what: str, value: Any) -> str:
@@ -126,5 +126,5 @@ def network(given: str | None) -> architecture.Architecture | tuple[int, ...] | 
             sqlstate=PROGRAM_LIMIT_EXCEEDED,
             hint=f"Give up to {_MAX_LAYERS} widths from 1 to {_MAX_WIDTH}.",
         )
-    planning.check_size(widths)
+    default_network.check_size(widths)
     return widths

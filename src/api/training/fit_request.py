@@ -6,9 +6,11 @@ from typing import Any
 
 from ...errors import UserError
 from ...modules.data.rows import Field
+from ...modules.deep_learning.default_model.schedule import VALIDATION_FRACTION
 from ...modules.deep_learning.fit.request import FitRequest
 from ...modules.deep_learning.parameters import parse_compile_params, parse_fit_params
-from ...modules.features.summary import Feature
+from ...modules.features.encoders.base import Feature
+from ...modules.features.targets.registry import TARGETS
 from ...modules.model.version import Version
 from ...ports.postgres.bridge.database import Database
 from ...ports.postgres.catalog import versions
@@ -18,8 +20,6 @@ from ...ports.postgres.tables.reading import TableSource
 from ..common import arguments
 from ..common.arguments import required
 from . import fit_columns, fit_options, refit, run_options
-
-_DEFAULT_VALIDATION_FRACTION = 0.2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,7 +54,7 @@ def read(
     object_table = objects.ObjectTable.find(db, options["object_table"]) if "object_table" in options else None
     compile = objects.resolved(parse_compile_params(given.compile_params), object_table)
     network, task = fit_options.network(given.architecture), given.task
-    task = None if task is None else arguments.choice('argument "task"', task, ("classification", "regression"))
+    task = None if task is None else arguments.choice('argument "task"', task, sorted(TARGETS))
     parent = _parent(db, given.model, options.get("warm_start", False))
     deployed = refit.deployed(db, given.model)
     if parent and task not in (None, parent.target.task):
@@ -86,7 +86,7 @@ def read(
         # The stored encoding says how each of its columns is read.
         stored = {field.name: field for field in earlier.encoding.fields}
         features = tuple(replace(own, field=stored.get(own.field.name, own.field)) for own in features)
-        if target.value and earlier.target.task == "regression":
+        if target.value and earlier.target.reads_value:
             target = replace(target, value=Field(target.name, earlier.target.field.reading))
     key = fit_columns.key(relation, features)
     held_out_in = relation if given.validation is None else relations.resolve(db, given.validation)
@@ -103,7 +103,7 @@ def read(
         controls=run_options.controls(options, fit, compile),
         limits=run_options.limits(options),
         steps_per_execution=options.get("steps_per_execution"),
-        validation_fraction=_DEFAULT_VALIDATION_FRACTION if fit.validation_split is None else fit.validation_split,
+        validation_fraction=VALIDATION_FRACTION if fit.validation_split is None else fit.validation_split,
         positive_class=options.get("positive_class"),
         threshold=options.get("threshold"),
         seed=options.get("seed", 0),

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from ...errors import FEATURE_NOT_SUPPORTED, UserError
-from ...modules.prior_fitted import network
+from ...modules.prior_fitted import kinds
 from ...modules.prior_fitted.config import PretrainingConfig
 from ...modules.prior_fitted.pretraining import Pretraining
 from ...ports.postgres.catalog import ownership
@@ -44,9 +44,7 @@ def pretrain(call: Call, *, model: str | None, config: Any, options: Any) -> Non
         run = Pretraining(engine, wanted, limits, run_options.interval(chosen, commits=True), resumed, saver)
         outcome = run.train()
         progress.report("finishing")
-        version = network.converted(
-            network.unconverted(wanted.tasks.design, wanted.stated, outcome.weights), engine.keras
-        )
+        version = kinds.converted(kinds.unconverted(wanted.tasks.design, wanted.stated, outcome.weights), engine.keras)
         last = outcome.kept
         facts |= {
             "training_rows": run.tasks_seen,

@@ -8,8 +8,9 @@ from ...errors import WRONG_OBJECT_TYPE, UserError, listing
 from ...modules.deep_learning.architecture.transformer import TransformerDesign
 from ...modules.deep_learning.fit.comparison import check_comparable
 from ...modules.deep_learning.fit.fit import FitResult
-from ...modules.model.version import PRETRAINED, Version
+from ...modules.model.version import Version
 from ...modules.prior_fitted import fit as fitting
+from ...modules.prior_fitted.kinds import PRETRAINED
 from ...ports.postgres.catalog import versions
 from ...values import flag
 from ..common.arguments import Reader, text
@@ -66,7 +67,7 @@ def fit(call: Call, given: FitArguments, options: Mapping[str, Any]) -> FitResul
 
 def _network(call: Call, name: str) -> Version:
     stored = versions.find(call.db, name)
-    if stored.kind != PRETRAINED:
+    if stored.kind != PRETRAINED.name:
         raise UserError(
             f'"{name}" is a model, and no pretrained network',
             sqlstate=WRONG_OBJECT_TYPE,

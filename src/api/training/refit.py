@@ -8,7 +8,8 @@ from ...modules.deep_learning.fit.fit import FitResult
 from ...modules.deep_learning.fit.holdout import HeldOut
 from ...modules.deep_learning.fit.request import Champion
 from ...modules.evaluation.profile import no_better_than_guessing
-from ...modules.model.version import FORMAT, PRETRAINED, Version
+from ...modules.exchange.kinds import is_known, kind_named
+from ...modules.model.version import Version
 from ...ports.postgres.bridge.database import Database
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.catalog.ownership import OwnedModel
@@ -22,7 +23,9 @@ def deployed(db: Database, model: str) -> Version | None:
     if not db.read_catalog("SELECT 1 FROM {schema}.models WHERE model = $1 AND deployed_version IS NOT NULL", model):
         return None
     stored = versions.find(db, model)
-    return None if stored.kind == PRETRAINED or stored.format > FORMAT else versions.load(db, stored, whole=True)
+    if not is_known(stored.kind, stored.format) or kind_named(stored.kind, stored.format).refusal:
+        return None
+    return versions.load(db, stored, whole=True)
 
 
 def own_predictions(db: Database, source: Relation, live: Version, excluded: Sequence[str]) -> list[str]:

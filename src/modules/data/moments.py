@@ -8,6 +8,7 @@ from .rows import Array
 
 LARGEST_RAW = 1e30
 LARGEST_SCALED = 12.0
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,17 @@ class Moments:
     def deviation(self) -> Array:
         return np.sqrt(self.squares / np.where(self.count, self.count, 1))
 
+    def scaling(self, channels: int, *, raw: bool) -> tuple[tuple[float, ...], tuple[float, ...]]:
+        """Returns the center and the scale of each channel."""
+        if raw:
+            return (0.0,), (1.0,)
+        with np.errstate(all="ignore"):
+            moments = self.pooled(channels)
+        center = np.nan_to_num(moments.mean)
+        # Rounding leaves a constant with a tiny deviation.
+        scale = np.where(moments.deviation > 1e-12 * abs(center), np.nan_to_num(moments.deviation), 1)
+        return tuple(center.tolist()), tuple(scale.tolist())
+
 
 def standardised(values: Array, center: Array, scale: Array, *, raw: bool) -> Array:
     """Returns float32 within the limits, in which NaN has become 0."""
@@ -48,3 +60,10 @@ def standardised(values: Array, center: Array, scale: Array, *, raw: bool) -> Ar
     narrow: Array = np.clip(scaled, -limit, limit, out=scaled).astype(np.float32)
     narrow[np.isnan(narrow)] = 0
     return narrow
+
+
+def as_single(values: Array) -> Array:
+    """Rounds to the nearest `real`, so that its shortest decimal form, which JSON has, gives what the table gives."""
+    return np.where(
+        abs(values) < _LARGEST_SINGLE, values.clip(-_LARGEST_SINGLE, _LARGEST_SINGLE).astype(np.float32), values
+    )

@@ -9,6 +9,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...errors import ARRAY_SUBSCRIPT_ERROR, UserError
+
 Array = NDArray[Any]
 
 # "text" gives a `Categorical` of strings, and "image" one of images. "json" gives strings too, for any type's value.
@@ -114,6 +116,15 @@ class Rows:
 
 def show_shape(shape: Sequence[int | None]) -> str:
     return " x ".join("any" if size is None else str(size) for size in shape) or "1"
+
+
+def mixed_shapes(name: str, first: Sequence[int], second: Sequence[int]) -> UserError:
+    return UserError(
+        f'arrays in column "{name}" differ in shape',
+        sqlstate=ARRAY_SUBSCRIPT_ERROR,
+        detail=f"One row has {show_shape(first)} values and another has {show_shape(second)}.",
+        hint='Pad or cut the arrays to one shape. Images are resized if the option "columns" calls them "image".',
+    )
 
 
 def squeezed(shape: Sequence[int | None]) -> tuple[int | None, ...]:

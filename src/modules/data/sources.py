@@ -1,14 +1,15 @@
 """Where rows come from, and how a job runs on them wherever they lie. The ports implement it."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from .rows import Rows
 
-# A connection that only scores needs none of these.
+# A connection that only scores rows needs no spools.
 if TYPE_CHECKING:
     from .spool import ScratchFile
-from ..deep_learning.training.engine import Keras
 
 Result = TypeVar("Result")
 
@@ -23,7 +24,8 @@ class Executor(Protocol):
     """What a job can use where the rows are."""
 
     @property
-    def keras(self) -> Keras: ...
+    def keras(self) -> Any:
+        """The worker there, which follows the protocol `Keras` of `training/engine.py`."""
 
     def scratch(self) -> ScratchFile:
         """Returns a new file, which lasts until the call ends."""

@@ -1,6 +1,5 @@
 """What ordinary rows look like, one column at a time, so that no row can be put together again."""
 
-import sys
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,13 +9,11 @@ import numpy as np
 
 from ..data.rows import TEXTS, Array, Categorical, Field, Rows
 from ..data.sources import Executor
-from ..features.encoding import CategoryEncoder, Encoding, NumberEncoder
+from ..features.encoding import Encoding
 from ..model.predictor import Predictor
 
 _MOST_GROUPS = 32
 _FEWEST_IN_A_GROUP = 10
-# These stand for any value that the encoding does not know. No text in PostgreSQL has a zero byte.
-_OTHER_TEXT, _OTHER_NUMBER = "\0", -sys.float_info.max
 
 
 @dataclass(frozen=True)
@@ -28,13 +25,9 @@ class Marginals:
 
     @classmethod
     def of(cls, encoding: Encoding, rows: Rows) -> "Marginals":
-        marginals = cls({}, {})
-        for part in (part for input in encoding.inputs for part in input.parts):
-            if isinstance(part, NumberEncoder):
-                marginals.numbers.update({field.name: np.sort(rows.columns[field]) for field in part.fields})
-            elif isinstance(part, CategoryEncoder):
-                marginals.categories[part.fields[0].name] = _counts(part, rows)
-        return marginals
+        found = {name: own for encoder in encoding.encoders for name, own in encoder.marginals(rows).items()}
+        counts = {name: own for name, own in found.items() if isinstance(own, Counter)}
+        return cls({name: own for name, own in found.items() if isinstance(own, np.ndarray)}, counts)
 
     def __add__(self, other: "Marginals") -> "Marginals":
         return Marginals(
@@ -49,8 +42,9 @@ class Marginals:
 
 @dataclass(frozen=True)
 class Background:
-    """`columns` has typical values with their counts. A column that is not in it, such as an image, stands as NULL.
+    """The typical rows against which a prediction is explained.
 
+    `columns` has typical values with their counts; a column that is not in it, such as an image, stands as NULL.
     `average` is the mean prediction on real rows: a value, or a probability for each class.
     """
 
@@ -72,14 +66,6 @@ class Background:
             places = np.searchsorted(ends, (random.permutation(count) + 0.5) / count * ends[-1])
             columns[field] = _column(field, list(values))[places]
         return Rows(count, columns)
-
-
-def _counts(part: CategoryEncoder, rows: Rows) -> Counter[Any]:
-    values = (_OTHER_TEXT if part.fields[0].reading in TEXTS else _OTHER_NUMBER, *part.values)
-    counts: Counter[Any] = Counter()
-    for value, count in rows.coded(part.fields[0]).counts().items():
-        counts[values[part.place(value)]] += count
-    return counts
 
 
 def _grouped(values: Array) -> list[tuple[Any, int]]:

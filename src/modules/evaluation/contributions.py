@@ -8,7 +8,6 @@ import numpy as np
 
 from ..data.rows import Array, Rows
 from ..data.sources import Executor
-from ..features.targets.base import Classification
 from ..model.predictor import Predictor
 from .background import Background
 from .sampling import joined, rows_that_fit
@@ -27,8 +26,7 @@ def contributions(
     target, names = predictor.target, [field.name for field in predictor.encoding.fields]
     prediction = predictor.predict(row, executor).reshape(-1)
     if output is None:
-        positive = target.positive if isinstance(target, Classification) else 0
-        output = int(prediction.argmax()) if positive is None else positive
+        output = int(prediction.argmax()) if target.positive is None else target.positive
     difference = prediction[output] - background.average[output]
     steps = _steps(predictor, background, row, output, executor) if len(names) > 1 else np.zeros((1, 1))
     shares = steps.mean(axis=0)

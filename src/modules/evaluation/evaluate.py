@@ -9,8 +9,7 @@ import numpy as np
 from ..data.rows import Array, Rows
 from ..data.sources import Executor
 from ..features.split import Split
-from ..features.targets.base import NO_LABEL, UNKNOWN_LABEL, Classification, Target
-from ..features.targets.metrics import Tally, tally
+from ..features.targets.base import Tally, Target
 from ..model.version import Version
 
 if TYPE_CHECKING:
@@ -20,7 +19,7 @@ from ..model.predictor import Predictor
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Counts the rows measured, those without a target, and those whose label the model does not know."""
+    """A tally, with the counts of the rows measured, those without a target, and those of an unknown label."""
 
     tally: Any = None
     rows: int = 0
@@ -40,7 +39,7 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Evaluate:
-    """Measures a version on every row that has a target or, given a split, on one side of it: 1 is validation."""
+    """The job that measures a version on all labelled rows or, given a split, on one side of it: 1 is validation."""
 
     version: Version
     split: Split | None = None
@@ -52,16 +51,15 @@ class Evaluate:
 
     def measure(self, target: Target, rows: Rows, predictions: Array, weights: Array) -> Any:
         """Returns the tally of some rows. A subclass may give anything else that adds up."""
-        return tally(target, target.read(rows), predictions, weights)
+        return target.tally(target.read(rows), predictions, weights)
 
     def _of(self, predictor: Predictor, rows: Rows, executor: Executor) -> Evaluation:
         target = predictor.target
         if self.split:
             rows = rows.where(self.split.sides(rows)[self.side])
         actual = target.read(rows)
-        labelled = actual != NO_LABEL if isinstance(target, Classification) else target.usable(actual)
-        unknown = int((actual == UNKNOWN_LABEL).sum()) if isinstance(target, Classification) else 0
-        measured = rows.where(labelled)
+        labelled = target.labelled(actual)
+        measured, unknown = rows.where(labelled), int((labelled & ~target.usable(actual)).sum())
         if not measured.count:
             return Evaluation(unlabelled=rows.count)
         weights = self.split.weights(measured) if self.split else np.ones(measured.count)

@@ -9,8 +9,6 @@ import numpy as np
 from ..data.rows import Array, Rows
 from ..data.sources import Executor
 from ..features.encoding import Encoding
-from ..features.targets.base import Classification
-from ..features.targets.metrics import ClassTally, tally
 from ..model.predictor import Predictor
 from ..model.version import Version
 from .background import Background
@@ -41,7 +39,7 @@ class PermutationLosses:
 
     def importances(self, version: Version) -> list[Importance]:
         """Returns by how much the log loss or the RMSE rises, most first."""
-        power = 1 if isinstance(version.target, Classification) else 0.5
+        power = version.target.loss_power
         rises = np.power(self.shuffled / self.rows, power) - np.power(self.plain / self.rows, power)
         return _ranked(version.encoding, rises.mean(axis=0), rises.std(axis=0, ddof=1))
 
@@ -63,8 +61,7 @@ class PermuteColumns:
         actual, weights = target.read(sample), np.ones(sample.count)
 
         def loss(predictions: Array) -> Array:
-            counted = tally(target, actual, predictions, weights)
-            total = counted.log_loss if isinstance(counted, ClassTally) else counted.squared
+            total = target.tally(actual, predictions, weights).total_loss
             return np.asarray(total, np.longdouble) * (reservoir.seen / sample.count)
 
         shuffled = [list(map(loss, _shuffled(predictor, sample, random, executor))) for _ in range(_REPEATS)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..data.rows import TEXTS, Array, Categorical, Field, Rows
 from ..features.split import hashed
-from ..features.targets.base import Classification, Target
+from ..features.targets.base import Target
 
 # A column leaks if it leaves at most this share of the error of guessing from a random row.
 _SHARE_LEFT = 0.02
@@ -32,22 +32,12 @@ class GuessingErrors:
         """The rows must be in random order."""
         if rows.count < _FEWEST_ROWS:
             return cls(np.zeros(len(fields)), 0.0)
-        actual = target.read(rows)
-        if isinstance(target, Classification):
-            by_chance = rows.count - float((np.bincount(actual) ** 2).sum()) / rows.count
-        else:
-            # Ranks keep a few far values from deciding. Scaled so, two random ones differ by 1 in the mean square.
-            ordered = np.sort(actual)
-            actual = (
-                (np.searchsorted(ordered, actual) + np.searchsorted(ordered, actual, "right")) / rows.count * 1.5**0.5
-            )
-            by_chance = 2 * rows.count * float(actual.var())
+        error_of, by_chance = target.pair_error(target.read(rows))
         errors = np.full(len(fields), by_chance)
         for i, field in enumerate(fields):
             if (keys := _keys(field, rows.columns[field])) is not None:
                 # A few rows with the very same number are more likely copies of one row than a pattern.
-                gaps = actual - actual[_nearest(keys, 1 if field.reading in TEXTS else max(rows.count / 100, 1))]
-                errors[i] = np.count_nonzero(gaps) if isinstance(target, Classification) else gaps @ gaps
+                errors[i] = error_of(_nearest(keys, 1 if field.reading in TEXTS else max(rows.count / 100, 1)))
         return cls(errors, by_chance)
 
     def __add__(self, other: "GuessingErrors") -> "GuessingErrors":

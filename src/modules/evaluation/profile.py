@@ -13,11 +13,10 @@ from ...errors import listing
 from ..data.rows import Array, Rows
 from ..data.sources import Executor, ShardedTable
 from ..features.split import Split
-from ..features.targets.base import Classification, Target
+from ..features.targets.base import Target
 from ..model.predictor import Predictor
 from ..model.version import Version
 from .background import Background, Marginals
-from .baseline import beats
 from .evaluate import Evaluation
 from .findings import Findings
 from .leaks import GuessingErrors
@@ -29,7 +28,7 @@ _SAMPLE_ROWS = 10_000
 
 @dataclass(frozen=True)
 class Profile:
-    """`guess` is the mean of the training rows' target, or the share of each class in them."""
+    """What a fit has found out about its version. `guess` is the training rows' mean, or the share of each class."""
 
     guess: list[float]
     background: Background
@@ -53,18 +52,14 @@ class Profile:
         return {f"baseline_{name}": baseline[name] for name in ("accuracy", "log_loss", "rmse") if name in baseline}
 
     def comparison(self, target: Target) -> str:
-        name = "accuracy" if isinstance(target, Classification) else "rmse"
+        name = target.headline_metric
         own, guessed = (scores.get(name, math.inf) for scores in (self.findings.metrics, self.findings.baseline))
-        return f"the model's {name} is {own:.4g}, and that of {guessing(target)} is {guessed:.4g}"
-
-
-def guessing(target: Target) -> str:
-    return f"always guessing the {'commonest class' if isinstance(target, Classification) else 'mean'}"
+        return f"the model's {name} is {own:.4g}, and that of {target.guessing} is {guessed:.4g}"
 
 
 def no_better_than_guessing(target: Target) -> str:
     """Returns the warning that says so."""
-    return f"the model is no better than {guessing(target)}"
+    return f"the model is no better than {target.guessing}"
 
 
 def make_profile(version: Version, table: ShardedTable, split: Split, rows: int, diagnosed: Evaluation) -> Profile:
@@ -72,7 +67,7 @@ def make_profile(version: Version, table: ShardedTable, split: Split, rows: int,
     survey: _Survey = reduce(add, filter(None, table.run(_TakeSurvey(version, split, rows))))
     guess = (survey.targets[:-1] / survey.targets[-1]).astype(np.float64).tolist()
     findings, target, warnings = Findings.of(diagnosed, guess), version.target, []
-    if not beats(diagnosed.tally.tally, findings.baseline, findings.rows):
+    if not diagnosed.tally.tally.beats(findings.baseline, findings.rows):
         warnings.append(no_better_than_guessing(target))
     if names := survey.errors.leaking(version.encoding.fields):
         each = f"column {listing(names)}" if len(names) == 1 else f"each of the columns {listing(names)}"
@@ -123,6 +118,4 @@ class _TakeSurvey:
     def _targets(self, rows: Rows, chosen: Array) -> Array:
         target = self.split.target
         values, weights = target.read(rows)[chosen], self.split.weights(rows)[chosen]
-        if isinstance(target, Classification):
-            return np.append(np.bincount(values, weights, len(target.labels)), weights.sum())
-        return np.array([values.astype(np.longdouble) @ weights, weights.sum()])
+        return np.append(target.guess_sums(values, weights), weights.sum())

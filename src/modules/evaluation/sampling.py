@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.rows import Array, Categorical, Rows
-from ..features.summary import mixed_shapes
-from ..features.targets.base import Classification
+from ..data.rows import Array, Categorical, Rows, mixed_shapes
 from ..model.predictor import Predictor
 
 _MOST_VALUES = 1 << 23
@@ -20,12 +18,12 @@ _FEWEST_ROWS = 32
 def rows_that_fit(predictor: Predictor, most: int) -> int:
     """Returns how many rows to hold at once, which is fewer than `most` if they or their predictions are wide."""
     width = sum(math.prod(input.shape) for input in predictor.encoding.inputs)
-    width += len(predictor.target.labels) if isinstance(predictor.target, Classification) else 1
+    width += predictor.target.width
     return min(max(_MOST_VALUES // width, _FEWEST_ROWS), most)
 
 
 class Reservoir:
-    """Gives every row a random lot, and keeps the rows with the lowest. `seen` counts all that it was given."""
+    """Gives every row a random draw, and keeps the rows with the lowest. `seen` counts all that it was given."""
 
     def __init__(self, size: int) -> None:
         self._size, self._random, self._highest = size, np.random.default_rng(0), 1.0

@@ -3,21 +3,27 @@
 import io
 import json
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ...errors import DATA_EXCEPTION, PROGRAM_LIMIT_EXCEEDED, UserError, shorten
+from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, listing
+from ..data.sources import Executor
+from ..deep_learning.fit import holdout
 from ..deep_learning.fit.trainer import Epoch
+from ..evaluation import profile
+from ..model.checks import reading
 from ..model.conformity import built
 from ..model.version import Version
+from .kinds import kind_named
 
 # A bytea in hexadecimal must fit PostgreSQL's gigabyte.
 MOST_BYTES = 500_000_000
 _MOST_GROWTH = 20
 _MANIFEST = "pgfit.json"
 _PARTS = "parts/"
+_OPTIONAL_PARTS = {holdout.PART: holdout.HeldOut, profile.PART: profile.Profile}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,16 +63,29 @@ class Bundle:
             names = [name for name in archive.namelist() if name.startswith(_PARTS)]
             manifest = json.loads(member(archive, _MANIFEST))
             parts = {name.removeprefix(_PARTS): member(archive, name) for name in names}
-            version = Version(parts, manifest["kind"], built(int, manifest["format"], "format"))
+            format = built(int, manifest["format"], "format")
+            version = Version(parts, kind_named(manifest["kind"], format), format)
             facts, log = built(Facts, manifest["facts"], "facts"), built(tuple[Epoch, ...], manifest["log"], "log")
         return cls(version, facts, log)
+
+    def admitted(self, executor: Executor, say: Callable[[str], None]) -> Version:
+        """Returns a version that the server can trust: every part is parsed, checked and written anew."""
+        given = self.version
+        version = given.kind.admitted(given, executor)
+        for name, kind in _OPTIONAL_PARTS.items():
+            with suppress(UserError), reading(name):
+                version = version.with_parts(built(kind, json.loads(given.parts[name]), name).part())
+        if unread := given.parts.keys() - version.parts.keys() - {"onnx"}:
+            names = listing(sorted(unread))
+            say(f"left out the parts {names}, which are unknown or damaged; scoring does not need them")
+        return version
 
     def pack(self) -> bytes:
         version, buffer = self.version, io.BytesIO()
         check_size(sum(map(len, version.parts.values())))
         history = {"facts": asdict(self.facts), "log": [asdict(epoch) for epoch in self.log]}
         with zipfile.ZipFile(buffer, "w") as archive:
-            archive.writestr(_MANIFEST, json.dumps({"kind": version.kind, "format": version.format} | history))
+            archive.writestr(_MANIFEST, json.dumps({"kind": version.kind.name, "format": version.format} | history))
             for name, data in sorted(version.parts.items()):
                 archive.writestr(_PARTS + name, data)
         return buffer.getvalue()
@@ -89,20 +108,3 @@ def check_size(size: int) -> None:
             sqlstate=PROGRAM_LIMIT_EXCEEDED,
             hint="Between databases, pg_dump moves models of any size.",
         )
-
-
-@contextmanager
-def reading(what: str) -> Iterator[None]:
-    """Turns whatever malformed data makes a parser raise into one error."""
-    try:
-        yield
-    except (UserError, MemoryError):
-        raise
-    except Exception as error:
-        reason = f"{error} is missing" if type(error) is KeyError and " " not in str(error) else str(error)
-        raise UserError(
-            f"{what} is damaged, or of another format",
-            sqlstate=DATA_EXCEPTION,
-            detail=f"Reading it failed: {shorten(reason, 200).rstrip('.')}.",
-            hint="Save or export the model again.",
-        ) from None

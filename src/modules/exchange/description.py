@@ -7,11 +7,14 @@ from dataclasses import dataclass
 
 from ...errors import DATATYPE_MISMATCH, FEATURE_NOT_SUPPORTED, UserError, listing, suggest
 from ..data.rows import Field, show_shape
-from ..deep_learning import architecture
-from ..deep_learning.training.engine import OutputSpec
+from ..features.encoders.arrays import ArrayEncoder
+from ..features.encoders.base import Encoder, Input, InputSpec
 from ..features.encoders.images import ImageEncoder
-from ..features.encoding import ArrayEncoder, Encoding, Input, NumberEncoder, Part
-from ..features.targets.base import Classification, Regression, Target
+from ..features.encoders.numbers import NumberEncoder
+from ..features.encoding import Encoding
+from ..features.targets.base import OutputSpec, Target
+from ..features.targets.classification import Classification
+from ..features.targets.regression import Regression
 
 TASKS = ("classification", "regression")
 
@@ -34,7 +37,7 @@ class Description:
         if self.scale == 0 or not math.isfinite((self.scale or 1) + (self.offset or 0)):
             raise UserError("the scale and the offset must be finite, and the scale not 0")
 
-    def encoding(self, inputs: Sequence[architecture.InputSpec]) -> Encoding:
+    def encoding(self, inputs: Sequence[InputSpec]) -> Encoding:
         names, shapes = self.features or (), [self._shape(input) for input in inputs]
         if len(names) == len(shapes):
             parts = [self._whole(name, shape) for name, shape in zip(names, shapes, strict=True)]
@@ -80,7 +83,7 @@ class Description:
             logits=not is_probability,
         )
 
-    def _shape(self, input: architecture.InputSpec) -> tuple[int, ...]:
+    def _shape(self, input: InputSpec) -> tuple[int, ...]:
         shape = tuple(size or (self.image_size or 0) for size in input.shape or ())
         if input.shape is None or not all(shape):
             raise UserError(
@@ -90,7 +93,7 @@ class Description:
             )
         return shape
 
-    def _whole(self, name: str, shape: tuple[int, ...]) -> Part:
+    def _whole(self, name: str, shape: tuple[int, ...]) -> Encoder:
         center, scale = (self.offset or 0.0,), (self.scale or 1.0,)
         if math.prod(shape) == 1:
             return self._numbers([name])

@@ -11,8 +11,7 @@ import numpy as np
 
 from ...errors import INVALID_TEXT_REPRESENTATION, UserError
 from ..data.literals import json_text, parse_money
-from ..data.rows import MONEY_PLACES, Array, Categorical, Field, Rows, StoredImage
-from .summary import mixed_shapes
+from ..data.rows import MONEY_PLACES, Array, Categorical, Field, Rows, StoredImage, mixed_shapes
 
 
 def rows_of(columns: Mapping[Field, Sequence[Any]]) -> Rows:

@@ -1,5 +1,6 @@
 """Chooses the validation rows by their content, so that a row stays on its side from one fit to the next."""
 
+import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,7 @@ from ..data.collation import Difference, folded
 from ..data.hashing import mix
 from ..data.rows import Array, Categorical, Field, Rows, StoredImage
 from .targets.base import Target
+from .targets.summary import TargetSummary
 
 
 def with_draws(rows: Rows, key: Sequence[Field]) -> Rows:
@@ -65,9 +67,9 @@ class SplitBy:
 
 @dataclass(frozen=True, kw_only=True)
 class Split:
-    """Rows whose lot, or rank `by` a column, is below `threshold` validate.
+    """The split into training and validation rows: those whose draw, or rank `by` a column, is below `threshold`.
 
-    Those of the `rare` classes do not, since they would never train.
+    Rows of the `rare` classes do not validate, since they would never train.
     """
 
     target: Target
@@ -75,6 +77,13 @@ class Split:
     rare: tuple[int, ...] = ()
     weight: Field | None = None
     by: SplitBy | None = None
+
+    @classmethod
+    def at_random(cls, target: Target, summary: TargetSummary, fraction: float, weight: Field | None) -> "Split":
+        if not fraction:
+            return cls(target=target, threshold=0, weight=weight)
+        threshold = max(fraction, math.nextafter(max(summary.lowest_draws, default=0), 1))
+        return cls(target=target, threshold=threshold, rare=target.never_trained(summary, threshold), weight=weight)
 
     def sides(self, rows: Rows) -> tuple[Array, Array]:
         """Marks the training rows and the validation rows. A row without a usable target is neither."""

@@ -23,11 +23,13 @@ def built(kind: Any, value: Any, name: str) -> Any:
         return built(next((option for option in arguments if _is(option, value)), arguments[0]), value, name)
     if dataclasses.is_dataclass(kind) and isinstance(value, dict):
         value = kind(**value)  # type: ignore[operator]
+    if isinstance(kind, type) and dataclasses.is_dataclass(value) and isinstance(value, kind):
+        kind = type(value)
     if not _is(kind, value):
         raise ValueError(f"{name} cannot be {shorten(repr(value), 40)}")
     if dataclasses.is_dataclass(kind) or hasattr(kind, "_fields"):
-        fields = {field: own for field, own in _hints(kind).items() if typing.get_origin(own) is not typing.ClassVar}
-        return type(value)(**{field: built(own, getattr(value, field), field) for field, own in fields.items()})
+        names = kind._fields if hasattr(kind, "_fields") else [field.name for field in dataclasses.fields(kind)]
+        return type(value)(**{own: built(_hints(kind)[own], getattr(value, own), own) for own in names})
     if origin is tuple and arguments[-1] is not ...:
         return tuple(built(own, item, name) for own, item in zip(arguments, value, strict=True))
     if origin in (list, tuple):

@@ -1,37 +1,33 @@
-"""Scores rows with a version: in this process on ONNX Runtime, or in a worker if the network has no ONNX form."""
+"""The one predictor: from raw rows to predictions, for single rows, tables and evaluation."""
 
-import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import onnxruntime
 
 from ..data.rows import Array, Rows, inference_batch_size
 from ..data.sources import Executor
-from ..features.one_row import row_encoder
-from .version import PRETRAINED, PRIOR_FITTED, Version, Weights, only_pretrained
-
-if TYPE_CHECKING:
-    from ..deep_learning.architecture import Architecture
-    from ..prior_fitted.scoring import ContextScorer
+from .version import Scorer, Version
 
 
-class OnnxScorer:
-    def __init__(self, onnx: bytes) -> None:
+class OnnxScorer(Scorer):
+    """Runs a network in this process. `score` gives only its first `outputs`: a hidden layer may follow them."""
+
+    def __init__(self, onnx: bytes, outputs: int = 1) -> None:
         options = onnxruntime.SessionOptions()
         # Every connection that scores has one of these, so none may keep a pool of threads.
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         self._session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
         self._names = {input.name: int(input.name.rpartition("_")[2]) for input in self._session.get_inputs()}
+        self._wanted = [f"output_{place}" for place in range(outputs)]
         self.outputs = len(self._session.get_outputs())
 
     def score(self, inputs: Sequence[Array], executor: Executor) -> list[Array]:
-        """Gives only the first output. A second is the hidden layer, which is far wider."""
         size = min(inference_batch_size(sum(x[0].size for x in inputs)), 1024)
         batches = [
-            self._session.run(["output_0"], {name: inputs[place][i : i + size] for name, place in self._names.items()})
+            self._session.run(self._wanted, {name: inputs[place][i : i + size] for name, place in self._names.items()})
             for i in range(0, len(inputs[0]), size)
         ]
         return batches[0] if len(batches) == 1 else [np.concatenate(parts) for parts in zip(*batches, strict=True)]
@@ -42,39 +38,14 @@ class OnnxScorer:
         return values
 
 
-class KerasScorer:
-    def __init__(self, architecture: "Architecture", weights: Weights) -> None:
-        self._key, self._model = os.urandom(16).hex(), (architecture, weights)
-
-    def score(self, inputs: Sequence[Array], executor: Executor) -> list[Array]:
-        keras = executor.keras
-        outputs = keras.score(self._key, None, inputs) or keras.score(self._key, self._model, inputs)
-        assert outputs
-        return outputs
-
-    def score_row(self, inputs: Sequence[Array], executor: Executor, output: int = 0) -> Array:
-        return self.score(inputs, executor)[output]
-
-
-def _scorer(version: Version) -> "OnnxScorer | KerasScorer | ContextScorer":
-    if version.kind == PRIOR_FITTED:
-        from ..prior_fitted.scoring import ContextScorer
-
-        return ContextScorer(version)
-    if version.kind == PRETRAINED:
-        raise only_pretrained()
-    onnx = version.parts.get("onnx")
-    return KerasScorer(*version.network()) if onnx is None else OnnxScorer(onnx)
-
-
 class Predictor:
-    """The one way from raw rows to predictions, for single rows, tables and evaluation."""
+    """A loaded version: its encoding, its scorer and its target."""
 
     def __init__(self, version: Version) -> None:
         self._version = version
         self.encoding, self.target = version.encoding.among([version.target.column]), version.target
-        self._scorer = _scorer(version)
-        self._encode_row = row_encoder(self.encoding)
+        self._scorer = version.kind.scorer(version)
+        self._encode_row = self.encoding.row_encoder()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, (self._version,)
@@ -90,6 +61,5 @@ class Predictor:
 
     def quantile_row(self, values: Sequence[Any], share: float) -> float | None:
         """Returns None unless the model predicts a distribution."""
-        if isinstance(self._scorer, OnnxScorer | KerasScorer):
-            return None
-        return self.target.decode_row([self._scorer.quantile(self._encode_row(values)[0], share)])[0]
+        quantile = self._scorer.quantile(self._encode_row(values)[0], share)
+        return None if quantile is None else self.target.decode_row([quantile])[0]

@@ -8,7 +8,8 @@ from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError
 from ..data.hashing import mix
 from ..data.rows import Array
 from ..deep_learning.architecture.transformer import TransformerDesign
-from ..model.version import Version, pack_arrays, unpack_arrays
+from ..model.serialization import pack_arrays, unpack_arrays
+from ..model.version import Version
 from .inputs import CellEncoder, task_rows
 
 PART = "context"

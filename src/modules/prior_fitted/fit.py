@@ -9,9 +9,8 @@ import numpy as np
 from ...errors import DATA_EXCEPTION, FEATURE_NOT_SUPPORTED, UserError
 from ..data.rows import Array, Rows
 from ..data.sources import Executor, Job, Result, Source
-from ..deep_learning import architecture
 from ..deep_learning.architecture.transformer import TransformerDesign
-from ..deep_learning.fit import holdout, inputs
+from ..deep_learning.fit import holdout
 from ..deep_learning.fit.comparison import compare
 from ..deep_learning.fit.dataset import no_usable_validation
 from ..deep_learning.fit.fit import FitResult
@@ -21,17 +20,14 @@ from ..deep_learning.training.engine import Engine
 from ..evaluation.evaluate import Evaluation
 from ..evaluation.findings import Diagnose
 from ..evaluation.profile import make_profile
-from ..features.columns import ColumnProfile
-from ..features.encoders.unimputed import UnimputedEncoder
-from ..features.encoding import CategoryEncoder, Encoding, Input, NumberEncoder, Part
+from ..features import layout
+from ..features.encoders.base import ColumnProfile, InputSpec
+from ..features.encoding import Encoding
 from ..features.split import Split, with_draws
-from ..features.targets.base import Classification
 from ..model.version import Version
-from . import network
+from . import kinds
 from .ensemble import Context, check_size, most_rows
 from .style import tuned_style
-
-_MOST_CATEGORIES = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,15 +61,13 @@ def fit(
     wishes: PriorFittedOptions,
     say: Say,
 ) -> FitResult:
-    chunks = _labelled(source, request, TransformerDesign.of(wishes.network or network.shipped("classification")), say)
+    chunks = _labelled(source, request, TransformerDesign.of(wishes.network or kinds.shipped("classification")), say)
     table = _LocalTable(lambda: chunks, executor)
     split, summary = profile_source(table, request, None, 0 if validation else request.validation_fraction, say)
-    target, pretrained = split.target, wishes.network or network.shipped(split.target.task)
-    design, classes = TransformerDesign.of(pretrained), len(target.labels) if isinstance(target, Classification) else 0
-    if not isinstance(target, Classification):
-        target = replace(target, center=float(summary.target.mean), scale=float(summary.target.deviation))
-    split = replace(split, target=target)
-    columns = [ColumnProfile(f, of, summary.rows) for f, of in zip(request.features, summary.columns, strict=True)]
+    target, pretrained = split.target, wishes.network or kinds.shipped(split.target.task)
+    design, classes = TransformerDesign.of(pretrained), len(target.labels)
+    split = replace(split, target=(target := target.standardised(summary.target)))
+    columns = summary.profiles(request.features)
     encoding = _encoding(columns, say).among(request.columns)
     check_size(design, columns=encoding.inputs[0].shape[0], classes=classes)
 
@@ -90,23 +84,23 @@ def fit(
         context = replace(context, style=tuned_style(wishes.tuner, pretrained, context, others, classes, request.seed))
         say(f"tuned the style to {', '.join(f'{value:.2f}' for value in context.style)}")
 
-    version = network.with_context(pretrained, encoding, target, context)
+    version = kinds.with_context(pretrained, encoding, target, context)
     validated = len(others.labels) > 0
     diagnosed = sum(held_out.run(Diagnose(version, by, int(validated))), Evaluation())
-    version = replace(version, parts={**version.parts, **holdout.HeldOut.by(request, by).part()})
+    version = version.with_parts(holdout.HeldOut.by(request, by).part())
     comparison = compare(held_out, by, version, request)
     if keeps_all := wishes.keep_all and validated and not validation:
         values, labels = np.concatenate([context.values, others.values]), np.append(context.labels, others.labels)
         context = Context.sorted(values, labels, context.style)
-        version = network.with_context(pretrained, encoding, target, context)
+        version = kinds.with_context(pretrained, encoding, target, context)
         say(f"measured on {diagnosed.rows} held-out rows, which then joined the context")
     say(f"the model contains {len(context.labels)} rows of the source as its context")
-    version = replace(version, parts={**version.parts, **holdout.HeldOut.by(request, None if keeps_all else by).part()})
+    version = version.with_parts(holdout.HeldOut.by(request, None if keeps_all else by).part())
     surveyed = replace(split, threshold=-math.inf) if validation else split
     profile = make_profile(version, table, surveyed, sum(rows.count for rows in chunks), diagnosed)
     metrics = profile.findings.metrics | profile.baseline_metrics()
     return FitResult(
-        version=replace(version, parts={**version.parts, **profile.part()}),
+        version=version.with_parts(profile.part()),
         profile=profile,
         training_rows=len(context.labels),
         validation_rows=diagnosed.rows * validated,
@@ -143,21 +137,14 @@ def _labelled(source: Source, request: FitRequest, design: TransformerDesign, sa
 
 def _encoding(columns: list[ColumnProfile], say: Say) -> Encoding:
     for column in columns:
-        if column.feature.treatment in ("text", "image") and not column.fault():
+        if column.summary.is_media and not column.fault():
             raise UserError(
                 f'a prior-fitted model cannot read column "{column.name}" as {column.feature.treatment}',
                 sqlstate=FEATURE_NOT_SUPPORTED,
                 hint='Leave it out with "exclude_columns", or leave "architecture" out to train a network.',
             )
-    encoding = inputs.for_architecture(columns, [architecture.InputSpec("values", None, raw=False)], say)
-    parts = tuple(map(_adapted, encoding.inputs[0].parts))
-    return replace(encoding, inputs=(Input((sum(part.width for part in parts),), parts),))
-
-
-def _adapted(part: Part) -> Part:
-    if isinstance(part, NumberEncoder):
-        return replace(UnimputedEncoder(**vars(part)), flagged=())
-    return replace(part, values=part.values[:_MOST_CATEGORIES]) if isinstance(part, CategoryEncoder) else part
+    encoding = layout.for_architecture(columns, [InputSpec("values", None, raw=False)], say)
+    return replace(encoding, inputs=(layout.flat_input(tuple(own.for_context() for own in encoding.encoders)),))
 
 
 def _context(chunks: Iterable[Rows], encoding: Encoding, split: Split, side: int, design: TransformerDesign) -> Context:

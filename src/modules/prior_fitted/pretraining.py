@@ -16,7 +16,7 @@ from ..deep_learning.training.engine import Engine, RateSchedule, Sums, Training
 from ..deep_learning.training.run import TrainingRun, pays_to_compile
 from ..deep_learning.training.stopping import Monitor
 from ..model.version import Version
-from . import network
+from . import kinds
 from .config import PretrainingConfig
 
 # Rows whose target is -1 are no queries. Over bars, this is the loss of a bar distribution but for a constant.
@@ -38,21 +38,21 @@ class Pretraining:
     ) -> None:
         self._config, self._limits, self._observer, self._started = config, limits, to, time.monotonic()
         tasks, stated = config.tasks, {key: value for key, value in config.stated.items() if key != "time_budget"}
-        prints = {f'"{key}" in config': json.dumps(value, sort_keys=True) for key, value in stated.items()}
+        stated_values = {f'"{key}" in config': json.dumps(value, sort_keys=True) for key, value in stated.items()}
         segments = engine.divide(0)
-        self._prints = prints | {"segments": str(segments)}
+        self._fingerprints = stated_values | {"segments": str(segments)}
         if resumed:
-            fingerprints.check(checkpoints.facts(resumed)["prints"], self._prints, "arguments")
+            fingerprints.check(checkpoints.facts(resumed)["prints"], self._fingerprints, "arguments")
         spec = _spec(config)
         start = engine.keras.initialise(spec.architecture, config.seed)
         # Evaluation draws its tasks with the seed 0, and each segment adds its number to this one.
         self._run = TrainingRun(engine, spec, replace(start, seed=(config.seed + 1) << 16), [tasks] * segments)
         self._held_out = [replace(tasks, steps=-(-min(_VALIDATION_TASKS, config.steps) // tasks.batch_size))]
         self._merges = schedule.merges_per_epoch(tasks.steps, segments)
-        self._watch, self._earlier_seconds = Monitor(EarlyStopping(patience=0), spec.compile), 0.0
+        self._monitor, self._earlier_seconds = Monitor(EarlyStopping(patience=0), spec.compile), 0.0
         self._log: list[Epoch] = []
         if resumed:
-            checkpoints.restore(resumed, self._run, self._watch)
+            checkpoints.restore(resumed, self._run, self._monitor)
             facts = checkpoints.facts(resumed)
             self._log, self._earlier_seconds = [Epoch(**entry) for entry in facts["log"]], facts["seconds"]
             to.say(f"resuming from step {self._run.step}")
@@ -63,12 +63,12 @@ class Pretraining:
         return sum(state.step for state in self._run.states) * self._config.tasks.batch_size
 
     def train(self) -> TrainingResult:
-        run, pacer, first = self._run, self._timer, self._run.step
+        run, timer, first = self._run, self._timer, self._run.step
         last = min(self._config.steps, self._limits.max_steps or self._config.steps)
         while run.settled_step < last and (run.step == first or self._time_left() > 0):
-            if run.advance(min(pacer.next_checkpoint(run.settled_step) or last, last), self._merges):
+            if run.advance(min(timer.next_checkpoint(run.settled_step) or last, last), self._merges):
                 self._log.append(self._measured())
-            pacer.report(
+            timer.report(
                 run.step,
                 last,
                 self._limits.time_budget and self._time_left(),
@@ -77,9 +77,9 @@ class Pretraining:
                 loss=self._finite(sum(run.sums, Sums()).mean_loss),
                 validation_loss=self._log[-1].validation_loss if self._log else None,
             )
-            if pacer.checkpoint_is_due(run.step, settled=run.settled):
+            if timer.checkpoint_is_due(run.step, settled=run.settled):
                 self._checkpoint()
-        if run.step > pacer.saved_step:
+        if run.step > timer.saved_step:
             self._checkpoint()
         log = [*(entry for entry in self._log if entry.step < run.step), self._measured()]
         reason = "steps" if run.step >= self._config.steps else "max_steps" if run.step >= last else "time_budget"
@@ -102,11 +102,11 @@ class Pretraining:
         began = time.monotonic()
         self._observer.report("checkpointing")
         now = self._measured()
-        facts = {"prints": self._prints, "log": [asdict(entry) for entry in self._log], "seconds": now.seconds}
+        facts = {"prints": self._fingerprints, "log": [asdict(entry) for entry in self._log], "seconds": now.seconds}
         facts |= {"training_rows": self.tasks_seen, "validation_rows": None}
-        version = network.unconverted(self._config.tasks.design, self._config.stated, self._run.merged())
-        parts = {**version.parts, **checkpoints.state_parts(self._run, self._watch, facts)}
-        self._observer.save(Checkpoint(**asdict(now), score=now.validation_loss, parts=parts, kind=version.kind))
+        version = kinds.unconverted(self._config.tasks.design, self._config.stated, self._run.merged())
+        parts = {**version.parts, **checkpoints.state_parts(self._run, self._monitor, facts)}
+        self._observer.save(Checkpoint(**asdict(now), score=now.validation_loss, parts=parts, kind=version.kind.name))
         self._timer.saved(now.step, time.monotonic() - began)
 
     def _epoch(self) -> int:

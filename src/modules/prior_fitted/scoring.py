@@ -8,21 +8,20 @@ import numpy as np
 from ..data.rows import Array
 from ..data.sources import Executor
 from ..deep_learning.architecture.transformer import TransformerDesign
-from ..features.targets.base import Classification
 from ..model.predictor import OnnxScorer
-from ..model.version import Version
+from ..model.version import Scorer, Version
 from .ensemble import Context, Member, members
 
 _ROWS_AT_ONCE = 512
 _NOWHERE = cast(Executor, None)
 
 
-class ContextScorer:
-    """Its output is what the target decodes: the classes' probabilities, or the mean of the bar distribution."""
+class ContextScorer(Scorer):
+    """The scorer of a prior-fitted model. Its output is what the target decodes: probabilities, or a mean."""
 
     def __init__(self, version: Version) -> None:
         design, target = TransformerDesign.of(version), version.target
-        self._classes, self._borders = len(target.labels) if isinstance(target, Classification) else 0, design.borders
+        self._classes, self._borders = len(target.labels), design.borders
         reader, self._network = OnnxScorer(version.parts["reading"]), OnnxScorer(version.parts["scoring"])
         self._members = [
             (member, reader.score_row([member.task(design.context)[None]], _NOWHERE))

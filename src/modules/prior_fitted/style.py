@@ -11,7 +11,8 @@ from ..deep_learning.architecture.transformer import TransformerDesign
 from ..deep_learning.parameters import CompileParams, Optimizer
 from ..deep_learning.training.engine import Engine, TrainingControls, TrainingSpec, TrainingState
 from ..deep_learning.training.run import TrainingRun
-from ..model.version import Version, unpack_arrays
+from ..model.serialization import unpack_arrays
+from ..model.version import Version
 from .ensemble import Context, Member, members
 from .inputs import task_targets
 from .pretraining import LOSS

@@ -10,10 +10,8 @@ import jinja2
 
 from ..evaluation.findings import Findings
 from ..evaluation.importance import Importance
-from ..evaluation.profile import guessing
 from ..model.version import Version
 from . import figures
-from .readings import readings
 
 Record = Mapping[str, Any]
 
@@ -52,10 +50,10 @@ def render(report: Report) -> str:
         **vars(report),
         **vars(report.history),
         target=target,
-        labels=["NULL" if label is None else label for label in getattr(target, "labels", ())],
-        guessing=guessing(target),
+        labels=["NULL" if label is None else label for label in target.labels],
+        guessing=target.guessing,
         metrics={name: value for name, value in _metrics(report).items() if "baseline_" not in name},
-        readings=readings(report.version.encoding),
+        readings=report.version.encoding.describe(),
         colours=figures.COLOURS,
         learning=_learning(report.history),
         roc=findings and findings.curves and figures.roc_curves([curve[2:] for curve in findings.curves]),

@@ -14,7 +14,7 @@ from ...modules.data.rows import Array, Field
 from ...modules.data.sources import Job, Result, ShardedTable, Source
 from ...modules.deep_learning.training.batches import BatchSource
 from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
-from ...modules.model.version import Weights
+from ...modules.model.serialization import Weights
 from ..local.engine import LocalEngine
 from ..postgres.bridge.database import Database
 from ..postgres.bridge.sql import Sql, compose

@@ -13,7 +13,7 @@ from ...modules.data.spool import RawSpool, ScratchFile
 from ...modules.deep_learning.training.batches import BatchSource
 from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
 from ...modules.features.split import with_draws
-from ...modules.model.version import Weights
+from ...modules.model.serialization import Weights
 from ..local.engine import LocalEngine
 from ..postgres.bridge.link import Link, Stream
 from ..postgres.tables.reading import Packer, unpacked

@@ -15,7 +15,7 @@ from ...modules.deep_learning.architecture import Architecture
 from ...modules.deep_learning.training.batches import BatchSource
 from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
 from ...modules.features.split import with_draws
-from ...modules.model.version import Weights
+from ...modules.model.serialization import Weights
 from .limits import Limits
 from .processes import WorkerConfig, WorkerProcess
 from .scratch import scratch_file

@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from pgfit.modules.data.rows import Categorical, Rows
+from pgfit.modules.deep_learning.stored.kind import TRAINED
 from pgfit.modules.evaluation.evaluate import Evaluation
 from pgfit.modules.evaluation.findings import Diagnose
 from pgfit.modules.evaluation.importance import PermutationLosses, PermuteColumns
@@ -124,7 +125,7 @@ def test_a_grantee_needs_no_tensorflow_no_rows_and_no_writes(server, analyst, de
 
 def test_shards_add_up_to_the_whole(analyst, dear):
     parts = "SELECT name, data FROM madlib._usable_parts JOIN madlib._usable_versions USING (model_id, version)"
-    version = Version({name: bytes(data) for name, data in analyst.rows(parts + " WHERE model = 'dear'")})
+    version = Version({name: bytes(data) for name, data in analyst.rows(parts + " WHERE model = 'dear'")}, TRAINED)
     fields = [*version.encoding.fields, version.target.field]
     columns = zip(*analyst.rows("SELECT size, place, noise, colour, dear::text FROM houses"), strict=True)
     rows = Rows(

@@ -9,8 +9,8 @@ import pytest
 from pgfit.modules.deep_learning.architecture.transformer import TransformerDesign
 from pgfit.modules.exchange.bundle import Bundle
 from pgfit.modules.model.predictor import OnnxScorer
-from pgfit.modules.model.version import unpack_arrays
-from pgfit.modules.prior_fitted import network
+from pgfit.modules.model.serialization import unpack_arrays
+from pgfit.modules.prior_fitted import kinds
 from pgfit.modules.prior_fitted.ensemble import Context
 from pgfit.modules.prior_fitted.inputs import CellEncoder, task_rows
 from support.runs import gap, latest, log, steps, weights
@@ -124,7 +124,7 @@ def test_reading_and_scoring_give_what_training_does_whatever_the_order_and_the_
     from pgfit.modules.deep_learning.backend.build import build
     from pgfit.modules.deep_learning.backend.runtime.variables import assign
 
-    shipped, random = network.shipped("regression"), np.random.default_rng(0)
+    shipped, random = kinds.shipped("regression"), np.random.default_rng(0)
     design, values = TransformerDesign.of(shipped), random.normal(size=(4, 110))
     cells, labels = CellEncoder(values[:, :100]).cells(values, design.features), np.sin(2 * values[0, :100])
     model = build(design.architecture("training"))

@@ -12,13 +12,14 @@ from hypothesis import strategies as st
 from pgfit.modules.data.rows import Categorical, Field, Rows
 from pgfit.modules.evaluation import sampling
 from pgfit.modules.evaluation.background import Background, Marginals
-from pgfit.modules.evaluation.baseline import beats, guessed
 from pgfit.modules.evaluation.contributions import contributions
 from pgfit.modules.evaluation.leaks import GuessingErrors
-from pgfit.modules.evaluation.residuals import Residuals
-from pgfit.modules.features.encoding import CategoryEncoder, Encoding, Input, NumberEncoder
-from pgfit.modules.features.targets.base import Classification, Regression
-from pgfit.modules.features.targets.metrics import tally
+from pgfit.modules.features.encoders.base import Input
+from pgfit.modules.features.encoders.categories import CategoryEncoder
+from pgfit.modules.features.encoders.numbers import NumberEncoder
+from pgfit.modules.features.encoding import Encoding
+from pgfit.modules.features.targets.classification import Classification
+from pgfit.modules.features.targets.regression import Regression, Residuals
 
 VALUE = Regression(column="y", type="float8")
 CLASSES = Classification(column="y", type="text", labels=("no", "yes"), positive=1)
@@ -176,10 +177,10 @@ def test_the_baseline_is_what_guessing_would_score():
     cases = (VALUE, values, [0.4]), (CLASSES, classes, [0.8, 0.2]), (seven, random.integers(-1, 6, 100), shares)
 
     for target, actual, guess in cases:
-        counted = tally(target, actual, np.tile(guess, (100, 1)).squeeze(), ones)
+        counted = target.tally(actual, np.tile(guess, (100, 1)).squeeze(), ones)
         left_out = ("loss", "mae") if target is VALUE else ()
         expected = {name: value for name, value in counted.metrics().items() if name not in left_out}
-        assert guessed(counted, guess) == pytest.approx(expected)
+        assert counted.baseline(guess) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("signal", "shift", "better"), [(0, 0, False), (0.3, 0, True), (1, 3, True)])
@@ -189,9 +190,9 @@ def test_a_weak_or_miscalibrated_model_still_beats_guessing(signal, shift, bette
     actual = (random.random(10_000) < 1 / (1 + np.exp(-odds))).astype(int)
     positive = 1 / (1 + np.exp(-odds - shift))
 
-    counted = tally(CLASSES, actual, np.stack([1 - positive, positive], 1), np.ones(10_000))
+    counted = CLASSES.tally(actual, np.stack([1 - positive, positive], 1), np.ones(10_000))
 
-    assert beats(counted, guessed(counted, [0.95, 0.05]), 10_000) is better
+    assert counted.beats(counted.baseline([0.95, 0.05]), 10_000) is better
 
 
 @pytest.mark.parametrize("scale", [1e-30, 1, 1e200])

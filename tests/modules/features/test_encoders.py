@@ -13,15 +13,13 @@ from sklearn import metrics
 from pgfit.modules.data.hashing import shuffled
 from pgfit.modules.data.rows import Categorical, Field, Rows
 from pgfit.modules.deep_learning import architecture
-from pgfit.modules.deep_learning.fit import inputs
-from pgfit.modules.features.columns import ColumnProfile, numbers
-from pgfit.modules.features.encoding import Encoding, Input
-from pgfit.modules.features.one_row import row_encoder
+from pgfit.modules.deep_learning.default_model.network import own_encoding
+from pgfit.modules.deep_learning.stored.kind import trained_version
+from pgfit.modules.features.encoders.base import Feature, Input
+from pgfit.modules.features.encoding import Encoding
 from pgfit.modules.features.split import Split, with_draws
-from pgfit.modules.features.summary import Feature, Summarise
-from pgfit.modules.features.targets.base import Classification
-from pgfit.modules.features.targets.metrics import tally
-from pgfit.modules.model.version import Version
+from pgfit.modules.features.summary import Summarise
+from pgfit.modules.features.targets.classification import Classification
 from pgfit.ports.postgres.bridge import sql
 from pgfit.ports.postgres.tables import columns
 from pgfit.ports.postgres.tables.packing import Packing
@@ -94,14 +92,12 @@ def test_any_rows_encode_to_bounded_numbers_also_after_storage(training, scoring
     features = Feature(NUMBER), Feature(MOMENT), Feature(WORD, "category"), Feature(VALUES)
     chunks = [with_draws(as_rows(part), [NUMBER]) for part in (training[:2], training[2:])]
     summary = Summarise(features, Split(target=TARGET, threshold=0), 1)(chunks, None)
-    encoding = inputs.for_own_network(
-        [ColumnProfile(*pair, summary.rows) for pair in zip(features, summary.columns, strict=True)], len
-    )
+    encoding = own_encoding(summary.profiles(features), len)
     network = architecture.parse(
         '{"class_name": "Sequential", "config": {"layers": [{"class_name": "Flatten", "config": {}}]}}'
     )
 
-    version = Version.of(network, [], encoding, TARGET, None)
+    version = trained_version(network, [], encoding, TARGET)
 
     (encoded,) = version.encoding.encode(as_rows(scoring))
     assert (version.encoding, version.target) == (encoding, TARGET)
@@ -109,7 +105,7 @@ def test_any_rows_encode_to_bounded_numbers_also_after_storage(training, scoring
     np.testing.assert_allclose(encoded[:1], encoding.encode(as_rows(scoring[:1]))[0], atol=1e-5)
 
 
-def test_a_row_keeps_its_lot_when_the_table_grows_or_is_reordered():
+def test_a_row_keeps_its_draw_when_the_table_grows_or_is_reordered():
     records = [(float(i), str(i), None) for i in range(2000)]
 
     few, many = (with_draws(as_rows(part), [NUMBER, WORD]).draws for part in (records[:500], records[::-1]))
@@ -137,7 +133,7 @@ def test_metrics_of_chunks_add_up_to_those_of_the_table(rows):
     probabilities /= probabilities.sum(axis=1, keepdims=True)
     parts = np.array_split(np.arange(rows), 3)
 
-    measured = reduce(add, (tally(target, actual[p], probabilities[p], weights[p]) for p in parts)).metrics()
+    measured = reduce(add, (target.tally(actual[p], probabilities[p], weights[p]) for p in parts)).metrics()
 
     predicted, weighted = probabilities.argmax(axis=1), {"sample_weight": weights}
     expected = {
@@ -156,12 +152,14 @@ def test_one_row_encodes_as_it_does_in_a_table(training, scoring, treatment, raw
     features = Feature(NUMBER, treatment), Feature(MOMENT), Feature(WORD, "category"), Feature(MOMENT, "category")
     features = features[:3] if treatment == "number" else (features[0], *features[2:])
     summary = Summarise(features, Split(target=TARGET, threshold=0), 1)([with_draws(as_rows(training), [NUMBER])], None)
-    described = [ColumnProfile(*pair, summary.rows) for pair in zip(features, summary.columns, strict=True)]
+    described = summary.profiles(features)
     if raw:
-        encoding = Encoding((NUMBER,), (), (Input((1,), (numbers(described[:1], flags=False, raw=True),)),))
+        encoding = Encoding(
+            (NUMBER,), (), (Input((1,), (described[0].summary.value_for_value(described[0], raw=True),)),)
+        )
     else:
-        encoding = inputs.for_own_network(described, lambda message: None)
-    scoring, encode = training[:5] + scoring, row_encoder(encoding)
+        encoding = own_encoding(described, lambda message: None)
+    scoring, encode = training[:5] + scoring, encoding.row_encoder()
 
     values = [{NUMBER: (x := math.nan if n is None else n), MOMENT: x, WORD: word} for n, word, _ in scoring]
     singly = [encode([row[field] for field in encoding.fields]) for row in values]

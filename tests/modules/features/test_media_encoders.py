@@ -18,17 +18,16 @@ from pgfit.modules.data import image_files
 from pgfit.modules.data.rows import Categorical, Field, Rows, StoredImage
 from pgfit.modules.data.spool import Chunk
 from pgfit.modules.data.tokens import Texts
-from pgfit.modules.deep_learning import architecture
-from pgfit.modules.deep_learning.fit import inputs
 from pgfit.modules.deep_learning.training.augmentation import Augmentation
-from pgfit.modules.features import split_by
-from pgfit.modules.features.columns import ColumnProfile
+from pgfit.modules.features import layout, split_by
+from pgfit.modules.features.encoders.base import ColumnProfile, Feature, Input, InputSpec
+from pgfit.modules.features.encoders.categories import CategorySummary
 from pgfit.modules.features.encoders.images import ImageEncoder, ImageSummary
+from pgfit.modules.features.encoders.numbers import NumberSummary
 from pgfit.modules.features.encoders.text import NgramEncoder, TextSummary
-from pgfit.modules.features.encoding import Encoding, Input
+from pgfit.modules.features.encoding import Encoding
 from pgfit.modules.features.split import Split, SplitBy, with_draws
-from pgfit.modules.features.summary import CategorySummary, Feature, NumberSummary
-from pgfit.modules.features.targets.base import Regression
+from pgfit.modules.features.targets.regression import Regression
 from support.media import image_file
 
 seeded = settings(derandomize=True, deadline=None, max_examples=40)
@@ -74,12 +73,16 @@ def test_words_are_found_in_any_script(text, words):
     assert Texts([text]).words[1].tolist() == hashes.tolist()
 
 
+def text_summary(texts):
+    return TextSummary.of(Feature(BODY, "text"), Rows(len(texts), {BODY: Categorical.of(texts)}), None)
+
+
 @seeded
 @given(st.lists(st.none() | st.text(max_size=30) | st.text("ab ", max_size=60), max_size=6))
 def test_a_text_encodes_alike_whatever_its_neighbours_and_keeps_its_heaviest_ngrams(texts):
     texts = [*texts, "ab ab", "ab ab"]
-    whole = TextSummary.of(Categorical.of(texts))
-    merged = TextSummary.of(Categorical.of(texts[:1])) + TextSummary.of(Categorical.of(texts[1:]))
+    whole = text_summary(texts)
+    merged = text_summary(texts[:1]) + text_summary(texts[1:])
     sparse, dense = (NgramEncoder(fields=(BODY,), vocabulary=whole.vocabulary(500), length=n) for n in (6, None))
     rows = Rows(len(texts), {BODY: Categorical.of(texts)})
 
@@ -111,18 +114,21 @@ def test_sentences_are_told_from_categories_names_and_codes(pattern, different, 
         ColumnProfile(Feature(BODY, "category", guessed=g), summary, different * copies) for g in (True, False)
     )
 
-    assert (guessed.holds_sentences(), guessed.holds_sentences(alone=True)) == (beside_others, alone)
-    assert not stated.holds_sentences(alone=True)
+    assert (bool(summary.refined(guessed, alone=False)), bool(summary.refined(guessed, alone=True))) == (
+        beside_others,
+        alone,
+    )
+    assert not summary.refined(stated, alone=True)
 
 
 @pytest.mark.parametrize(("declared", "fields"), [(1, (NUMBER,)), (2, (NUMBER, BODY)), (None, (NUMBER, BODY))])
 def test_a_flat_input_takes_a_text_if_it_counts_it(declared, fields):
     columns = [
         ColumnProfile(Feature(NUMBER), NumberSummary(0, 1, 0, 0, np.arange(2.0)), 2),
-        ColumnProfile(Feature(BODY, "text"), TextSummary.of(Categorical.of(["a fine day", "a fine night"])), 2),
+        ColumnProfile(Feature(BODY, "text"), text_summary(["a fine day", "a fine night"]), 2),
     ]
 
-    encoding = inputs.for_architecture(columns, [architecture.InputSpec("x", (declared,), False)], print)
+    encoding = layout.for_architecture(columns, [InputSpec("x", (declared,), False)], print)
 
     assert encoding.fields == fields
 
@@ -183,7 +189,7 @@ def test_channels_may_come_first_or_last():
 def test_the_default_size_is_the_typical_one_scaled_down():
     files = [image_file(np.zeros(shape)) for shape in ((50, 100), (200, 400, 3))]
 
-    shards = [ImageSummary.of(pictures(file).columns[PHOTO], strict=True) for file in files]
+    shards = [ImageSummary.of(Feature(PHOTO, "image", named=True), pictures(file), None) for file in files]
 
     assert (shards[0] + shards[1]).shape == (32, 64, 3)
 

@@ -9,7 +9,7 @@ import pytest
 
 from pgfit.errors import UserError
 from pgfit.modules.deep_learning.architecture.transformer import CHANNELS
-from pgfit.modules.prior_fitted import network, priors
+from pgfit.modules.prior_fitted import kinds, priors
 from pgfit.modules.prior_fitted.config import PretrainingConfig
 from pgfit.modules.prior_fitted.ensemble import Context, members
 from pgfit.modules.prior_fitted.inputs import CellEncoder
@@ -56,7 +56,7 @@ def test_a_config_that_is_unknown_or_contradictory_is_refused(config, fragment):
 def test_the_shipped_networks_are_small_and_made_by_the_example():
     example = (Path(__file__).parents[3] / "examples" / "pretrain.sql").read_text()
     calls = dict(re.findall(r"pretrain\('(\w+)', '(.*?)'", example, re.DOTALL))
-    shipped = {task: network.shipped(task).parts for task in ("classification", "regression")}
+    shipped = {task: kinds.shipped(task).parts for task in ("classification", "regression")}
 
     for task, parts in shipped.items():
         stated = json.loads(parts["config"])["config"]

@@ -1,5 +1,5 @@
 """Keras architecture JSON, read and checked without Keras."""
 
-from .document import Architecture, InputSpec, parse
+from .document import Architecture, parse
 
-__all__ = ["Architecture", "InputSpec", "parse"]
+__all__ = ["Architecture", "parse"]

@@ -7,23 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ....errors import UserError
+from ...features.encoders.base import InputSpec
 from . import allowed, checks
-from .graph import Network, Shape, specs
+from .graph import Network, specs
 from .reader import SHAPE_KEYS, Reader, model_config
 from .survey import survey
 
 _SPATIAL = allowed.CONVOLUTIONS | allowed.POOLING | allowed.IMAGE
-
-
-@dataclass(frozen=True)
-class InputSpec:
-    name: str
-    shape: Shape | None
-    """Without the batch axis. None for a Sequential that declares no shape."""
-    raw: bool
-    """The network expects these values as they are stored, so they must not be standardised."""
-    codes: int | None = field(default=None, compare=False)
-    """How many codes the embedding that it feeds can look up."""
 
 
 @dataclass(frozen=True)

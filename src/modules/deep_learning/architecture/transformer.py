@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from ....errors import UserError
 from ....values import invalid, whole
 from ...data.rows import Array
 from ...model.version import Version
-
-if TYPE_CHECKING:
-    from . import Architecture
+from .document import Architecture, parse
 
 LAYER = "InContextTransformer"
 # "training" and "tuning" take whole tasks, and the second learns only the style. "reading" turns a context into the
@@ -37,7 +35,10 @@ _LIMITS = {
 
 @dataclass(frozen=True, kw_only=True)
 class TransformerDesign:
-    """`outputs` counts the classes, or the bars. A task has up to `context` labelled rows, and `queries` more."""
+    """The sizes of a transformer.
+
+    `outputs` counts the classes, or the bars. A task has up to `context` labelled rows, and `queries` more.
+    """
 
     task: str
     width: int
@@ -113,9 +114,7 @@ class TransformerDesign:
         """Where the bars meet, in standard deviations from the context's mean. They widen towards the tails."""
         return 1.5 * np.sinh(np.linspace(-2.4, 2.4, self.outputs + 1))
 
-    def architecture(self, form: str) -> "Architecture":
-        from . import parse
-
+    def architecture(self, form: str) -> Architecture:
         shapes = {"rows": [self.context if form == "reading" else self.rows, self.row_width]}
         if form == "scoring":
             shapes = {"cells": [self.cells], "memory": [self.memory]}

@@ -13,9 +13,8 @@ from keras.src.trainers.trainer import model_supports_jit
 
 from ...data.rows import Array
 from ...data.spool import Chunk
-from ...features.targets.base import Classification
-from ...features.targets.metrics import Tally, tally
-from ...model.version import Weights
+from ...features.targets.base import Tally
+from ...model.serialization import Weights
 from ..training.batches import BatchSource, staged
 from ..training.engine import Sums, TrainingSpec, TrainingState
 from .build import build
@@ -96,10 +95,8 @@ class Loop:
     def _tally(self, batch: Chunk, output: Any) -> Tally | None:
         if (target := self.spec.tallied) is None:
             return None
-        actual = (
-            batch.targets[0].astype(np.int64) if isinstance(target, Classification) else target.decode(batch.targets[0])
-        )
-        return tally(target, actual, target.decode(output.numpy()), batch.weights.astype(np.float64))
+        actual, weights = target.decode_labels(batch.targets[0]), batch.weights.astype(np.float64)
+        return target.tally(actual, target.decode(output.numpy()), weights)
 
     def _calls(self, chunk: Chunk, batches: BatchSource) -> list[Callable[[], Any]]:
         """Does all the copying that a chunk needs, and returns the calls that train on it and give its loss."""

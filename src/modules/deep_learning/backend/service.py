@@ -12,13 +12,14 @@ import tensorflow as tf
 from cachetools import LRUCache
 
 from ...data.rows import Array, inference_batch_size
-from ...model.version import Weights
+from ...features.targets.base import OutputSpec
+from ...model.serialization import Weights
 from ..architecture import Architecture
 from ..architecture.blueprint import Blueprint
 from ..parameters import CompileParams
 from ..training.batches import BatchSource
 from ..training.devices import Device
-from ..training.engine import OutputSpec, Sums, TrainingSpec, TrainingState
+from ..training.engine import Sums, TrainingSpec, TrainingState
 from . import flat_weights, networks
 from .build import build, output_activations
 from .export import to_onnx

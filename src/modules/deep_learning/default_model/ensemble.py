@@ -3,9 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
-from ...data.rows import Array
 from ..architecture.blueprint import Blueprint, Ensemble
 from ..parameters import Optimizer
 from ..training.engine import RateSchedule
@@ -21,7 +18,7 @@ _MOST_EPOCHS = 150
 _WARMUP_STEPS = 10
 
 
-def sized(plain: Blueprint, numbers: int, rows: int, class_counts: Array | None) -> Blueprint:
+def sized(plain: Blueprint, numbers: int, rows: int, start: tuple[float, ...]) -> Blueprint:
     """Takes a plain network's inputs and outputs. Its first `numbers` values are scalar columns."""
     _, members, widths, dropout = max(size for size in _SIZES if size[0] <= rows)
     width = min(_MOST_EMBEDDED_VALUES // max(numbers, 1), 3)
@@ -29,7 +26,7 @@ def sized(plain: Blueprint, numbers: int, rows: int, class_counts: Array | None)
         members=min(members, max(_MOST_VALUES // (plain.values + numbers * width + plain.outputs), 1)),
         numbers=numbers if width else 0,
         embedding_width=max(width, 1),
-        start=(0.0,) if class_counts is None else _log_odds(class_counts, plain.outputs),
+        start=start,
     )
     return replace(plain, widths=widths, dropout=dropout, ensemble=ensemble)
 
@@ -47,9 +44,3 @@ def epochs(rows: int) -> int:
 
 def rate_schedule(steps: int) -> RateSchedule:
     return RateSchedule(kind="cosine", warmup_steps=_WARMUP_STEPS, steps=steps, factor=0.02)
-
-
-def _log_odds(class_counts: Array, outputs: int) -> tuple[float, ...]:
-    """A network that starts at the classes' frequencies need not bend its features to learn that one is rare."""
-    logs = np.log(class_counts + 0.5)
-    return tuple((logs - logs[0])[-outputs:].round(1).tolist())

@@ -3,32 +3,30 @@
 import math
 from dataclasses import replace
 
-from ...features.encoders.images import ImageEncoder
-from ...features.encoders.text import NgramEncoder
 from ...features.encoding import Encoding
-from ...features.targets.base import Classification, Target
+from ...features.targets.base import Target
 from ..architecture.blueprint import Branch
 from ..parameters import FitParams
+from ..training.engine import RateSchedule
 
 _SMALL_TABLE = 4000
 _IMAGE_STEPS = 6000
 _TEXT_PENALTY = 8
+# A convolutional network does best in few epochs of a falling rate, and is slow to wait out.
+IMAGE_RATE = RateSchedule(kind="cosine", warmup_steps=20, steps=None, factor=0.0)
 
 
 def branches(encoding: Encoding, target: Target, rows: int) -> tuple[Encoding, tuple[Branch, ...]]:
     """Returns the encoding of the ordinary columns, and a branch for each input that follows theirs."""
-    many_classes = isinstance(target, Classification) and len(target.labels) > 8
     # A text can memorise the rows in a few epochs, long before the network has learned what the other columns hold.
-    penalty = (
-        0.0 if all(isinstance(input.parts[0], NgramEncoder) for input in encoding.inputs) else _TEXT_PENALTY / rows
-    )
+    penalty = 0.0 if all(input.parts[0].branch == "text" for input in encoding.inputs) else _TEXT_PENALTY / rows
     found = []
     for place, input in enumerate(encoding.inputs, 1):
-        if isinstance(part := input.parts[0], ImageEncoder):
+        if (encoder := input.parts[0]).branch == "image":
             found.append(Branch(name=f"image_{place}", shape=input.shape, width=128))
-        elif isinstance(part, NgramEncoder):
-            name, width = f"text_{place}", 32 if many_classes else 16
-            found.append(Branch(name=name, shape=input.shape, width=width, vocabulary=part.size, penalty=penalty))
+        elif encoder.branch == "text":
+            name, width, size = f"text_{place}", 32 if target.width > 8 else 16, encoder.embedding_size
+            found.append(Branch(name=name, shape=input.shape, width=width, vocabulary=size, penalty=penalty))
     return replace(encoding, inputs=encoding.inputs[: len(encoding.inputs) - len(found)]), tuple(found)
 
 

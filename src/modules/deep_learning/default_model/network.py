@@ -1,57 +1,62 @@
-"""Plans pgfit's own network for an encoding and a target."""
+"""Plans pgfit's own network: its inputs, its layers and its head."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from ...data.rows import Array
-from ...features.encoding import CategoryEncoder, Encoding, NumberEncoder
-from ...features.targets.base import Regression, Target
+from ...features import layout
+from ...features.encoders.base import ColumnProfile, Encoder
+from ...features.encoding import Encoding
+from ...features.summary import TrainingSummary
+from ...features.targets.base import Target
 from ..architecture.blueprint import Blueprint
 from ..architecture.checks import MAX_WEIGHTS, too_large
 from ..parameters import CompileParams
 from . import ensemble, media
 
+# Above this many categories, a column gets an embedding.
+_MOST_ONE_HOT = 24
+
+
+def own_encoding(columns: Sequence[ColumnProfile], say: Callable[[str], None]) -> Encoding:
+    """Gives the numbers, then the codes of the wide categories, and then an input for each text and each image."""
+    dense, branches, offset = [], [], 0
+    codes: list[Encoder] = []
+    for column in layout.useful_columns(columns):
+        if input := column.summary.own_input(column):
+            branches.append(input)
+        elif encoder := column.summary.embedded(column, _MOST_ONE_HOT, offset):
+            codes.append(encoder)
+            offset += encoder.embedding_size
+        else:
+            dense.append(column)
+    ordinary = [layout.flat_input(own) for own in (layout.dense_encoders(dense, _MOST_ONE_HOT), tuple(codes)) if own]
+    return layout.encoding_of(columns, [*ordinary, *branches], say)
+
 
 def blueprint(
-    encoding: Encoding,
-    target: Target,
-    rows: int,
-    widths: tuple[int, ...] | None,
-    compile: CompileParams,
-    class_counts: Array | None = None,
+    encoding: Encoding, target: Target, summary: TrainingSummary, widths: tuple[int, ...] | None, compile: CompileParams
 ) -> Blueprint:
     """Plans a plain network of these widths or, without any, the default one. Each text and image gets a branch."""
-    ordinary, branches = media.branches(encoding, target, rows)
+    ordinary, branches = media.branches(encoding, target, summary.rows)
     widths = media.widths(ordinary, branches) if branches and widths is None else widths
-    parts = [part for input in ordinary.inputs for part in input.parts]
-    embedded = [part for part in parts if isinstance(part, CategoryEncoder) and part.offset is not None]
-    loss = str(compile.losses[0].builtin) if compile.losses else None
-    if isinstance(target, Regression):
-        outputs, activation = 1, "softplus" if loss in ("Poisson", "MeanSquaredLogarithmicError") else "linear"
-    elif loss and "Hinge" in loss:
-        outputs, activation = (
-            1 if len(target.labels) == 2 and "Categorical" not in loss else len(target.labels),
-            "linear",
-        )
-    elif len(target.labels) == 2 and (loss is None or "Categorical" not in loss):
-        outputs, activation = 1, "sigmoid"
-    else:
-        outputs, activation = len(target.labels), "softmax"
+    encoders = ordinary.encoders
+    codes = sum(1 for encoder in encoders if encoder.embedding_size)
+    outputs, activation = target.head(compile.losses[0].builtin if compile.losses else None)
     if compile.losses and compile.losses[0].arguments.get("from_logits"):
         activation = "linear"
     plan = Blueprint(
-        values=sum(part.width for part in parts) - len(embedded),
-        codes=len(embedded),
-        categories=sum(len(part.values) + 1 for part in embedded),
+        values=sum(encoder.width for encoder in encoders) - codes,
+        codes=codes,
+        categories=sum(encoder.embedding_size for encoder in encoders),
         widths=widths or (),
         dropout=0.0,
         outputs=outputs,
         output_activation=activation,
     )
     if widths is None:
-        numbers = sum(len(part.fields) for part in parts[:1] if isinstance(part, NumberEncoder))
-        plan = ensemble.sized(plan, numbers, rows, class_counts)
+        numbers = sum(len(encoder.fields) for encoder in encoders[:1] if encoder.is_scalar)
+        plan = ensemble.sized(plan, numbers, summary.rows, target.initial_output(summary.target, outputs))
     check_size((plan.values + plan.codes, *plan.widths, outputs))
     return replace(plan, branches=branches)
 

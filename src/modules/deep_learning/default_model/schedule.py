@@ -1,22 +1,25 @@
-"""Fills in what the user left open of a run: the batch size, the epochs, when to stop and how often to merge."""
+"""Fills in what the user left open of a run: the optimizer, the batch size, the epochs, when to stop and to merge."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..architecture import Architecture
-from ..parameters import EarlyStopping, FitParams
+from ..parameters import EarlyStopping, FitParams, Optimizer
 from ..training.engine import RateSchedule
 from . import ensemble
 
+VALIDATION_FRACTION = 0.2
+_OPTIMIZER = Optimizer("AdamW", {"learning_rate": 0.002, "weight_decay": 0.01})
 _MOST_EPOCHS = 500
 _STEPS_BETWEEN_MERGES = 200
 
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
-    """With `halve_after`, the learning rate halves whenever that many epochs have brought no progress.
+    """How long and how fast a network trains.
 
+    With `halve_after`, the learning rate halves whenever that many epochs have brought no progress.
     With `averaged_epochs`, what is measured and kept is an average of the weights over about that many epochs.
     """
 
@@ -28,6 +31,10 @@ class Schedule:
     halve_after: int | None = None
     rate: RateSchedule | None = None
     averaged_epochs: float = 0.0
+
+
+def default_optimizer(network: Architecture) -> Optimizer:
+    return ensemble.OPTIMIZER if network.ensemble else _OPTIMIZER
 
 
 def schedule(

@@ -11,17 +11,14 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
-from ...model.version import Version, pack_arrays, unpack_arrays
-from ..stored.layer_outputs import with_hidden
-from ..training.engine import Keras, Sums, TrainingState
+from ...model.serialization import pack_arrays, unpack_arrays
+from ...model.version import Version
+from ..training.engine import Sums, TrainingState
 from ..training.run import TrainingRun
 from ..training.stopping import Monitor, MonitorState
-from . import holdout
-
-VERSION_PARTS = ("encoding", "architecture", "weights", holdout.PART)
 
 
 def facts(checkpoint: Version) -> dict[str, Any]:
@@ -29,7 +26,7 @@ def facts(checkpoint: Version) -> dict[str, Any]:
     return stored
 
 
-def state_parts(run: TrainingRun, watch: Monitor, other_facts: Mapping[str, Any]) -> dict[str, bytes]:
+def state_parts(run: TrainingRun, monitor: Monitor, other_facts: Mapping[str, Any]) -> dict[str, bytes]:
     segments = [
         {"seed": state.seed, "step": state.step, "rate": state.rate, "unmerged": rows, "sums": (sums.rows, sums.loss)}
         for state, rows, sums in zip(run.states, run.unmerged, run.sums, strict=True)
@@ -37,18 +34,18 @@ def state_parts(run: TrainingRun, watch: Monitor, other_facts: Mapping[str, Any]
     position = {
         "segments": segments,
         "position": (run.epochs, run.part, run.settled_step),
-        "marks": asdict(watch.marks),
+        "marks": asdict(monitor.marks),
     }
     parts = {"run": json.dumps({**other_facts, **position}).encode()}
     for i, state in enumerate(run.states):
-        apart = watch.average.weights is not None or (len(run.states) > 1 and any(run.unmerged))
+        apart = monitor.average.weights is not None or (len(run.states) > 1 and any(run.unmerged))
         arrays = {"weights": state.weights if apart else None, "optimizer": state.optimizer, "random": state.random}
         parts |= {f"{i}/{name}": pack_arrays(own) for name, own in arrays.items() if own is not None}
-    kept = {"best": watch.best_weights, "average": watch.average.weights}
+    kept = {"best": monitor.best_weights, "average": monitor.average.weights}
     return parts | {name: pack_arrays(weights) for name, weights in kept.items() if weights is not None}
 
 
-def restore(checkpoint: Version, run: TrainingRun, watch: Monitor) -> None:
+def restore(checkpoint: Version, run: TrainingRun, monitor: Monitor) -> None:
     stored, parts = facts(checkpoint), checkpoint.parts
     states = [
         TrainingState(
@@ -63,13 +60,6 @@ def restore(checkpoint: Version, run: TrainingRun, watch: Monitor) -> None:
     ]
     sums = [Sums(*segment["sums"]) for segment in stored["segments"]]
     run.restore(states, sums, [segment["unmerged"] for segment in stored["segments"]], stored["position"])
-    watch.marks = MonitorState(**stored["marks"])
-    watch.best_weights = unpack_arrays(parts["best"]) if "best" in parts else None
-    watch.average.weights = unpack_arrays(parts["average"]) if "average" in parts else None
-
-
-def promoted(checkpoint: Version, keras: Keras) -> Version:
-    parts = {name: checkpoint.parts[name] for name in VERSION_PARTS}
-    network, weights = checkpoint.network()
-    onnx = keras.export(with_hidden(network), weights, unpack_arrays(checkpoint.parts["samples"]))
-    return replace(checkpoint, parts=parts if onnx is None else parts | {"onnx": onnx})
+    monitor.marks = MonitorState(**stored["marks"])
+    monitor.best_weights = unpack_arrays(parts["best"]) if "best" in parts else None
+    monitor.average.weights = unpack_arrays(parts["average"]) if "average" in parts else None

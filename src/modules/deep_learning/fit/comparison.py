@@ -10,11 +10,8 @@ from ....errors import DATATYPE_MISMATCH, OBJECT_NOT_IN_PREREQUISITE_STATE, User
 from ...data.moments import Moments
 from ...data.rows import Array, Field, Rows
 from ...data.sources import Executor, ShardedTable
-from ...evaluation.baseline import guessed
 from ...evaluation.evaluate import Evaluation
 from ...features.split import Split, SplitBy, with_draws
-from ...features.targets.base import Classification, Target
-from ...features.targets.metrics import row_losses, tally
 from ...model.predictor import Predictor
 from ...model.version import Version
 from ..training.stopping import higher_is_better
@@ -88,7 +85,7 @@ def compare(table: ShardedTable, split: Split, version: Version, request: FitReq
     total = sum(results[1:], results[0])
     new, old, monitor = total.new.metrics(), total.old.metrics(), request.limits.monitor
     metric = monitor if champion.required and monitor in new and monitor in old else "loss"
-    guess = guessed(total.old.tally, None)
+    guess = total.old.tally.baseline(None)
     gain = guess.get("log_loss", guess.get("rmse", 0) * guess.get("rmse", 0)) - old["loss"]
     standard_error = total.excess.deviation / math.sqrt(max(total.new.rows - 1, 1))
     margin = max(_STANDARD_ERRORS * standard_error, _SHARE_OF_GAIN * gain)
@@ -141,7 +138,7 @@ class _Compare:
             if not (held_out and key):
                 return np.zeros(rows.count, bool)
             by = (self.split.by if key[0] == own else SplitBy(key[0])) if held_out.ranked else None
-            rare = _indexes(self.split.target, held_out.rare)
+            rare = tuple(map(self.split.target.index, held_out.rare))
             split = replace(self.split, threshold=held_out.threshold, rare=rare, by=by)
             validates = validates & split.sides(rows if by or key == self.key else with_draws(rows, key))[1]
         return validates
@@ -150,11 +147,7 @@ class _Compare:
 def _measured(predictor: Predictor, rows: Rows, weights: Array, executor: Executor) -> tuple[Evaluation, Array]:
     target, predictions = predictor.target, predictor.predict(rows, executor)
     actual = target.read(rows)
-    return Evaluation(tally(target, actual, predictions, weights), rows.count), row_losses(target, actual, predictions)
-
-
-def _indexes(target: Target, labels: Iterable[str | None]) -> tuple[int, ...]:
-    return tuple(map(target.index, labels)) if isinstance(target, Classification) else ()
+    return Evaluation(target.tally(actual, predictions, weights), rows.count), target.row_losses(actual, predictions)
 
 
 def _other_target(champion: Version) -> UserError:

@@ -5,31 +5,34 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 
-from ....errors import DATA_EXCEPTION, UserError
+from ....errors import DATA_EXCEPTION, UserError, listing
 from ...data.sources import ShardedTable
-from ...features.columns import ColumnProfile
+from ...features import layout
+from ...features.encoders.base import ColumnProfile
 from ...features.encoding import Encoding
 from ...features.split import Split
-from ...features.summary import TrainingSummary
-from ...features.target_summary import SummariseTarget, TargetSummary
-from ...features.targets.base import Classification, Target
+from ...features.summary import Summarise, TrainingSummary
+from ...features.targets.base import Target, only_output
+from ...features.targets.summary import SummariseTarget, TargetSummary
 from .. import architecture
 from ..architecture import Architecture
-from ..default_model import objective
-from ..default_model.network import blueprint
-from ..parameters import CompileParams
+from ..default_model.network import blueprint, own_encoding
+from ..default_model.schedule import default_optimizer
+from ..parameters import CompileParams, Function
+from ..stored.kind import network_of
 from ..training.augmentation import Augmentation
 from ..training.encoded_rows import EncodedRows, EncodeRows
 from ..training.engine import Engine
-from . import inputs
-from .media import announce, augmentation, recognised
 from .profiling import profile_source
 from .request import FitRequest, Say
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """`table` and `split` are where the raw validation rows are: in the `source`, or in a table of their own."""
+    """A source ready to train on: its encoded rows, and the encoding, network and loss that they are for.
+
+    `table` and `split` are where the raw validation rows are: in the `source`, or in a table of their own.
+    """
 
     source: ShardedTable
     table: ShardedTable
@@ -57,19 +60,23 @@ def prepare(
     split, summary = profile_source(table, request, inherited, 0 if validation else request.validation_fraction, say)
     ways = engine.divide(summary.rows)
     if inherited:
-        encoding, network = inherited.encoding, inherited.network()[0]
+        encoding, network = inherited.encoding, network_of(inherited)[0]
     else:
-        columns = [ColumnProfile(f, of, summary.rows) for f, of in zip(request.features, summary.columns, strict=True)]
-        columns = recognised(table, split, columns, request)
+        columns = _refined(table, split, summary.profiles(request.features), request)
         encoding, network = _lay_out(engine, request, columns, split.target, summary, say)
         encoding = encoding.among(request.columns)
-        announce(encoding, columns, say)
-    augment = augmentation(request.augment, encoding)
-    outputs = engine.keras.outputs(network)
-    objective.check_outputs(outputs, None if inherited else split.target)
-    compile, target = objective.objective(
-        request.compile, split.target, network, outputs[0], None if inherited else summary
-    )
+        if texts := [c.name for c in columns if c.feature.treatment == "text" and c.feature.field in encoding.fields]:
+            say(f"reading {listing(texts)} as text")
+        for notice in filter(None, (encoder.notice() for encoder in encoding.encoders)):
+            say(notice)
+    augment = request.augment and _augmentation(request.augment, encoding)
+    output, compile = only_output(engine.keras.outputs(network)), request.compile
+    if not inherited:
+        split.target.check_output(output)
+    loss = compile.losses[0] if compile.losses else Function.of(split.target.default_loss(output))
+    target, arguments = split.target.compiled(loss, output, None if inherited else summary.target)
+    losses = (replace(loss, arguments=arguments), *compile.losses[1:])
+    compile = replace(compile, optimizer=compile.optimizer or default_optimizer(network), losses=losses)
     split = replace(split, target=target)
     encode = EncodeRows(encoding, split, summary.weight / summary.rows, ways)
     encoded = reduce(add, table.run(encode))
@@ -90,6 +97,39 @@ def prepare(
     )
 
 
+def _refined(
+    table: ShardedTable, split: Split, columns: list[ColumnProfile], request: FitRequest
+) -> list[ColumnProfile]:
+    """Summarises again the columns whose values call for it, so that plain categories never pay for sentences."""
+    useful = {column.name for column in columns if not column.fault()}
+    if again := tuple(filter(None, (c.summary.refined(c, alone=useful <= {c.name}) for c in columns))):
+        found = {c.name: c for c in reduce(add, filter(None, table.run(Summarise(again, split, 0)))).profiles(again)}
+        columns = [found.get(column.name, column) for column in columns]
+    resized = [column.summary.resized(request.image_size) for column in columns]
+    if request.image_size and not any(resized):
+        raise _no_images("image_size")
+    # Layer widths ask for a dense network, so no array is then taken for an image.
+    guessed = request.network is None
+    return [
+        replace(c, summary=summary or c.summary, feature=replace(c.feature, guessed=c.feature.guessed and guessed))
+        for c, summary in zip(columns, resized, strict=True)
+    ]
+
+
+def _augmentation(wanted: Augmentation, encoding: Encoding) -> Augmentation:
+    sizes = (len(input.parts) == 1 and input.parts[0].image_size(input.shape) for input in encoding.inputs)
+    if images := tuple((place, *size) for place, size in enumerate(sizes) if size):
+        return replace(wanted, images=images)
+    raise _no_images("augment")
+
+
+def _no_images(option: str) -> UserError:
+    return UserError(
+        f'option "{option}" needs a column of images',
+        hint="""Leave it out, or name one, as in {"columns": {"photo": "image"}}.""",
+    )
+
+
 def _lay_out(
     engine: Engine,
     request: FitRequest,
@@ -99,11 +139,10 @@ def _lay_out(
     say: Say,
 ) -> tuple[Encoding, Architecture]:
     if isinstance(request.network, Architecture):
-        encoding = inputs.for_architecture(columns, request.network.inputs, say)
+        encoding = layout.for_architecture(columns, request.network.inputs, say)
         return encoding, request.network.with_input_shapes([input.shape for input in encoding.inputs])
-    encoding = inputs.for_own_network(columns, say)
-    class_counts = summary.target if isinstance(target, Classification) else None
-    plan = blueprint(encoding, target, summary.rows, request.network, request.compile, class_counts)
+    encoding = own_encoding(columns, say)
+    plan = blueprint(encoding, target, summary, request.network, request.compile)
     return encoding, architecture.parse(engine.keras.design(plan))
 
 

@@ -10,8 +10,8 @@ from ....errors import OBJECT_NOT_IN_PREREQUISITE_STATE, UserError, listing
 from ...data.hashing import mix
 from ...data.rows import Field, Rows
 from ...data.sources import Executor, ShardedTable
+from ...features.encoders.base import Feature
 from ...features.split import SplitBy, hashed
-from ...features.summary import Feature
 from ..architecture import Architecture
 from ..parameters import CompileParams, EarlyStopping, Function, Optimizer
 from ..training.augmentation import Augmentation

@@ -9,24 +9,23 @@ from ...data.sources import ShardedTable, Source
 from ...evaluation.evaluate import Evaluation
 from ...evaluation.findings import Diagnose
 from ...evaluation.profile import Profile, make_profile
-from ...features.targets.metrics import finite
+from ...features.targets.base import finite, only_output
 from ...model.version import Version
 from ..architecture import Architecture
-from ..default_model import objective
-from ..stored.layer_outputs import with_hidden
+from ..stored.kind import converted, network_of, trained_version
 from ..training.engine import Engine
 from ..training.stopping import monitored
 from . import checkpoints, fingerprints, holdout
 from .comparison import Comparison, check_comparable, compare
 from .dataset import Dataset, prepare
-from .media import with_image_schedule
+from .plan import plan_training
 from .request import FitRequest, Observer
 from .trainer import Trainer, TrainingResult
 
 
 @dataclass(frozen=True, kw_only=True)
 class FitResult:
-    """A model that needs no training has no `outcome`."""
+    """A new version with its metrics. A model that needs no training has no `outcome`."""
 
     version: Version
     profile: Profile
@@ -41,8 +40,8 @@ def fit(
     engine: Engine, source: Source, validation: Source | None, request: FitRequest, observer: Observer
 ) -> FitResult:
     started = time.monotonic()
-    dataset, request, prints = read(engine, source, validation, request, observer)
-    outcome = Trainer(engine, dataset, request, prints, observer, started).train()
+    dataset, request, digests = read(engine, source, validation, request, observer)
+    outcome = Trainer(engine, plan_training(request, dataset, digests), observer, started).train()
     last, kept = outcome.log[-1], outcome.kept
     observer.say(f"stopped by {outcome.stop_reason} in epoch {last.epoch}, and kept the weights of epoch {kept.epoch}")
     observer.report("finishing")
@@ -52,33 +51,33 @@ def fit(
 def read(
     engine: Engine, source: Source, validation: Source | None, request: FitRequest, observer: Observer
 ) -> tuple[Dataset, FitRequest, fingerprints.Fingerprint]:
-    """Returns the rows ready to train on, the request as it suits them, and the fingerprints of both."""
+    """Returns the rows ready to train on, the request as a resumed run keeps it, and the fingerprints of both."""
     if request.resumed:
         request = fingerprints.with_resumed_groups(request, checkpoints.facts(request.resumed)["prints"])
-    prints = dict(fingerprints.of_arguments(request, validated=validation is not None))
-    _check_before_reading(engine, request, prints, validated=validation is not None)
+    digests = dict(fingerprints.of_arguments(request, validated=validation is not None))
+    _check_before_reading(engine, request, digests, validated=validation is not None)
     observer.report("reading")
     table, held_out = engine.open(source, request.key), engine.open(validation) if validation else None
     observer.report("preparing")
     if request.interval:
-        prints |= _row_prints(request, {"source": table, "validation": held_out}, observer)
+        digests |= _row_fingerprints(request, {"source": table, "validation": held_out}, observer)
     dataset = prepare(engine, table, held_out, request, observer.say)
     segments = f" in {len(dataset.encoded.training)} segments" * (len(dataset.encoded.training) > 1)
     observer.say(
         f"training on {dataset.summary.rows} rows{segments}, with {dataset.validation_rows} more for validation"
     )
-    return dataset, with_image_schedule(request, dataset.encoding, dataset.encoded), prints
+    return dataset, request, digests
 
 
 def finish(engine: Engine, dataset: Dataset, request: FitRequest, outcome: TrainingResult) -> FitResult:
     """Makes a version of trained weights, and measures it."""
-    onnx = engine.keras.export(with_hidden(dataset.network), outcome.weights, dataset.encoded.samples)
-    version = Version.of(dataset.network, outcome.weights, dataset.encoding, dataset.target, onnx)
-    version = replace(version, parts={**version.parts, **holdout.HeldOut.by(request, dataset.split).part()})
+    version = trained_version(dataset.network, outcome.weights, dataset.encoding, dataset.target)
+    version = converted(version, engine.keras, dataset.encoded.samples)
+    version = version.with_parts(holdout.HeldOut.by(request, dataset.split).part())
     profile = _profile(version, dataset)
     metrics = finite(outcome.kept.metrics) | profile.findings.metrics | profile.baseline_metrics()
     return FitResult(
-        version=replace(version, parts={**version.parts, **profile.part()}),
+        version=version.with_parts(profile.part()),
         profile=profile,
         training_rows=dataset.summary.rows,
         validation_rows=dataset.validation_rows,
@@ -97,17 +96,17 @@ def _profile(version: Version, dataset: Dataset) -> Profile:
 
 
 def _check_before_reading(
-    engine: Engine, request: FitRequest, prints: fingerprints.Fingerprint, *, validated: bool
+    engine: Engine, request: FitRequest, digests: fingerprints.Fingerprint, *, validated: bool
 ) -> None:
     if request.resumed:
-        fingerprints.check(checkpoints.facts(request.resumed)["prints"], prints, "arguments")
+        fingerprints.check(checkpoints.facts(request.resumed)["prints"], digests, "arguments")
     check_comparable(request, validated=validated)
     if request.parent and request.network is not None:
-        _check_same_layers(request.network, request.parent.network()[0])
+        _check_same_layers(request.network, network_of(request.parent)[0])
     if monitor := request.limits.monitor or (request.fit.early_stopping and request.fit.early_stopping.monitor):
         monitored(monitor, request.compile, tallied=True)
     if isinstance(request.network, Architecture) and request.network.inputs[0].shape is not None:
-        objective.check_outputs(engine.keras.outputs(request.network))
+        only_output(engine.keras.outputs(request.network))
     if any(function.arguments or function.pickled for function in request.compile.functions):
         engine.keras.check(request.compile)
 
@@ -121,10 +120,12 @@ def _check_same_layers(given: Architecture | tuple[int, ...], inherited: Archite
         )
 
 
-def _row_prints(request: FitRequest, tables: dict[str, ShardedTable | None], observer: Observer) -> dict[str, str]:
-    prints: dict[str, str] = {}
+def _row_fingerprints(
+    request: FitRequest, tables: dict[str, ShardedTable | None], observer: Observer
+) -> dict[str, str]:
+    digests: dict[str, str] = {}
     for role, table in tables.items():
-        prints |= fingerprints.of_rows(table, request, role) if table else {}
-    if request.resumed and fingerprints.check(checkpoints.facts(request.resumed)["prints"], prints, "rows"):
+        digests |= fingerprints.of_rows(table, request, role) if table else {}
+    if request.resumed and fingerprints.check(checkpoints.facts(request.resumed)["prints"], digests, "rows"):
         observer.say("the rows come in another order now, so the result will differ from an uninterrupted run's")
-    return prints
+    return digests

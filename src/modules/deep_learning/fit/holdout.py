@@ -5,7 +5,6 @@ import math
 from dataclasses import asdict, dataclass, replace
 
 from ...features.split import Split
-from ...features.targets.base import Classification
 from ...model.version import Version
 from .request import FitRequest
 
@@ -14,7 +13,7 @@ PART = "held_out"
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The rows whose lot, drawn from the `key` columns, is below `threshold`, and whose label is not a `rare` one.
+    """The rows whose draw, made from the `key` columns, is below `threshold`, and whose label is not a `rare` one.
 
     If `ranked`, the key is the name and reading of the column of `split_by`, and its ranks stand in for the lots.
     """
@@ -40,7 +39,7 @@ class HeldOut:
         """A version has also seen what the version that it started from has."""
         own = cls([field.name for field in request.key])
         if split and math.isfinite(split.threshold):
-            labels = split.target.labels if isinstance(split.target, Classification) else ()
+            labels = split.target.labels
             own = replace(cls.planned(request), threshold=split.threshold, rare=tuple(labels[i] for i in split.rare))
         earlier = request.resumed or request.parent
         return own & cls.of(earlier) if earlier else own

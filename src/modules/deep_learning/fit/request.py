@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ...data.rows import Field
+from ...features.encoders.base import Feature
 from ...features.split import SplitBy
-from ...features.summary import Feature
-from ...features.target_summary import TargetColumn
 from ...features.targets.base import Target
-from ...model.version import KIND, Version
+from ...features.targets.summary import TargetColumn
+from ...model.version import Version
 from ..architecture import Architecture
 from ..parameters import CompileParams, FitParams
+from ..stored.kind import TRAINED
 from ..training.augmentation import Augmentation
 from ..training.engine import TrainingControls
 
@@ -42,7 +43,7 @@ class CheckpointInterval:
 
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
-    """`score` is lowest for the best. `parts` are those of a version, and all else that the run needs to go on."""
+    """A run at one step. `score` is lowest for the best. `parts` are a version's, and what the run needs to go on."""
 
     step: int
     epoch: int
@@ -52,7 +53,7 @@ class Checkpoint:
     metrics: dict[str, float]
     score: float | None
     parts: Mapping[str, bytes] = field(repr=False)
-    kind: str = KIND
+    kind: str = TRAINED.name
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,9 @@ class Champion:
 
 @dataclass(frozen=True, kw_only=True)
 class FitRequest:
-    """`network` is Keras's, or layer widths, or None for the default.
+    """What the user has asked of a fit, with its columns and versions found.
 
+    `network` is Keras's, or layer widths, or None for the default.
     `parent` gives the encoding and the weights to start from, `resumed` is where to go on, and `live` is the deployed
     version's target, whose task and positive class hold unless the request has its own. `columns` are all the source's.
     """

@@ -7,11 +7,17 @@ import numpy as np
 
 from ....errors import FEATURE_NOT_SUPPORTED, UserError
 from ...data.rows import Field
-from ...features.encoding import ArrayEncoder, Encoding, Input
-from ...features.targets.base import Classification, Regression, Target
-from ...model.version import Version, check_finite
+from ...features.encoders.arrays import ArrayEncoder
+from ...features.encoders.base import Input
+from ...features.encoding import Encoding
+from ...features.targets.base import OutputSpec, Target
+from ...features.targets.classification import Classification
+from ...features.targets.regression import Regression
+from ...model.checks import check_finite
+from ...model.version import Version
 from ..architecture import Architecture
-from ..training.engine import Keras, OutputSpec
+from ..stored.kind import trained_version
+from ..training.engine import Keras
 from .packing import without_padding
 
 _NUMERIC_TYPES = ("smallint", "integer", "bigint", "numeric", "real", "double precision")
@@ -34,7 +40,8 @@ def as_version(
     check_finite(weights)
     samples = [np.random.default_rng(0).random((8, *input.shape), np.float32) for input in encoding.inputs]
     onnx = keras.export(architecture, weights, samples)
-    return Version.of(architecture, weights, encoding, _target(outputs[0], *dependent), onnx)
+    version = trained_version(architecture, weights, encoding, _target(outputs[0], *dependent))
+    return version if onnx is None else version.with_parts({"onnx": onnx})
 
 
 def _encoding(architecture: Architecture, names: Sequence[str], constant: float) -> Encoding:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import TypeGuard
 
 from ....errors import PROGRAM_LIMIT_EXCEEDED, UserError
-from ...features.targets.base import label_key
+from ...features.targets.summary import label_key
 
 _VALUES_PER_BUFFER = 75_000_000
 _LARGEST_BUFFER_BYTES = 1_000_000_000

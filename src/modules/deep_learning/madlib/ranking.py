@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....errors import DATATYPE_MISMATCH, UserError, shorten
-from ...data.rows import Array, Rows
+from ...data.rows import Array, Rows, mixed_shapes
 from ...data.sources import Executor
 from ...data.spool import Shapes
-from ...features.summary import mixed_shapes
-from ...model.predictor import KerasScorer
-from ..training.engine import OutputSpec
+from ...features.targets.base import OutputSpec
+from ..stored.kind import KerasScorer
 from .buffers import variable
 from .shapes import as_inputs
 

@@ -7,9 +7,9 @@ import numpy as np
 from ....errors import DATATYPE_MISMATCH, UserError
 from ...data.rows import Array, show_shape
 from ...data.spool import Shapes
+from ...features.targets.base import OutputSpec
 from ..architecture import Architecture
 from ..parameters import CompileParams
-from ..training.engine import OutputSpec
 
 
 def fitted_to(architecture: Architecture, names: Sequence[str], shapes: Shapes) -> Architecture:

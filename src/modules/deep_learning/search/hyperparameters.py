@@ -7,13 +7,13 @@ from typing import Any
 
 from ....errors import UserError
 from ....values import check_keys, invalid, number, whole
-from ...features.targets.base import Classification
 from ...tuning import Config, Space
 from ...tuning.dimensions import Choices
 from .. import architecture
 from ..architecture.blueprint import Blueprint
-from ..default_model import ensemble, objective
+from ..default_model import ensemble
 from ..default_model.network import blueprint, check_size
+from ..default_model.schedule import default_optimizer
 from ..fit.dataset import Dataset
 from ..fit.request import FitRequest
 from ..parameters import Optimizer, parse_compile_params
@@ -96,7 +96,7 @@ def applied(config: Config, dataset: Dataset, request: FitRequest, keras: Keras)
     """What the configuration leaves out is as in `fit`."""
     if config.keys() & _OF_THE_NETWORK:
         dataset = replace(dataset, network=architecture.parse(keras.design(_blueprint(config, dataset, request))))
-    optimizer = objective.default_optimizer(dataset.network)
+    optimizer = default_optimizer(dataset.network)
     if "optimizer" in config:
         optimizer = _optimizer("optimizer", config["optimizer"])
     if "learning_rate" in config:
@@ -109,8 +109,7 @@ def applied(config: Config, dataset: Dataset, request: FitRequest, keras: Keras)
 def _blueprint(config: Config, dataset: Dataset, request: FitRequest) -> Blueprint:
     """As in `fit`, to give widths is to ask for a plain network, unless the configuration says otherwise."""
     summary, start = dataset.summary, None if config.get("network") == "default" else _PLAIN_WIDTHS
-    class_counts = summary.target if isinstance(dataset.target, Classification) else None
-    plan = blueprint(dataset.encoding, dataset.target, summary.rows, start, request.compile, class_counts)
+    plan = blueprint(dataset.encoding, dataset.target, summary, start, request.compile)
     widths = config.get("widths", list(plan.widths))
     if not isinstance(widths, list) or "depth" in config:
         widths = [config.get("widths", max(plan.widths, default=_PLAIN_WIDTHS[0]))] * int(config.get("depth", 2))

@@ -16,8 +16,10 @@ from ...model.version import Version
 from ...tuning.dimensions import identity
 from ...tuning.records import TrialRecord, checked
 from ..fit.dataset import Dataset
+from ..fit.plan import plan_training
 from ..fit.request import Checkpoint, CheckpointInterval, FitRequest
 from ..fit.trainer import Trainer, TrainingResult
+from ..stored.kind import TRAINED
 from . import hyperparameters
 from .slots import WorkerSlot
 
@@ -74,7 +76,7 @@ class TrialRunner:
                 interval=_ONLY_AT_THE_END if pause else None,
                 resumed=before.paused,
             )
-            outcome = Trainer(slot.engine, dataset, request, {}, keeper, began).train()
+            outcome = Trainer(slot.engine, plan_training(request, dataset, {}), keeper, began).train()
         except UserError as error:
             if error.sqlstate not in _OF_A_TRIAL:
                 raise
@@ -112,4 +114,4 @@ class _Keeper:
         pass
 
     def save(self, checkpoint: Checkpoint) -> None:
-        self.checkpoint = Version(checkpoint.parts)
+        self.checkpoint = Version(checkpoint.parts, TRAINED)

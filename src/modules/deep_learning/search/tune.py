@@ -12,6 +12,7 @@ from ...tuning.records import TrialRecord
 from ..default_model import ensemble
 from ..fit import fit
 from ..fit.fit import FitResult
+from ..fit.plan import with_image_defaults
 from ..fit.request import FitRequest, Observer
 from ..training.stopping import higher_is_better, monitored
 from . import hyperparameters
@@ -74,6 +75,7 @@ def tune(
     engine, budget = slots[0].engine, plan.request.limits.time_budget
     deadline = budget and time.monotonic() + budget
     dataset, request, _ = fit.read(engine, source, validation, plan.request, observer)
+    request = with_image_defaults(request, dataset)
     if not dataset.validation_rows:
         raise UserError(
             "there are no validation rows to compare the trials on",

@@ -10,13 +10,13 @@ from ...data.rows import Array, Field
 
 # A connection that only scores needs none of these.
 if TYPE_CHECKING:
-    from ...features.targets.base import Target
+    from ...features.targets.base import OutputSpec, Target
     from ..architecture import Architecture
     from ..architecture.blueprint import Blueprint
     from ..parameters import CompileParams
     from .batches import BatchSource
 from ...data.sources import Job, Result, ShardedTable, Source
-from ...model.version import Weights
+from ...model.serialization import Weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,14 +90,6 @@ class Sums:
     @property
     def mean_loss(self) -> float:
         return self.loss / self.rows if self.rows else float("nan")
-
-
-@dataclass(frozen=True)
-class OutputSpec:
-    """One output of a network: its shape without the batch axis, and the name of its last activation."""
-
-    shape: tuple[int | None, ...]
-    activation: str
 
 
 class Keras(Protocol):

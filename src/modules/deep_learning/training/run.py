@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...model.version import Weights
+from ...model.serialization import Weights
 from ..architecture import Architecture
 from .batches import BatchSource
 from .engine import Engine, Merging, Sums, TrainingSpec, TrainingState

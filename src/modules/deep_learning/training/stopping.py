@@ -5,28 +5,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ....errors import UserError, shorten, suggest
-from ...features.targets.base import Classification, Target
-from ...model.version import Weights
+from ...features.targets.base import Target
+from ...features.targets.registry import TARGETS
+from ...model.serialization import Weights
 from ..parameters import CompileParams, EarlyStopping
 
 _HIGHER_IS_BETTER = ("acc", "auc", "precision", "recall", "f1", "r2", "iou", "true", "sensitivity", "specificity")
-_OF_CLASSES = (
-    "accuracy",
-    "balanced_accuracy",
-    "precision",
-    "recall",
-    "f1",
-    "roc_auc",
-    "pr_auc",
-    "log_loss",
-    "top_5_accuracy",
-)
-_OF_QUANTITIES = ("rmse", "mae", "r2")
+_TALLIED = tuple(name for target in TARGETS.values() for name in target.metric_names)
 
 
 @dataclass
 class MonitorState:
-    """Scores are lowest at their best. `mark` is the score at the last epoch that counted as progress."""
+    """What a checkpoint keeps of a `Monitor`. Scores are lowest at their best; `mark` is that of the last progress."""
 
     best: float = math.inf
     mark: float = math.inf
@@ -59,9 +49,10 @@ class WeightAverage:
 
 
 class Monitor:
-    """A change counts as progress if it exceeds `min_delta` and is at least `tolerance` of the value.
+    """Early stopping: follows one metric from epoch to epoch, and remembers the best weights.
 
-    Given the target, it can also watch the metrics of `evaluate`; `needs_tally` then says that they must be measured.
+    A change counts as progress if it exceeds `min_delta` and is at least `tolerance` of the value.
+    Given the target, it can also follow the metrics of `evaluate`.
     """
 
     def __init__(
@@ -74,11 +65,6 @@ class Monitor:
     ) -> None:
         self._rule, self._tolerance = rule, tolerance
         self._name = monitored(rule.monitor, compile, tallied=target is not None)
-        self.needs_tally = self._name not in _compiled(compile)
-        if target and self.needs_tally and (self._name in _OF_CLASSES) != isinstance(target, Classification):
-            raise UserError(
-                f'cannot monitor "{self._name}" in {target.task}', hint='Monitor another metric, or set "task".'
-            )
         self._sign = -1 if rule.mode == "max" or (rule.mode == "auto" and higher_is_better(self._name)) else 1
         self.marks, self.average = MonitorState(), WeightAverage(averaged_epochs)
         self.best_weights: Weights | None = None
@@ -117,7 +103,7 @@ def higher_is_better(name: str) -> bool:
 
 def monitored(monitor: str, compile: CompileParams, *, tallied: bool = False) -> str:
     """Returns the name of the measurement to watch, or refuses one that there will not be."""
-    names = {name.lower(): name for name in (*(_OF_CLASSES + _OF_QUANTITIES) * tallied, *_compiled(compile))}
+    names = {name.lower(): name for name in (*_TALLIED * tallied, *_compiled(compile))}
     if (name := names.get(monitor.lower().removeprefix("val_"))) is None:
         raise UserError(
             f'cannot monitor "{shorten(monitor)}"',
@@ -125,6 +111,14 @@ def monitored(monitor: str, compile: CompileParams, *, tallied: bool = False) ->
             hint=suggest(monitor.removeprefix("val_"), names.values()),
         )
     return name
+
+
+def needs_tally(monitor: str, compile: CompileParams, target: Target) -> bool:
+    """Tells whether the monitored metric is one of `evaluate`'s, which Keras does not measure."""
+    name = monitored(monitor, compile, tallied=True)
+    if name not in (*_compiled(compile), *target.metric_names):
+        raise UserError(f'cannot monitor "{name}" in {target.task}', hint='Monitor another metric, or set "task".')
+    return name not in _compiled(compile)
 
 
 def _compiled(compile: CompileParams) -> list[str]:

@@ -1,21 +1,23 @@
-"""Columns of images: what their training rows hold, and the part of an encoding that they become."""
+"""Columns of images: what their training rows hold, and their encoder."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
-from typing import NoReturn
+from typing import NoReturn, Self
 
 import numpy as np
 
-from ....errors import ARRAY_SUBSCRIPT_ERROR, DATA_EXCEPTION, UserError
+from ....errors import ARRAY_SUBSCRIPT_ERROR, DATA_EXCEPTION, DATATYPE_MISMATCH, UserError
 from ...data.moments import Moments, standardised
-from ...data.rows import Array, Categorical, Field, Rows, StoredImage, show_shape
+from ...data.rows import Array, Categorical, Field, Reading, Rows, StoredImage, show_shape
+from .base import ColumnProfile, ColumnSummary, Encoder, Feature, Input, InputSpec
 
 Shape = tuple[int, int, int]
 
 _LONGEST_DEFAULT_SIDE = 64
 _MOST_COLOURS = 4
+_NO_IMAGES = "it does not hold PNG or JPEG files"
 # Files are not decoded for their statistics. These are the moments of values spread evenly from 0 to 255.
 _OF_A_FILE = Moments.of(np.arange(256.0))
 _OF_NOTHING = Moments.of(np.zeros(0))
@@ -37,11 +39,16 @@ def has_channels_first(shape: tuple[int, ...]) -> bool:
 
 
 @dataclass(frozen=True)
-class ImageSummary:
-    """`heights` and `widths` are sums of logarithms. `strays` counts the values that are no image files.
+class ImageSummary(ColumnSummary):
+    """The number of a column's images, their sizes and their moments.
 
-    `size` is the height and width that the user has chosen.
+    `heights` and `widths` are sums of logarithms. `strays` counts the values that are no image files, and `chosen` is
+    the height and width that the user has asked for.
     """
+
+    kinds = ("image",)
+    noun = "an image"
+    is_media = True
 
     images: int = 0
     heights: float = 0.0
@@ -49,27 +56,32 @@ class ImageSummary:
     channels: int = 1
     moments: Moments = _OF_NOTHING
     strays: int = 0
-    size: tuple[int, int] | None = None
+    chosen: tuple[int, int] | None = None
 
     @classmethod
-    def of(cls, column: Categorical, *, strict: bool) -> "ImageSummary":
-        pictures = (column.values[code] for code in column.codes.tolist())
-        return reduce(add, (cls._of(picture, strict) for picture in pictures if picture), cls())
+    def reading(cls, kind: str, usual: Reading | None, as_text: Reading) -> Reading:
+        return "image"
 
     @classmethod
-    def _of(cls, picture: StoredImage, strict: bool) -> "ImageSummary":
+    def of(cls, feature: Feature, rows: Rows, sampled: Array) -> "ImageSummary":
+        column = rows.coded(feature.field)
+        images = (column.values[code] for code in column.codes.tolist())
+        return reduce(add, (cls._of(image, feature.named) for image in images if image), cls())
+
+    @classmethod
+    def _of(cls, stored: StoredImage, strict: bool) -> "ImageSummary":
         from ...data import image_files
 
-        if isinstance(picture.content, bytes):
+        if isinstance(stored.content, bytes):
             try:
-                (height, width, channels), moments = image_files.shape_of(picture), _OF_A_FILE
+                (height, width, channels), moments = image_files.shape_of(stored), _OF_A_FILE
             except UserError as error:
                 if strict or error.sqlstate != DATA_EXCEPTION:
                     raise
                 return cls(strays=1)
         else:
-            height, width, channels = image_shape(picture.content.shape) or _refuse(picture, picture.content.shape)
-            moments = Moments.of(picture.content.ravel().astype(np.float64))
+            height, width, channels = image_shape(stored.content.shape) or _refuse(stored, stored.content.shape)
+            moments = Moments.of(stored.content.ravel().astype(np.float64))
         return cls(1, math.log(height), math.log(width), channels, moments)
 
     def __add__(self, other: "ImageSummary") -> "ImageSummary":
@@ -85,16 +97,70 @@ class ImageSummary:
     @property
     def shape(self) -> Shape:
         """Unless a size is chosen, that of the typical image, scaled down if it is large."""
-        if self.size or not self.images:
-            return *(self.size or (0, 0)), self.channels
+        if self.chosen or not self.images:
+            return *(self.chosen or (0, 0)), self.channels
         height, width = math.exp(self.heights / self.images), math.exp(self.widths / self.images)
         factor = min(_LONGEST_DEFAULT_SIDE / max(height, width), 1)
         return max(round(height * factor), 1), max(round(width * factor), 1), self.channels
 
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def fault(self, column: ColumnProfile) -> str | None:
+        # One hash in some millions begins as a JPEG file does.
+        if self.images and self.strays <= 100 * self.images:
+            return None
+        return _NO_IMAGES if self.strays else "all NULL"
+
+    def is_stray(self, column: ColumnProfile) -> bool:
+        return self.fault(column) == _NO_IMAGES
+
+    def resized(self, size: tuple[int, int] | None) -> Self:
+        return replace(self, chosen=size)
+
+    def encoders(self, column: ColumnProfile, most_categories: int) -> tuple[Encoder, ...]:
+        return (self._encoder(column, self.shape, raw=False),)
+
+    def own_input(self, column: ColumnProfile) -> Input:
+        return Input(self.shape, self.encoders(column, 0))
+
+    def needs_input(self, *, looked_up: bool) -> bool:
+        return True
+
+    def whole_input(self, column: ColumnProfile, input: InputSpec, *, alone: bool) -> Input | None:
+        """The input's height, width and channels hold where it states them. A flat one takes the image as it is."""
+        if self.fault(column):
+            return None
+        shape, declared = self.shape, input.shape or (None, None, None)
+        if len(declared) in (2, 3):
+            height, width, channels = (*declared, 1)[:3]
+            shape = height or shape[0], width or shape[1], channels or shape[2]
+        filled = input.completed(shape) if len(declared) != 3 else shape
+        fits = math.prod(filled) == math.prod(shape) and shape[2] in (1, 3, self.channels)
+        if not fits or self.chosen not in (None, shape[:2]):
+            raise UserError(
+                f'the images in column "{column.name}" do not match the input of the architecture',
+                sqlstate=DATATYPE_MISMATCH,
+                detail=f'Input "{input.name}" takes {show_shape(declared)} values per row, '
+                f"but the images are {show_shape(self.shape)}.",
+                hint='Give the input a height, a width and 1 or 3 channels, in that order, and leave "image_size" out.',
+            )
+        return Input(filled, (self._encoder(column, shape, raw=input.raw),))
+
+    def _encoder(self, column: ColumnProfile, shape: Shape, *, raw: bool) -> Encoder:
+        center, scale = self.moments.scaling(1, raw=raw)
+        return ImageEncoder(fields=column.fields, shape=shape, center=center, scale=scale, raw=raw)
+
 
 @dataclass(frozen=True, kw_only=True)
-class ImageEncoder:
+class ImageEncoder(Encoder):
     """A file or an array, stretched to a height, width and channels, and scaled. NULL and NaN become the center."""
+
+    stored_name = "Pixels"
+    summary = ImageSummary
+    branch = "image"
+    takes_bare_text = True
 
     fields: tuple[Field]
     shape: Shape
@@ -112,18 +178,27 @@ class ImageEncoder:
             return self._arrays(column, f'the image in column "{self.fields[0].name}"')
         column = column.compact()
         encoded = np.zeros((len(column.values), self.width), np.float32)
-        for place, picture in enumerate(column.values):
-            if picture:
-                encoded[place] = self._arrays(self._pixels(picture)[None], picture)
+        for place, stored in enumerate(column.values):
+            if stored:
+                encoded[place] = self._arrays(self._pixels(stored)[None], stored)
         return encoded[column.codes]
 
-    def _pixels(self, picture: StoredImage) -> Array:
-        if not isinstance(picture.content, bytes):
-            return picture.content
+    def describe(self, place: int) -> str:
+        return f"image of {show_shape(self.shape)}"
+
+    def notice(self) -> str:
+        return f'reading "{self.fields[0].name}" as images of {show_shape(self.shape)}'
+
+    def image_size(self, shape: tuple[int, ...]) -> tuple[int, int]:
+        return self.shape[:2]
+
+    def _pixels(self, stored: StoredImage) -> Array:
+        if not isinstance(stored.content, bytes):
+            return stored.content
         from ...data import image_files
 
         height, width, channels = self.shape
-        return image_files.decode(picture, height, width, min(channels, 3))
+        return image_files.decode(stored, height, width, min(channels, 3))
 
     def _arrays(self, values: Array, what: object) -> Array:
         found = values.shape[1:]

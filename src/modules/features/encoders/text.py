@@ -1,15 +1,20 @@
-"""Columns of running text: what their training rows hold, and the parts of an encoding that they become."""
+"""Columns of running text: what their training rows hold, and their encoders."""
 
 import base64
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from ...data.rows import Array, Categorical, Field, Rows
+from ...data.rows import Array, Categorical, Field, Reading, Rows
 from ...data.tokens import BITS, Texts
+from .base import ColumnProfile, ColumnSummary, Encoder, Feature, Input, InputSpec
 
+_MOST_NGRAMS = 100_000
+_NGRAMS_WITHOUT_EMBEDDING = 2048
 _LONGEST = 1024
 _SHORTEST = 32
 _ROWS_THAT_FIT = 0.98
@@ -17,16 +22,24 @@ _ENTRY = np.dtype([("bucket", "<u4"), ("rarity", "<f2")])
 
 
 @dataclass(frozen=True)
-class TextSummary:
+class TextSummary(ColumnSummary):
     """Counts rows: those with an n-gram in each bucket, those with each number of n-grams, and of words."""
+
+    kinds = ("text",)
+    noun = "a text"
+    is_media = True
 
     buckets: Array
     ngrams: Array
     words: Array
 
     @classmethod
-    def of(cls, column: Categorical) -> "TextSummary":
-        counts = {text: count for text, count in column.counts().items() if text is not None}
+    def reading(cls, kind: str, usual: Reading | None, as_text: Reading) -> Reading:
+        return as_text
+
+    @classmethod
+    def of(cls, feature: Feature, rows: Rows, sampled: Array) -> Self:
+        counts = {text: count for text, count in rows.coded(feature.field).counts().items() if text is not None}
         copies = np.array(list(counts.values()))
         summary = cls(np.zeros(1 << BITS, np.int64), *np.zeros((2, _LONGEST + 1), np.int64))
         for start, texts in Texts.batches(list(counts)):
@@ -39,6 +52,25 @@ class TextSummary:
 
     def __add__(self, other: "TextSummary") -> "TextSummary":
         return TextSummary(self.buckets + other.buckets, self.ngrams + other.ngrams, self.words + other.words)
+
+    def fault(self, column: ColumnProfile) -> str | None:
+        return None if len(self.recurring()) else "nothing in it recurs" if self.words.any() else "all NULL"
+
+    def encoders(self, column: ColumnProfile, most_categories: int) -> tuple[Encoder, ...]:
+        return (NgramEncoder(fields=column.fields, vocabulary=self.vocabulary(_NGRAMS_WITHOUT_EMBEDDING)),)
+
+    def own_input(self, column: ColumnProfile) -> Input:
+        length, vocabulary = usual_length(self.ngrams), self.vocabulary(_MOST_NGRAMS)
+        return Input((2, length), (NgramEncoder(fields=column.fields, vocabulary=vocabulary, length=length),))
+
+    def needs_input(self, *, looked_up: bool) -> bool:
+        return looked_up
+
+    def whole_input(self, column: ColumnProfile, input: InputSpec, *, alone: bool) -> Input | None:
+        if self.fault(column) or not input.codes or input.codes < 2:
+            return None
+        shape = input.completed((usual_length(self.words),))
+        return Input(shape, (WordEncoder(fields=column.fields, width=math.prod(shape), codes=input.codes),))
 
     def recurring(self) -> Array:
         """Returns the buckets that more than one row has, commonest first."""
@@ -58,12 +90,17 @@ def usual_length(lengths: Array) -> int:
 
 
 @dataclass(frozen=True, kw_only=True)
-class NgramEncoder:
+class NgramEncoder(Encoder):
     """A text as the TF-IDF weights of those of its n-grams that are in the `vocabulary`, a table in base 64.
 
     Given a `length`, that many numbers for an embedding to look up are followed by their weights, and the lightest
     n-grams of a longer text are dropped. Otherwise there is a weight for each entry of the vocabulary.
     """
+
+    stored_name = "Ngrams"
+    summary = TextSummary
+    branch = "text"
+    takes_bare_text = True
 
     fields: tuple[Field]
     vocabulary: str
@@ -77,8 +114,15 @@ class NgramEncoder:
     def width(self) -> int:
         return self.size if self.length is None else 2 * self.length
 
+    @property
+    def embedding_size(self) -> int:
+        return 0 if self.length is None else self.size
+
     def encode(self, rows: Rows) -> Array:
         return _encoded(rows.coded(self.fields[0]), self.width, self._fill)
+
+    def describe(self, place: int) -> str:
+        return f"text, by {self.size:,} n-grams of words and characters"
 
     def _fill(self, texts: Texts, encoded: Array) -> None:
         owners, buckets, counts = texts.ngrams()
@@ -107,15 +151,21 @@ class NgramEncoder:
 
 
 @dataclass(frozen=True, kw_only=True)
-class WordEncoder:
+class WordEncoder(Encoder):
     """A text's first words in order, each hashed to a number from 1 and below `codes`. Zeros fill the `width`."""
 
+    stored_name = "Words"
+    takes_bare_text = True
+
     fields: tuple[Field]
-    width: int
+    width: int = 0
     codes: int
 
     def encode(self, rows: Rows) -> Array:
         return _encoded(rows.coded(self.fields[0]), self.width, self._fill)
+
+    def describe(self, place: int) -> str:
+        return f"text, by its first {self.width:,} words"
 
     def _fill(self, texts: Texts, encoded: Array) -> None:
         owners, words = texts.words

@@ -6,6 +6,7 @@ from typing import Any
 
 from ....errors import UNDEFINED_OBJECT, UserError
 from ....modules.deep_learning.fit.request import Checkpoint
+from ....modules.exchange.kinds import kind_named
 from ....modules.model.version import FORMAT, Version
 from ..bridge.database import Database, Row
 from . import pieces
@@ -63,4 +64,4 @@ def load(db: Database, row: Row, names: Sequence[str] | None = None) -> Version:
             sqlstate=UNDEFINED_OBJECT,
             hint="While the run goes on, use a REPEATABLE READ transaction.",
         )
-    return Version(pieces.joined(parts), row["kind"], row["format"])
+    return Version(pieces.joined(parts), kind_named(row["kind"], row["format"]), row["format"])

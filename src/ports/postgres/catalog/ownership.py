@@ -16,7 +16,6 @@ from ....errors import (
     UserError,
     shorten,
 )
-from ....modules.features.targets.base import Classification
 from ....modules.model.version import Version
 from ..bridge import sql
 from ..bridge.database import Database
@@ -54,14 +53,14 @@ class OwnedModel:
         digest = hashlib.sha256(b"".join(hashlib.sha256(data).digest() for _, data in sorted(version.parts.items())))
         encoding, target = version.encoding, version.target
         row = {
-            "kind": version.kind,
+            "kind": version.kind.name,
             "format": version.format,
-            "scorer": version.scorer,
+            "scorer": version.kind.runtime(version),
             "digest": digest.hexdigest(),
             "task": target.task,
             "target": target.column,
             "features": _array(field.name for field in encoding.fields),
-            "classes": _array(target.labels) if isinstance(target, Classification) else None,
+            "classes": _array(target.labels) if target.labels else None,
         }
         insert(db, "versions", [{**facts, **key, **row, "created_by": db.caller()}])
         insert(db, "epochs", [{**epoch, **key} for epoch in log])

@@ -13,7 +13,8 @@ from ....errors import (
     shorten,
     suggest,
 )
-from ....modules.model.version import KIND, PRETRAINED, Version, only_pretrained
+from ....modules.exchange.kinds import kind_named
+from ....modules.model.version import Version
 from ..bridge import sql
 from ..bridge.database import Database
 from . import pieces
@@ -149,8 +150,9 @@ def _check_readable(db: Database, stored: StoredVersion) -> None:
 
 
 def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -> Version:
-    if stored.kind == PRETRAINED and not networks:
-        raise only_pretrained()
+    kind = kind_named(stored.kind, stored.format)
+    if not networks:
+        kind.check_predicts()
     # The view has the statement's own snapshot, in which a version that has since been pruned still has its parts.
     private = db.on_segment or not stored.readable
     query = partial(
@@ -159,10 +161,10 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -
     )
     parts = query(
         "SELECT name, piece, CASE WHEN octet_length(data) <= $4 THEN data END AS data FROM {parts} "
-        "WHERE model_id = $1 AND version = $2 AND (name IN ('encoding', 'onnx') OR $3)",
+        "WHERE model_id = $1 AND version = $2 AND (name = ANY ($3) OR $3 = '{{}}')",
         stored.model_id,
         stored.version,
-        whole or stored.scorer != "onnx" or stored.kind != KIND,
+        () if whole or stored.scorer != "onnx" else kind.scoring_parts or (),
         _SMALL_PIECE_BYTES,
     )
     large = _unfinished.get(stored.digest, {})
@@ -181,11 +183,9 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -
             large[key] = rows[0]["data"]
         part["data"] = large[key]
     _unfinished.clear()
-    # A later format, which this refuses, may have other parts.
-    version = Version(pieces.joined(parts), stored.kind, stored.format)
     if not parts:
         raise _dropped()
-    return version
+    return Version(pieces.joined(parts), kind, stored.format)
 
 
 def _dropped() -> UserError:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 
 from ....modules.deep_learning.training.engine import TrainingSpec
-from ....modules.model.version import Weights, pack_arrays, unpack_arrays
+from ....modules.model.serialization import Weights, pack_arrays, unpack_arrays
 from ..bridge.database import Database
 from ..bridge.sql import Sql
 

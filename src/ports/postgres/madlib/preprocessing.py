@@ -16,9 +16,9 @@ from ....errors import (
     UserError,
     shorten,
 )
+from ....modules.data.rows import mixed_shapes
 from ....modules.deep_learning.madlib import packing
-from ....modules.features.summary import mixed_shapes
-from ....modules.features.targets.base import label_key
+from ....modules.features.targets.summary import label_key
 from ..bridge import sql
 from ..bridge.database import Database, Value
 from ..bridge.sql import Sql, compose

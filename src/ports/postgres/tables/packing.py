@@ -20,8 +20,7 @@ import numpy as np
 
 from ....errors import DATATYPE_MISMATCH, INVALID_BINARY_REPRESENTATION, INVALID_TEXT_REPRESENTATION, UserError, shorten
 from ....modules.data.literals import JSON, json_text, parse_money
-from ....modules.data.rows import MONEY_PLACES, TEXTS, Array, Categorical, Field, Rows, StoredImage
-from ....modules.features.summary import mixed_shapes
+from ....modules.data.rows import MONEY_PLACES, TEXTS, Array, Categorical, Field, Rows, StoredImage, mixed_shapes
 from ..bridge import sql
 from ..bridge.sql import Sql, compose
 from .columns import Column, Family, money_unit

@@ -4,16 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Literal
-
-import numpy as np
+from typing import Literal, LiteralString
 
 from ....errors import (
-    CARDINALITY_VIOLATION,
     DATATYPE_MISMATCH,
     DUPLICATE_COLUMN,
     DUPLICATE_TABLE,
-    INVALID_COLUMN_REFERENCE,
     UNDEFINED_COLUMN,
     WRONG_OBJECT_TYPE,
     UserError,
@@ -21,17 +17,17 @@ from ....errors import (
 )
 from ....modules.data.rows import Array, Rows
 from ....modules.data.sources import Executor
-from ....modules.features.targets.base import Classification, Regression
 from ....modules.model.predictor import Predictor
 from ..bridge import sql
 from ..bridge.database import Database, Value
 from ..bridge.link import DatabaseError
 from ..bridge.names import TableName
 from ..bridge.sql import Sql, compose
-from .columns import FIRST_USER_OID, Column, classify, equality, money_unit, type_sql
+from .columns import FIRST_USER_OID, Column, classify, money_unit, type_sql
 from .relations import Relation, find_table, resolve
 from .replacing import UPDATE_HINT, ReplaceGuard
 from .scoring import Prepare, TableScoring, finished
+from .updating import Update, update_key
 
 IfExists = Literal["error", "replace", "append", "update"]
 
@@ -58,19 +54,17 @@ class PredictionTable:
         self._updates = bool(existing) and if_exists == "update"
         self._replacement = ReplaceGuard(db, existing) if existing and if_exists == "replace" else None
         self._source = resolve(db, source)
-        self._own = ["prediction", "model_version"]
-        if isinstance(self._target, Classification):
-            self._own[1:1] = ["confidence"] if self._target.positive is None else ["confidence", "probability"]
+        self._own = [*(column.name for column in self._target.output_columns), "model_version"]
         if existing:
             self._check_writable(existing, if_exists)
-        self._keep = self._key(existing, keep) if existing and self._updates else self._kept(keep)
+        self._keep = update_key(self._source, existing, keep) if existing and self._updates else self._kept(keep)
         if existing:
             self._check_columns(existing)
 
     def write(self, version: int, prepare: Prepare) -> int:
         """Returns the number of rows that were written."""
         db, table, predictor = self._db, self._existing, self._predictor
-        width = 2 if isinstance(self._target, Classification) and self._target.positive is None else 1
+        width = 1 + max(column.score for column in self._target.output_columns)
         scoring = prepare(self._source, predictor.encoding.fields, partial(_numbers, predictor), width)
         columns, values = self._columns(version)
         if table is None:
@@ -87,7 +81,11 @@ class PredictionTable:
             return scoring.rows
         columns = {column.name: value for name, value in columns.items() if (column := table.find(name))}
         if self._updates:
-            return self._update(table, scoring, width, columns, values)
+            learned = [field.name for field in (*predictor.encoding.fields, self._target.field)]
+            update = Update(db, self._source, table, self._keep)
+            columns = update.without_foreign(columns, learned)
+            _give_replica_identity(db, table.sql)
+            return update.run(scoring, _scored(scoring, scoring.fed(self._keep), width), columns, values)
         if self._replacement:
             self._replacement.check(self._source, [*columns, *PREDICTION_COLUMNS])
             _give_replica_identity(db, table.sql)
@@ -111,131 +109,47 @@ class PredictionTable:
             self._replacement.confirm(self._source)
         return scoring.rows
 
-    def _update(
-        self, table: Relation, scoring: TableScoring, width: int, columns: dict[str, Sql], values: list[Value]
-    ) -> int:
-        db, key = self._db, [table.column(name) for name in self._keep]
-        left_alone = {*(column.name for column in key), *self._foreign_columns(table)}
-        _give_replica_identity(db, table.sql)
-        kept = [compose("scored.kept_{i}", i=i) for i in range(len(key))]
-        parts = {
-            "table": table.sql,
-            "scored": _scored(scoring, scoring.fed(self._keep), width),
-            "assignments": sql.join(
-                compose("{name} = {value}", name=sql.name(name), value=value)
-                for name, value in columns.items()
-                if name not in left_alone
-            ),
-            "matches": sql.join(
-                (
-                    compose("{own} {equals} {kept}", own=sql.name("target", c.name), equals=equality(db, c), kept=value)
-                    for c, value in zip(key, kept, strict=True)
-                ),
-                " AND ",
-            ),
-            "key": sql.join(kept),
-            "known": sql.join((compose("{kept} IS NOT NULL", kept=value) for value in kept), " AND "),
-        }
-        repeats = compose(
-            "SELECT ROW({key})::pg_catalog.text AS repeated FROM {rows} AS scored WHERE {known} GROUP BY {key} "
-            "HAVING pg_catalog.int8gt(pg_catalog.count(*), 1) LIMIT 1",
-            rows=parts["scored"] if db.greenplum else Sql("scored"),
-            **parts,
-        )
-        if db.greenplum:
-            # Its scores are in a table by now, which can be read more than once.
-            self._refuse_repeats(next((row["repeated"] for row in db.run(repeats)), None))
-            count = "SELECT pg_catalog.count(*) AS updated FROM {table} AS target, {scored} AS scored WHERE {matches}"
-            result = db.run(compose(count, **parts))[0]
-            update = "UPDATE {table} AS target SET {assignments} FROM {scored} AS scored WHERE {matches}"
-            scoring.run(compose(update, **parts), *values)
-        else:
-            source = self._source
-            unique = any(set(own) <= set(self._keep) for own in source.unique_keys) and not source.is_inherited
-            statement = compose(
-                "WITH scored AS {scored}, "
-                "updated AS (UPDATE {table} AS target SET {assignments} FROM scored WHERE {matches} RETURNING 1) "
-                "SELECT (SELECT pg_catalog.count(*) FROM updated) AS updated, ({repeats}) AS repeated",
-                repeats=Sql("NULL::pg_catalog.text") if unique else repeats,
-                **parts,
-            )
-            result = scoring.run(statement, *values)[0]
-            self._refuse_repeats(result["repeated"])
-        updated: int = result["updated"]
-        if updated < scoring.rows:
-            db.say(f"{scoring.rows - updated} rows of the source match no row of {table.shown}")
-        return updated
-
-    def _refuse_repeats(self, key: str | None) -> None:
-        if key is not None:
-            raise UserError(
-                "the source has more than one row for a row to update",
-                sqlstate=CARDINALITY_VIOLATION,
-                detail=f"The key {listing(self._keep)} is {listing([key])} in several.",
-                hint="Give a source with one row for each key.",
-            )
-
-    def _foreign_columns(self, table: Relation) -> list[str]:
-        """Returns the columns that are named like ours but hold the user's data, and refuses such a `prediction`."""
-        used = [field.name for field in (*self._predictor.encoding.fields, self._target.field)]
-        learned = {column.name for name in used if (column := table.find(name))}
-        prediction = table.column("prediction").name
-        if prediction in learned:
-            raise UserError(
-                f'cannot update column "{prediction}" of {table.shown}: the model has learned from it',
-                sqlstate=DUPLICATE_COLUMN,
-                hint="Name another output.",
-            )
-        # A value beside no prediction was not written by pgfit, unless it is the column's default.
-        unscored = """SELECT 1 FROM {table} WHERE {prediction} IS NULL AND {column} IS NOT NULL
-            AND NOT (SELECT atthasdef FROM pg_attribute WHERE attrelid = $1::oid AND attname = $2) LIMIT 1"""
-        others = [column.name for name in self._own[1:] if (column := table.find(name))]
-        names = {"table": table.sql, "prediction": sql.name(prediction)}
-        foreign = [
-            name
-            for name in others
-            if name in learned or self._db.read_catalog(unscored, table.oid, name, column=sql.name(name), **names)
-        ]
-        if foreign:
-            self._db.say(f"not updating {listing(foreign)}, whose values are not predictions")
-        return foreign
-
     def _columns(self, version: int) -> tuple[dict[str, Sql], list[Value]]:
+        """Returns the expression for each column of the output, and the values that they refer to."""
         columns = {name: compose("scored.kept_{i}", i=i) for i, name in enumerate(self._keep)}
-        target, type = self._target, self._type()
-        if isinstance(target, Regression):
-            columns["prediction"] = self._quantity(target, type)
-            return columns | {"model_version": compose("{version}", version=version)}, []
-        if target.positive is None:
-            label, measures = Sql("($1)[scored.number_0::pg_catalog.int4]"), {"confidence": Sql("scored.number_1")}
-        else:
-            either = "CASE WHEN pg_catalog.float8ge(scored.number_0, $2) THEN {positive} ELSE {negative} END"
-            place = compose(either, positive=target.positive + 1, negative=2 - target.positive)
-            label = compose("($1)[{place}]", place=place)
-            confidence = compose(
-                either, positive=Sql("scored.number_0"), negative=Sql("pg_catalog.float8mi(1, scored.number_0)")
-            )
-            measures = {"confidence": confidence, "probability": Sql("scored.number_0")}
-        plain = type.family in ("integer", "float", "numeric", "boolean", "text")
-        columns["prediction"] = compose(
-            "{label}::{type}" if plain else "{schema}._cast({label}, NULL::{type})",
-            schema=self._db.schema,
-            label=label,
-            type=type_sql(self._db, type.type),
-        )
-        columns |= measures | {"model_version": compose("{version}", version=version)}
-        return columns, [target.labels, float(target.threshold)]
+        values: list[Value] = []
 
-    def _quantity(self, target: Regression, type: Column) -> Sql:
-        existing = self._existing and self._existing.find("prediction")
+        def bound(value: Value) -> Sql:
+            values.append(value)
+            return compose("${place}", place=len(values))
+
+        for column in self._target.output_columns:
+            score = compose("scored.number_{i}", i=column.score)
+            if column.threshold is not None:
+                score = compose(
+                    "CASE WHEN pg_catalog.float8ge({score}, {threshold}) THEN {above} ELSE {below} END",
+                    score=score,
+                    threshold=bound(column.threshold),
+                    above=2 if column.labels else score,
+                    below=1 if column.labels else compose("pg_catalog.float8mi(1, {score})", score=score),
+                )
+            if column.labels:
+                score = self._label(
+                    compose("({labels})[({score})::pg_catalog.int4]", labels=bound(column.labels), score=score)
+                )
+            columns[column.name] = self._value(column.name, score) if column.is_value else score
+        return columns | {"model_version": compose("{version}", version=version)}, values
+
+    def _label(self, text: Sql) -> Sql:
+        type = self._type()
+        plain = type.family in ("integer", "float", "numeric", "boolean", "text")
+        template: LiteralString = "{label}::{type}" if plain else "{schema}._cast({label}, NULL::{type})"
+        return compose(template, schema=self._db.schema, label=text, type=type_sql(self._db, type.type))
+
+    def _value(self, name: str, score: Sql) -> Sql:
+        schema, existing = self._db.schema, self._existing and self._existing.find(name)
         if existing and existing.family == "money":
-            return compose(
-                "pg_catalog.flt8_mul_cash(scored.number_0, {unit})", unit=money_unit(self._db.schema, target.reading)
-            )
+            unit = money_unit(schema, self._target.field.reading)
+            return compose("pg_catalog.flt8_mul_cash({score}, {unit})", score=score, unit=unit)
         if existing and existing.family == "text":
-            return compose("{schema}._text(scored.number_0)", schema=self._db.schema)
+            return compose("{schema}._text({score})", schema=schema, score=score)
         # Any narrower type would round. `numeric` stays, since functions such as round(x, 2) take nothing else.
-        return Sql("scored.number_0::pg_catalog.numeric" if type.family == "numeric" else "scored.number_0")
+        return compose("{score}::pg_catalog.numeric", score=score) if self._type().family == "numeric" else score
 
     def _type(self) -> Column:
         """Returns the target's type, or a plainer one if that is gone, out of reach, or could run another's code.
@@ -280,25 +194,6 @@ class PredictionTable:
             )
         return names
 
-    def _key(self, table: Relation, keep: Sequence[str] | None) -> list[str]:
-        """Returns the source's columns by which an update finds its rows."""
-        source = self._source
-        named = [source.column(name).name for name in keep or ()]
-        shared = [key for key in table.unique_keys if all(map(source.find, key))]
-        keys = [[source.column(name).name for name in key] for key in shared]
-        if key := next((key for key in keys if set(key) <= set(named)), None) or named or next(iter(keys), None):
-            return key
-        if table.unique_keys:
-            wanted = table.unique_keys[0]
-            return [source.column(name, f"It is the key of {table.shown}.").name for name in wanted]
-        if source.primary_key:
-            return list(source.primary_key)
-        raise UserError(
-            f"cannot update {table.shown}: it has no key",
-            sqlstate=INVALID_COLUMN_REFERENCE,
-            hint='Give it a primary key, or name the columns that identify a row in "keep".',
-        )
-
     def _check_writable(self, table: Relation, if_exists: IfExists) -> None:
         if if_exists == "error":
             raise UserError(
@@ -318,9 +213,9 @@ class PredictionTable:
             )
 
     def _check_columns(self, table: Relation) -> None:
-        regression = isinstance(self._target, Regression)
+        is_value = self._target.output_columns[0].is_value
         if missing := [name for name in (*self._keep, "prediction") if not table.find(name)]:
-            add = f"ALTER TABLE {table.text} ADD prediction {'float8' if regression else self._target.type}"
+            add = f"ALTER TABLE {table.text} ADD prediction {'float8' if is_value else self._target.type}"
             raise UserError(
                 f"table {table.shown} has no column {listing(missing)}",
                 sqlstate=UNDEFINED_COLUMN,
@@ -330,7 +225,7 @@ class PredictionTable:
                 else 'Add what is missing, choose other columns with "keep", or name a new table.',
             )
         column = table.column("prediction")
-        if regression and (column.family == "integer" or _WHOLE_NUMERIC.fullmatch(column.type)):
+        if is_value and (column.family == "integer" or _WHOLE_NUMERIC.fullmatch(column.type)):
             raise UserError(
                 f'column "{column.name}" of {table.shown} is of type {column.type}, which would round the predictions',
                 sqlstate=DATATYPE_MISMATCH,
@@ -362,10 +257,4 @@ def _give_replica_identity(db: Database, table: Sql) -> None:
 
 
 def _numbers(predictor: Predictor, rows: Rows, executor: Executor) -> Array:
-    """Gives the value; or, of two classes, the positive one's probability; or the class and its probability."""
-    predictions, target = predictor.predict(rows, executor), predictor.target
-    if isinstance(target, Regression):
-        return predictions
-    if target.positive is not None:
-        return predictions[:, target.positive]
-    return np.stack([target.decide(predictions) + 1, predictions.max(axis=1)], axis=1)
+    return predictor.target.table_scores(predictor.predict(rows, executor))

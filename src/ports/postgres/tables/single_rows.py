@@ -23,7 +23,7 @@ from ....errors import (
 )
 from ....modules.data.literals import JSON, json_text, parse_money
 from ....modules.data.rows import MONEY_PLACES, Array, Field, Rows, StoredImage
-from ....modules.features.encoding import CategoryEncoder, Encoding
+from ....modules.features.encoding import Encoding
 from ..bridge.database import Database
 from ..bridge.link import DatabaseError
 from ..bridge.names import match_name
@@ -76,7 +76,7 @@ def _is_bare(encoding: Encoding, text: str) -> bool:
     """Tells whether a string is the sentence or the file that is a model's only feature, and not JSON."""
     if len(encoding.fields) > 1 or encoding.fields[0].reading not in ("text", "image"):
         return False
-    return not isinstance(encoding.inputs[0].parts[0], CategoryEncoder) and not _STRUCTURED.match(text)
+    return encoding.encoders[0].takes_bare_text and not _STRUCTURED.match(text)
 
 
 def _parse(text: str, decoder: json.JSONDecoder = _DECODER) -> Any:

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pgfit.errors import FEATURE_NOT_SUPPORTED, PROGRAM_LIMIT_EXCEEDED, UserError
-from pgfit.modules.deep_learning.architecture import InputSpec, parse
+from pgfit.modules.deep_learning.architecture import parse
+from pgfit.modules.features.encoders.base import InputSpec
 from support.architecture_json import call, graph, layer, node, sequential, tensor
 
 DENSE = layer("Dense", units=3)

@@ -14,13 +14,16 @@ from pgfit.modules.deep_learning.backend.objective import Objective
 from pgfit.modules.deep_learning.default_model import ensemble
 from pgfit.modules.deep_learning.parameters import parse_compile_params
 from pgfit.modules.deep_learning.training.engine import TrainingSpec
+from pgfit.modules.features.targets.classification import Classification
 
 PLAIN = Blueprint(values=5, codes=0, categories=0, widths=(), dropout=0, outputs=1, output_activation="linear")
 ROWS = np.random.default_rng(0).normal(size=(6, 5)).astype(np.float32)
 
 
 def made(plain, class_counts=None):
-    network = architecture.parse(networks.design(ensemble.sized(plain, 3, 30_000, class_counts)))
+    target = Classification(column="y", type="text", labels=())
+    start = (0.0,) if class_counts is None else target.initial_output(class_counts, plain.outputs)
+    network = architecture.parse(networks.design(ensemble.sized(plain, 3, 30_000, start)))
     return network, build(network)
 
 
@@ -64,6 +67,6 @@ def test_it_starts_at_the_frequencies_of_the_classes(activation, counts):
     ("values", "classes", "members", "embedded"), [(30, 1, 8, 30), (1500, 1, 2, 0), (9, 9000, 1, 9)]
 )
 def test_many_columns_or_classes_get_a_leaner_network(values, classes, members, embedded):
-    sized = ensemble.sized(replace(PLAIN, values=values, outputs=classes), values, 1000, None).ensemble
+    sized = ensemble.sized(replace(PLAIN, values=values, outputs=classes), values, 1000, (0.0,)).ensemble
 
     assert (sized.members, sized.numbers) == (members, embedded)

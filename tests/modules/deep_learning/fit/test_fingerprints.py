@@ -9,8 +9,8 @@ from pgfit.modules.deep_learning.fit.request import FitRequest, StopRules
 from pgfit.modules.deep_learning.parameters import parse_compile_params, parse_fit_params
 from pgfit.modules.deep_learning.training.augmentation import Augmentation
 from pgfit.modules.deep_learning.training.engine import RateSchedule, TrainingControls
+from pgfit.modules.features.encoders.base import Feature
 from pgfit.modules.features.split import SplitBy
-from pgfit.modules.features.summary import Feature
 
 # As release 0.1.0 computed them.
 DIGESTS = {

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from .....errors import IO_ERROR, UserError
-from ....model.version import Weights
+from ....model.serialization import Weights
 from .failures import reason
 
 

@@ -1,0 +1,113 @@
+"""The kind of version that is one trained Keras network.
+
+Its parts are "encoding" and "architecture" (JSON), "weights" (safetensors) and, if the network converts, "onnx". What
+scoring on ONNX Runtime does not need is imported where it is used, so that a connection that only scores stays light.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ....errors import DATA_EXCEPTION, FEATURE_NOT_SUPPORTED, UserError
+from ...data.rows import Array, show_shape
+from ...data.sources import Executor
+from ...features.encoding import Encoding
+from ...features.targets.base import Target, only_output
+from ...model.predictor import OnnxScorer
+from ...model.serialization import Weights, encoding_part, pack_arrays, unpack_arrays
+from ...model.version import ModelKind, Scorer, Version
+
+if TYPE_CHECKING:
+    from ..architecture import Architecture
+    from ..training.engine import Keras
+
+# The parts of a checkpoint that its version keeps.
+VERSION_PARTS = ("encoding", "architecture", "weights", "held_out")
+
+
+class KerasScorer(Scorer):
+    """Runs a network that has no ONNX form in a worker, which keeps it from call to call."""
+
+    def __init__(self, architecture: Architecture, weights: Weights) -> None:
+        self._key, self._model = os.urandom(16).hex(), (architecture, weights)
+
+    def score(self, inputs: Sequence[Array], executor: Executor) -> list[Array]:
+        keras: Keras = executor.keras
+        outputs = keras.score(self._key, None, inputs) or keras.score(self._key, self._model, inputs)
+        assert outputs
+        return outputs
+
+
+class TrainedNetwork(ModelKind):
+    name = "keras"
+    scoring_parts = ("encoding", "onnx")
+    is_network = True
+
+    def scorer(self, version: Version) -> Scorer:
+        return OnnxScorer(version.parts["onnx"]) if "onnx" in version.parts else KerasScorer(*network_of(version))
+
+    def runtime(self, version: Version) -> str:
+        return "onnx" if "onnx" in version.parts else "keras"
+
+    def admitted(self, given: Version, executor: Executor) -> Version:
+        from ...model import checks
+
+        encoding, target = checks.checked_columns(given)
+        with checks.reading("the model's network"):
+            network, weights = network_of(given)
+        with checks.reading("the model's encoding"):
+            checks.check_inputs(encoding, [input.shape for input in network.inputs])
+            samples = checks.sample_inputs(encoding)
+            checks.require(all(np.isfinite(own).all() for own in samples), "it gives numbers that are not finite")
+        keras: Keras = executor.keras
+        _check_output(only_output(keras.outputs(network)).shape, target.width)
+        checks.check_weights(weights, keras.initialise(network, 0).weights)
+        return converted(trained_version(network, weights, encoding, target), keras, samples)
+
+    def promoted(self, checkpoint: Version, executor: Executor) -> Version:
+        version = checkpoint.without(*checkpoint.parts.keys() - VERSION_PARTS)
+        return converted(version, executor.keras, unpack_arrays(checkpoint.parts["samples"]))
+
+
+TRAINED = TrainedNetwork()
+
+
+def trained_version(network: Architecture, weights: Weights, encoding: Encoding, target: Target) -> Version:
+    parts = {**encoding_part(encoding, target), "architecture": network.text.encode(), "weights": pack_arrays(weights)}
+    return Version(parts, TRAINED)
+
+
+def converted(version: Version, keras: Keras, samples: Sequence[Array]) -> Version:
+    """Adds the ONNX form, if that gives Keras's answers on the samples. Its second output is the last hidden layer."""
+    from ..architecture.outputs import with_hidden
+
+    network, weights = network_of(version)
+    onnx = keras.export(with_hidden(network), weights, samples)
+    return version if onnx is None else version.with_parts({"onnx": onnx})
+
+
+def network_of(version: Version) -> tuple[Architecture, Weights]:
+    if not version.kind.is_network:
+        raise UserError(
+            "a prior-fitted model has no trained network of its own",
+            sqlstate=FEATURE_NOT_SUPPORTED,
+            detail="So it gives no embeddings, no warm start and no Keras file.",
+            hint="Use a model that was fitted with another architecture.",
+        )
+    from ..architecture import parse
+
+    return parse(version.parts["architecture"].decode()), unpack_arrays(version.parts["weights"])
+
+
+def _check_output(shape: tuple[int | None, ...], labels: int) -> None:
+    """A MADlib model may have more outputs than labels."""
+    if not (shape == (1,) and labels <= 2) and not (len(shape) == 1 and 1 < labels <= (shape[0] or 0)):
+        raise UserError(
+            f"the network gives {show_shape(shape)} values per row, which does not suit its target",
+            sqlstate=DATA_EXCEPTION,
+            hint="A model has an output for each class, or one for two classes or a number.",
+        )

@@ -1,0 +1,30 @@
+"""All kinds of version, by the names under which the catalog and bundles store them."""
+
+from importlib import import_module
+
+from ...errors import FEATURE_NOT_SUPPORTED, UserError
+from ..model.version import FORMAT, ModelKind
+
+# Each kind's module and instance. A connection imports only the kinds that it scores with.
+_KINDS = {
+    "keras": ("deep_learning.stored.kind", "TRAINED"),
+    "pretrained": ("prior_fitted.kinds", "PRETRAINED"),
+    "prior_fitted": ("prior_fitted.kinds", "PRIOR_FITTED"),
+}
+
+
+def is_known(name: str, format: int) -> bool:
+    return name in _KINDS and format <= FORMAT
+
+
+def kind_named(name: str, format: int) -> ModelKind:
+    if not is_known(name, format):
+        raise UserError(
+            "the model was stored by a later release of pgfit",
+            sqlstate=FEATURE_NOT_SUPPORTED,
+            detail=f'Its kind is "{name}" and its format {format}; this release reads up to {FORMAT}.',
+            hint="Upgrade pgfit.",
+        )
+    module, instance = _KINDS[name]
+    kind: ModelKind = getattr(import_module(f"..{module}", __package__), instance)
+    return kind

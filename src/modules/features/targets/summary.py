@@ -1,0 +1,140 @@
+"""The first pass over a source: what its target column holds, which decides the task and the split."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+
+from ....errors import DATA_EXCEPTION, UserError, shorten
+from ...data.collation import Difference, folded
+from ...data.rows import Field, Rows
+from ...data.sources import Executor
+
+MIN_ROWS = 10
+MAX_CLASSES = 10_000
+_FEWEST_VALIDATION_ROWS = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetColumn:
+    """The target column as it is read: as a `label`, a `value` or both, with the SQL type that suits each."""
+
+    name: str
+    label: Field | None
+    value: Field | None
+    label_type: str
+    value_type: str
+    numeric: bool
+    order: tuple[str, ...] = ()
+    ignored: tuple[Difference, ...] = ()
+
+
+@dataclass
+class TargetSummary:
+    """Counts of the target's values. `labels` has each one's rows and highest draw, up to about `MAX_CLASSES`."""
+
+    rows: int = 0
+    labelled: int = 0
+    finite: int = 0
+    labels: dict[str, tuple[int, float]] = field(default_factory=dict)
+    lowest_draws: list[float] = field(default_factory=list)
+
+    def __add__(self, other: "TargetSummary") -> "TargetSummary":
+        labels = dict(self.labels)
+        for label, (count, draw) in other.labels.items() if len(labels) <= MAX_CLASSES else ():
+            so_far, highest = labels.get(label, (0, 0.0))
+            labels[label] = so_far + count, max(highest, draw)
+        draws = sorted(self.lowest_draws + other.lowest_draws)[:_FEWEST_VALIDATION_ROWS]
+        return TargetSummary(
+            self.rows + other.rows, self.labelled + other.labelled, self.finite + other.finite, labels, draws
+        )
+
+    def sorted_labels(self, column: TargetColumn) -> tuple[str, ...]:
+        # Of several spellings of a label, the commonest stands for all.
+        by_count = sorted(self.labels, key=lambda label: (self.labels[label][0], label))
+        labels = {label_key(label, column.numeric, column.ignored): label for label in by_count}
+        ranks = {label: rank for rank, label in enumerate(column.order)}
+
+        def order(key: object) -> tuple[Decimal | float, str, str]:
+            label = labels[key]
+            return key if isinstance(key, Decimal) else ranks.get(label, np.inf), label.casefold(), label
+
+        return tuple(labels[key] for key in sorted(labels, key=order))
+
+    def check_enough(self, column: TargetColumn, usable: int) -> None:
+        if usable < MIN_ROWS:
+            raise UserError(
+                f"too few rows to learn from: at least {MIN_ROWS} are needed",
+                sqlstate=DATA_EXCEPTION,
+                detail=f'The source has {self.rows} rows, of which {usable} have a usable "{column.name}".',
+                hint="Add rows. A few hundred make a good start.",
+            )
+
+
+@dataclass(frozen=True)
+class SummariseTarget:
+    """The job that makes a `TargetSummary`."""
+
+    column: TargetColumn
+    weight: Field | None
+
+    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> TargetSummary:
+        total = TargetSummary()
+        for rows in chunks:
+            total += self._of(self._weighing(rows), rows.count, count_labels=len(total.labels) <= MAX_CLASSES)
+        return total
+
+    def _weighing(self, rows: Rows) -> Rows:
+        if self.weight is None:
+            return rows
+        weights = rows.columns[self.weight]
+        if (weights < 0).any() or np.isinf(weights).any():
+            raise UserError(
+                f'weight column "{self.weight.name}" holds a negative or infinite value',
+                sqlstate=DATA_EXCEPTION,
+                hint="Give each row a finite weight. Rows that weigh 0 or NULL are left out.",
+            )
+        return rows.where(weights > 0)
+
+    def _of(self, rows: Rows, read: int, *, count_labels: bool) -> TargetSummary:
+        assert rows.draws is not None
+        summary, usable = TargetSummary(read), np.ones(rows.count, bool)
+        if self.column.value:
+            usable = np.isfinite(rows.columns[self.column.value])
+            summary.finite = int(usable.sum())
+        if self.column.label:
+            coded = rows.coded(self.column.label)
+            present = np.array([is_label(label, self.column.numeric) for label in coded.values], bool)[coded.codes]
+            summary.labelled, usable = int(present.sum()), usable & present
+            if count_labels:
+                highest = np.zeros(len(coded.values))
+                np.maximum.at(highest, coded.codes, rows.draws)
+                draws = dict(zip(coded.values, highest.tolist(), strict=True))
+                summary.labels = {label: (n, draws[label]) for label, n in coded[present].counts().items()}
+        summary.lowest_draws = np.sort(rows.draws[usable])[:_FEWEST_VALIDATION_ROWS].tolist()
+        return summary
+
+
+def is_label(text: str | None, numeric: bool) -> bool:
+    """In a column of numbers, NaN and the infinities stand for a missing label, as NULL does."""
+    return text is not None and not (numeric and text in ("NaN", "Infinity", "-Infinity"))
+
+
+def label_key(label: str, numeric: bool, ignored: Sequence[Difference] = ()) -> object:
+    """Returns what makes two labels the same class: 1, 1.0 and 1.00 are one number."""
+    if ignored:
+        return folded(label, ignored)
+    try:
+        return value if numeric and (value := Decimal(label)).is_finite() else label
+    except InvalidOperation:
+        return label
+
+
+def constant_target(name: str, value: str) -> UserError:
+    return UserError(
+        f'target column "{name}" has only one value',
+        sqlstate=DATA_EXCEPTION,
+        detail=f'Every training row has "{shorten(value)}", so there is nothing to learn.',
+        hint="Choose another target, or add rows with other values.",
+    )

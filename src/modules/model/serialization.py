@@ -1,0 +1,53 @@
+"""The stored forms of a version's encoding and weights. The names of the stored classes' fields are part of them."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from ..data.rows import Array, Field
+from ..features.encoders.base import Input
+from ..features.encoders.registry import ENCODERS
+from ..features.encoding import Encoding
+from ..features.targets.base import Target
+from ..features.targets.registry import TARGETS
+
+Weights = Sequence[Array]
+
+_CLASSES: tuple[Any, ...] = (Encoding, Input, *ENCODERS, *TARGETS.values())
+_STORED = {kind.stored_name: kind for kind in _CLASSES}
+
+
+def encoding_part(encoding: Encoding, target: Target) -> dict[str, bytes]:
+    stored = {"features": encoding, "target": target}
+    return {"encoding": json.dumps(stored, default=_to_json, allow_nan=False).encode()}
+
+
+def read_encoding(part: bytes) -> tuple[Encoding, Target]:
+    stored = json.loads(part, object_hook=_from_json)
+    return stored["features"], stored["target"]
+
+
+def pack_arrays(arrays: Weights) -> bytes:
+    return safetensors.numpy.save({str(i): np.asarray(array, order="C") for i, array in enumerate(arrays)})
+
+
+def unpack_arrays(data: bytes) -> Weights:
+    arrays = safetensors.numpy.load(data)
+    return [arrays[str(i)] for i in range(len(arrays))]
+
+
+def _to_json(value: Any) -> dict[str, Any]:
+    return {"is": value.stored_name} | {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+def _from_json(stored: dict[str, Any]) -> Any:
+    if "is" not in stored:
+        return stored
+    values: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
+    if "fields" in values:
+        values["fields"] = tuple(Field(*field) for field in values["fields"])
+    return _STORED[values.pop("is")](**values)
