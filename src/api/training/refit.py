@@ -65,7 +65,9 @@ def should_deploy(model: OwnedModel, fitted: FitResult, deploy: bool | str | Non
         db.say(f"not deploying the new version: {comparison}")
         return False
     if guessing in fitted.profile.warnings:
-        reason = "it is no better than guessing"
+        reason = "it is no better than guessing" + f", although {comparison}" * (
+            deploy == "if_better" and bool(comparison)
+        )
     elif deploy is None and comparison and comparison.clearly_worse:
         reason = str(comparison)
     else:

@@ -117,7 +117,12 @@ def test_rows_without_a_target_are_counted(analyst, quick):
 def test_the_task_is_inferred_and_can_be_overridden(analyst, customers, target, given, task):
     source = f"(SELECT age, {target} AS y FROM customers)"
 
-    assert fit(analyst, "tasks", source, "y", task=given, architecture="[]", options={"epochs": 1})["task"] == task
+    assert (
+        fit(analyst, f"task {target} {given}", source, "y", task=given, architecture="[]", options={"epochs": 1})[
+            "task"
+        ]
+        == task
+    )
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1e-12, 0), (1e200, 0), (1, 1e12)])

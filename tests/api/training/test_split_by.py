@@ -63,7 +63,7 @@ def test_a_resumed_run_keeps_its_groups(analyst, visits):
     visits("resumed_groups", "patient", call=train, resume=True)
 
     assert whole["training_rows"] == 20 * 16
-    assert analyst.rows(scores, "resumed_groups") == analyst.rows(scores, "whole_groups")
+    assert analyst.rows(scores, "resumed_groups@2") == analyst.rows(scores, "whole_groups")
     for other in ("day", {"groups": "day"}, None):
         with refused("55000", 'the same "split_by"'):
             visits("whole_groups", other, deploy="if_better")
