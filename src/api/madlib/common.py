@@ -11,9 +11,9 @@ from ...modules.deep_learning.parameters import CompileParams, FitParams, parse_
 from ...modules.deep_learning.training.engine import Engine, TrainingSpec
 from ...ports.postgres.bridge.database import Database
 from ...ports.postgres.bridge.sql import Sql
-from ...ports.postgres.madlib import objects
 from ...ports.postgres.madlib.packed import PackedTable
 from ...ports.postgres.madlib.tables import Cell
+from ...ports.postgres.tables import objects
 from ...values import invalid, whole
 from ..common.arguments import required
 from ..common.call import Call

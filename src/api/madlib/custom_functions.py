@@ -1,7 +1,8 @@
 """`load_custom_function`, `delete_custom_function` and `load_top_k_accuracy_function`."""
 
 from ...modules.deep_learning.parameters import CompileParams, Function
-from ...ports.postgres.madlib.objects import ObjectTable, require_superuser, top_k_pickle
+from ...ports.postgres.madlib.custom_functions import add, delete, locked_table
+from ...ports.postgres.tables.objects import require_superuser, top_k_pickle
 from ...values import whole
 from ..common.arguments import required
 from ..common.call import Call
@@ -12,20 +13,20 @@ def load_custom_function(
 ) -> None:
     require_superuser(call.db, "load a custom function")
     name, pickled = required("name", name), required("object", payload)
-    table = ObjectTable.to_change(call.db, object_table, create=True)
+    table = locked_table(call.db, object_table, create=True)
     call.keras.check(CompileParams(losses=(Function(name, None, pickled=pickled),)))
-    table.add(name, pickled, description)
+    add(call.db, table, name, pickled, description)
 
 
 def load_top_k_accuracy_function(call: Call, *, object_table: str | None, k: int | None) -> None:
     require_superuser(call.db, "load a custom function")
     k = whole('argument "k"', required("k", k), high=10**8)
     name = f"top_{k}_accuracy"
-    ObjectTable.to_change(call.db, object_table, create=True).add(name, top_k_pickle(k), f"returns {name}")
+    add(call.db, locked_table(call.db, object_table, create=True), name, top_k_pickle(k), f"returns {name}")
 
 
 def delete_custom_function(
     call: Call, *, object_table: str | None, id: int | None = None, name: str | None = None
 ) -> None:
     require_superuser(call.db, "delete a custom function")
-    ObjectTable.to_change(call.db, object_table, create=False).delete(id, name)
+    delete(call.db, locked_table(call.db, object_table, create=False), id, name)

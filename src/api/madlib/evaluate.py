@@ -1,9 +1,10 @@
 """`madlib_keras_evaluate`."""
 
 from ...modules.deep_learning.training.run import measure
-from ...ports.postgres.madlib import objects, tables
+from ...ports.postgres.madlib import tables
 from ...ports.postgres.madlib.models import StoredModel
 from ...ports.postgres.madlib.packed import PackedTable
+from ...ports.postgres.tables import objects
 from ..common.call import Call
 from . import common
 

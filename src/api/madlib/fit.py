@@ -9,11 +9,12 @@ from typing import Any
 from ...modules.deep_learning.madlib import iterations
 from ...modules.deep_learning.madlib.iterations import IterationPlan, Measurement
 from ...modules.deep_learning.training.engine import TrainingSpec
-from ...ports.postgres.madlib import architectures, objects
+from ...ports.postgres.madlib import architectures
 from ...ports.postgres.madlib.models import ModelTables
 from ...ports.postgres.madlib.optimizer_states import OptimizerStates
 from ...ports.postgres.madlib.packed import PackedTable
 from ...ports.postgres.madlib.tables import Cell
+from ...ports.postgres.tables import objects
 from ..common.call import Call
 from . import common
 

@@ -10,12 +10,13 @@ from ...modules.deep_learning.madlib.configurations import Configuration
 from ...modules.deep_learning.madlib.multi_model import CandidateModel, MultiModelRun
 from ...modules.deep_learning.parameters import CompileParams, FitParams
 from ...modules.deep_learning.training.engine import TrainingSpec
-from ...ports.postgres.madlib import architectures, objects, selections
+from ...ports.postgres.madlib import architectures, selections
 from ...ports.postgres.madlib.models import ModelRow, MultiModelTables
 from ...ports.postgres.madlib.optimizer_states import OptimizerStates
 from ...ports.postgres.madlib.packed import PackedTable
 from ...ports.postgres.madlib.selections import Sources
 from ...ports.postgres.madlib.tables import Cell
+from ...ports.postgres.tables import objects
 from ..common.call import Call
 from . import common
 

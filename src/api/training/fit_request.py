@@ -14,8 +14,7 @@ from ...modules.features.targets.registry import TARGETS
 from ...modules.model.version import Version
 from ...ports.postgres.bridge.database import Database
 from ...ports.postgres.catalog import versions
-from ...ports.postgres.madlib import objects
-from ...ports.postgres.tables import relations
+from ...ports.postgres.tables import objects, relations
 from ...ports.postgres.tables.reading import TableSource
 from ..common import arguments
 from ..common.arguments import required

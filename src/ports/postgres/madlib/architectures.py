@@ -17,7 +17,7 @@ def append(db: Database, text: str | None, values: tuple[str | None, bytes | Non
     """Takes the architecture, its weights, a name and a description, and returns their id."""
     argument = "keras_model_arch_table"
     name = tables.located(db, argument, text)
-    tables.take_turn(db, name)
+    tables.lock_name(db, name)
     if table := find_table(db, TableName.parse(str(text)).sql.text, text):
         tables.check_columns(table, _COLUMNS)
     else:
@@ -34,7 +34,7 @@ def append(db: Database, text: str | None, values: tuple[str | None, bytes | Non
 
 
 def delete(db: Database, text: str | None, model_id: int | None) -> None:
-    tables.take_turn(db, TableName.parse(tables.given("keras_model_arch_table", text)))
+    tables.lock_name(db, TableName.parse(tables.given("keras_model_arch_table", text)))
     table = tables.existing(db, "keras_model_arch_table", text)
     tables.check_columns(table, _COLUMNS)
     if model_id is None or not tables.read(db, table, {"model_id": "int4"}, ("model_id", model_id)):

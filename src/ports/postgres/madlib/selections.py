@@ -72,7 +72,7 @@ class Selection:
     def to_extend(cls, db: Database, text: str | None) -> "Selection | None":
         """Waits for others who are adding to that table, and returns it if it exists."""
         name = tables.located(db, _ARGUMENT, text)
-        tables.take_turn(db, name)
+        tables.lock_name(db, name)
         return cls.read(db, text, may_be_empty=True) if find_table(db, name.sql.text) else None
 
     def shared_sources(self, db: Database, given: Sources) -> Sources:

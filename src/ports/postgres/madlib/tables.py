@@ -190,7 +190,7 @@ def staged(db: Database, beside: TableName, rows: Sql) -> Iterator[Sql]:
     drop(db, name)
 
 
-def take_turn(db: Database, name: TableName) -> None:
+def lock_name(db: Database, name: TableName) -> None:
     """Waits for other transactions that are changing that table through pgfit, whether or not it exists yet."""
     db.read_catalog("SELECT pg_advisory_xact_lock(hashtext('pgfit'), hashtext($1))::text", name.name)
 

@@ -6,14 +6,11 @@ superuser owns it and no ordinary role can write to it.
 
 import re
 
-from ....errors import DUPLICATE_OBJECT, INSUFFICIENT_PRIVILEGE, UNDEFINED_OBJECT, UNDEFINED_TABLE, UserError, shorten
+from ....errors import INSUFFICIENT_PRIVILEGE, UNDEFINED_TABLE, UserError, shorten
 from ....modules.deep_learning.parameters import CompileParams
 from ..bridge import sql
 from ..bridge.database import Database
-from ..bridge.names import TableName
-from ..bridge.sql import compose
-from ..tables.relations import Relation, find_table
-from . import changes, tables
+from .relations import Relation, find_table
 
 _BARE_NAME = re.compile(r"[a-z_][a-z0-9_]*")
 _TOP_K = re.compile(r"returns top_([0-9]{1,9})_accuracy")
@@ -36,8 +33,10 @@ def require_superuser(db: Database, what: str) -> None:
 
 
 class ObjectTable:
+    """An object table that has been checked to be trustworthy."""
+
     def __init__(self, db: Database, table: Relation) -> None:
-        self._db, self._table = db, table
+        self._db, self.relation = db, table
         trust = db.read_catalog(
             """SELECT (SELECT rolsuper FROM pg_roles WHERE oid = relowner) AS owned, relname,
                 (SELECT nspname FROM pg_namespace WHERE oid = relnamespace) AS schema,
@@ -57,7 +56,8 @@ class ObjectTable:
                 detail="An ordinary role can write to it." if owned else "It is not a table owned by a superuser.",
                 hint="Have a superuser make it with load_custom_function, and grant no more than SELECT on it.",
             )
-        tables.check_columns(table, ("id", "name", "description", "object"))
+        for column in ("id", "name", "description", "object"):
+            table.column(column, "MADlib's functions need it in such a table.")
 
     @classmethod
     def find(cls, db: Database, text: str) -> "ObjectTable":
@@ -72,49 +72,9 @@ class ObjectTable:
             )
         return cls(db, table)
 
-    @classmethod
-    def to_change(cls, db: Database, text: str | None, *, create: bool) -> "ObjectTable":
-        text = tables.given("object_table", text)
-        if "." in text:
-            raise UserError(
-                f'object table name "{shorten(text)}" has a schema', hint=f'It is always in "{db.schema_name}".'
-            )
-        name = TableName(db.schema_name, text)
-        tables.take_turn(db, name)
-        if create and not find_table(db, name.sql.text):
-            template = "CREATE TABLE {name} (id serial, name text PRIMARY KEY, description text, object bytea)"
-            db.as_owner(template, name=name.sql)
-            db.as_owner("SELECT pgfit_models.make_private($1::regclass)", name.sql.text)
-            db.as_owner("GRANT SELECT ON {name} TO PUBLIC", name=name.sql)
-        return cls.find(db, text)
-
-    def add(self, name: str, pickled: bytes, description: str | None) -> None:
-        if self._db.read_catalog("SELECT 1 FROM {table} WHERE name = $1", name, table=self._table.sql):
-            raise UserError(
-                f'custom function "{shorten(name)}" already exists in "{self.name}"',
-                sqlstate=DUPLICATE_OBJECT,
-                hint="Delete it first, or choose another name.",
-            )
-        template = "INSERT INTO {table} (name, description, object) VALUES ($1, $2, $3)"
-        self._db.run(compose(template, table=self._table.sql), name, description, pickled)
-
-    def delete(self, id: int | None, name: str | None) -> None:
-        rows = self._db.read_catalog(
-            "SELECT name FROM {table} WHERE id = $1::int OR name = $2", id, name, table=self._table.sql
-        )
-        if not rows:
-            raise UserError(
-                f'"{self.name}" has no custom function {shorten(repr(name or id))}',
-                sqlstate=UNDEFINED_OBJECT,
-                hint="Select id and name from the table to list them.",
-            )
-        template = "DELETE FROM {table} WHERE name OPERATOR(pg_catalog.=) $1"
-        self._db.run(compose(template, table=self._table.sql), rows[0]["name"])
-        changes.drop_if_empty(self._db, self._table)
-
     def pickle(self, name: str) -> bytes | None:
         query = "SELECT description, object FROM ONLY {table} WHERE lower(name) = lower($1) ORDER BY name <> $1, name"
-        rows = self._db.read_catalog(query, name, table=self._table.sql)
+        rows = self._db.read_catalog(query, name, table=self.relation.sql)
         # MADlib's own top-k pickles are tied to the Python that it ran on.
         if rows and (top := _TOP_K.fullmatch(rows[0]["description"] or "")) and top[0] == f"returns {name.lower()}":
             return top_k_pickle(int(top[1]))

@@ -1,0 +1,51 @@
+"""Adds custom functions to an object table, and deletes them."""
+
+from ....errors import DUPLICATE_OBJECT, UNDEFINED_OBJECT, UserError, shorten
+from ..bridge.database import Database
+from ..bridge.names import TableName
+from ..bridge.sql import compose
+from ..tables.objects import ObjectTable
+from ..tables.relations import find_table
+from . import changes, tables
+
+
+def locked_table(db: Database, text: str | None, *, create: bool) -> ObjectTable:
+    text = tables.given("object_table", text)
+    if "." in text:
+        raise UserError(
+            f'object table name "{shorten(text)}" has a schema', hint=f'It is always in "{db.schema_name}".'
+        )
+    name = TableName(db.schema_name, text)
+    tables.lock_name(db, name)
+    if create and not find_table(db, name.sql.text):
+        template = "CREATE TABLE {name} (id serial, name text PRIMARY KEY, description text, object bytea)"
+        db.as_owner(template, name=name.sql)
+        db.as_owner("SELECT pgfit_models.make_private($1::regclass)", name.sql.text)
+        db.as_owner("GRANT SELECT ON {name} TO PUBLIC", name=name.sql)
+    return ObjectTable.find(db, text)
+
+
+def add(db: Database, table: ObjectTable, name: str, pickled: bytes, description: str | None) -> None:
+    if db.read_catalog("SELECT 1 FROM {table} WHERE name = $1", name, table=table.relation.sql):
+        raise UserError(
+            f'custom function "{shorten(name)}" already exists in "{table.name}"',
+            sqlstate=DUPLICATE_OBJECT,
+            hint="Delete it first, or choose another name.",
+        )
+    template = "INSERT INTO {table} (name, description, object) VALUES ($1, $2, $3)"
+    db.run(compose(template, table=table.relation.sql), name, description, pickled)
+
+
+def delete(db: Database, table: ObjectTable, id: int | None, name: str | None) -> None:
+    rows = db.read_catalog(
+        "SELECT name FROM {table} WHERE id = $1::int OR name = $2", id, name, table=table.relation.sql
+    )
+    if not rows:
+        raise UserError(
+            f'"{table.name}" has no custom function {shorten(repr(name or id))}',
+            sqlstate=UNDEFINED_OBJECT,
+            hint="Select id and name from the table to list them.",
+        )
+    template = "DELETE FROM {table} WHERE name OPERATOR(pg_catalog.=) $1"
+    db.run(compose(template, table=table.relation.sql), rows[0]["name"])
+    changes.drop_if_empty(db, table.relation)
