@@ -325,3 +325,17 @@ CREATE FUNCTION pgfit_models.is_gone(name text) RETURNS boolean LANGUAGE sql STA
 $$;
 SELECT pgfit_models.make_private('pgfit_models.optimizer_states');
 SELECT pg_extension_config_dump('pgfit_models.optimizer_states', '');
+
+-- A model's ONNX form, which is NULL if it does not convert. `digest` is of the architecture and the weights. `id` is
+-- random, so that two transactions that convert the same model do not wait for each other.
+CREATE TABLE pgfit_models.conversions (
+    digest text,
+    id text,
+    model_table text NOT NULL,
+    model_key int NOT NULL,
+    outputs text NOT NULL,
+    onnx bytea,
+    PRIMARY KEY (digest, id)
+);
+SELECT pgfit_models.make_private('pgfit_models.conversions');
+SELECT pg_extension_config_dump('pgfit_models.conversions', '');

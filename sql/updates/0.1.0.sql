@@ -54,3 +54,19 @@ CREATE TRIGGER share_limits AFTER INSERT OR UPDATE OR DELETE OR TRUNCATE ON @ext
 FOR EACH STATEMENT EXECUTE FUNCTION @extschema@._share_limits();
 UPDATE @extschema@.settings SET value = value;
 -- @end
+
+CREATE TABLE pgfit_models.conversions (
+    digest text,
+    id text,
+    model_table text NOT NULL,
+    model_key int NOT NULL,
+    outputs text NOT NULL,
+    onnx bytea,
+    PRIMARY KEY (digest, id)
+);
+SELECT pgfit_models.make_private('pgfit_models.conversions');
+SELECT pg_extension_config_dump('pgfit_models.conversions', '');
+-- @if not greenplum
+CREATE TRIGGER refuse_others BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON pgfit_models.conversions
+FOR EACH STATEMENT EXECUTE FUNCTION pgfit_models.refuse_others();
+-- @end

@@ -7,9 +7,10 @@ from functools import partial
 from typing import Any
 
 from ...modules.deep_learning.madlib import iterations
+from ...modules.deep_learning.madlib.conversion import convert
 from ...modules.deep_learning.madlib.iterations import IterationPlan, Measurement
 from ...modules.deep_learning.training.engine import TrainingSpec
-from ...ports.postgres.madlib import architectures
+from ...ports.postgres.madlib import architectures, conversions
 from ...ports.postgres.madlib.models import ModelTables
 from ...ports.postgres.madlib.optimizer_states import OptimizerStates
 from ...ports.postgres.madlib.packed import PackedTable
@@ -61,6 +62,7 @@ def madlib_keras_fit(call: Call, **arguments: Any) -> None:
     trained = iterations.train(engine, spec, start, optimizers, spools, plan, partial(db.say, level="info"))
 
     weights = engine.keras.flatten(spec.architecture, trained.weights)
+    conversion = convert(engine.keras, spec.architecture, trained.weights)
     summary = {
         **_argument_cells(given, training, plan, object_table),
         "model_size": ("float8", len(weights) / 1024),
@@ -71,6 +73,7 @@ def madlib_keras_fit(call: Call, **arguments: Any) -> None:
     output.write(weights, text, summary)
     OptimizerStates.forget(db, output.model)
     states.save(weights, trained.optimizers)
+    conversions.save(db, output.model, 0, spec.architecture, weights, conversion)
 
 
 def _argument_cells(

@@ -7,10 +7,11 @@ from dataclasses import replace
 from ...errors import FEATURE_NOT_SUPPORTED, UserError
 from ...modules.deep_learning.madlib import iterations
 from ...modules.deep_learning.madlib.configurations import Configuration
+from ...modules.deep_learning.madlib.conversion import convert
 from ...modules.deep_learning.madlib.multi_model import CandidateModel, MultiModelRun
 from ...modules.deep_learning.parameters import CompileParams, FitParams
 from ...modules.deep_learning.training.engine import TrainingSpec
-from ...ports.postgres.madlib import architectures, selections
+from ...ports.postgres.madlib import architectures, conversions, selections
 from ...ports.postgres.madlib.models import ModelRow, MultiModelTables
 from ...ports.postgres.madlib.optimizer_states import OptimizerStates
 from ...ports.postgres.madlib.packed import PackedTable
@@ -86,7 +87,10 @@ class CandidateModels:
     def write(self, entries: Mapping[CandidateModel, Mapping[str, Cell]], summary: Mapping[str, Cell]) -> None:
         """Takes each entry with the last cells of its row of information."""
         OptimizerStates.forget(self._db, self._output.model)
+        conversions.forget(self._db, self._output.model)
         self._output.write(self._rows(entries), summary)
+        # Converting can take as long as training, and few of the other models are ever used.
+        self._convert(min(entries, key=lambda entry: entry.loss))
 
     def opening_cells(self, source: str | None, validation: str | None, selection: str | None) -> dict[str, Cell]:
         """Returns the cells that both kinds of summary begin with, given the names of those tables."""
@@ -111,6 +115,11 @@ class CandidateModels:
             **variables.type_cells(),
             "normalizing_const": ("float4", variables.constant),
         }
+
+    def _convert(self, entry: CandidateModel) -> None:
+        keras, network, weights = self._engine.keras, entry.spec.architecture, self.contest.state(entry).weights
+        flat = keras.flatten(network, weights)
+        conversions.save(self._db, self._output.model, entry.key, network, flat, convert(keras, network, weights))
 
     def _rows(self, entries: Mapping[CandidateModel, Mapping[str, Cell]]) -> Iterator[ModelRow]:
         for entry, last in entries.items():

@@ -6,13 +6,15 @@ from typing import Any
 from ...errors import DATATYPE_MISMATCH, NULL_VALUE_NOT_ALLOWED, UserError
 from ...modules.deep_learning import architecture
 from ...modules.deep_learning.madlib import shapes
+from ...modules.deep_learning.madlib.conversion import Conversion, convert
 from ...modules.deep_learning.madlib.ranking import Head, PredictionType, Ranker
-from ...modules.deep_learning.stored.kind import KerasScorer
-from ...ports.postgres.madlib import architectures
+from ...ports.postgres.bridge.sql import Sql
+from ...ports.postgres.madlib import architectures, conversions, tables
 from ...ports.postgres.madlib.models import StoredModel
 from ...ports.postgres.madlib.predictions import RankedTable
 from ...values import whole
 from ..common.call import Call
+from ..common.placement import PlacementOptions
 from . import common
 
 Classes = Sequence[str | None] | None
@@ -21,7 +23,8 @@ Classes = Sequence[str | None] | None
 def madlib_keras_predict(call: Call, *, model_table: str | None, mst_key: int | None, **shared: Any) -> None:
     model = StoredModel.read(call.db, "model_table", model_table, mst_key)
     dependents = [(dependent.name, dependent.classes) for dependent in model.variables.dependent]
-    _predict(call, model.architecture, model.weights, model.variables.constant, dependents, **shared)
+    row = model.table, mst_key or 0
+    _predict(call, row, model.architecture, model.weights, model.variables.constant, dependents, **shared)
 
 
 def madlib_keras_predict_byom(
@@ -53,11 +56,13 @@ def madlib_keras_predict_byom(
             hint="For example: ARRAY[ARRAY['a', 'b', 'c']].",
         )
     names = ["dependent_var"] if count == 1 else [f"dependent_var_{place}" for place in range(count)]
-    _predict(call, text, weights, constant, list(zip(names, classes or [None] * count, strict=True)), **shared)
+    row = tables.existing(call.db, "model_arch_table", model_arch_table).sql, model_id or 0
+    _predict(call, row, text, weights, constant, list(zip(names, classes or [None] * count, strict=True)), **shared)
 
 
 def _predict(
     call: Call,
+    row: tuple[Sql, int],
     text: str,
     flat_weights: bytes,
     constant: float,
@@ -72,19 +77,29 @@ def _predict(
     top: int | None = None,
     threshold: float | str | None = None,
 ) -> None:
+    """`row` is the table and the key of the model, under which its conversion is cached."""
     selection = PredictionType.parse(pred_type, top, threshold)
     table = RankedTable(call.db, test_table, id_col, independent_varname, output_table)
     network = architecture.parse(text)
     found = table.shapes() or shapes.stand_ins(network, len(table.names))
     network = shapes.fitted_to(network, table.names, found)
     keras = common.engine_for(call, use_gpus).keras
-    outputs = keras.outputs(network)
+    if use_gpus or not PlacementOptions.of(call.db, {"device": "cpu"}).plain:
+        # As in predict_table, it is Keras that runs on a GPU, on Ray or in several workers.
+        conversion = Conversion(keras.outputs(network), None)
+    elif cached := conversions.find(call.db, network, flat_weights):
+        conversion = cached
+    else:
+        conversion = convert(keras, network, keras.unflatten(network, flat_weights))
+        conversions.save(call.db, *row, network, flat_weights, conversion)
+    outputs = conversion.outputs
     shapes.check_count("dependent", len(dependents), "outputs", len(outputs))
     ranker = Ranker(
-        scorer=KerasScorer(network, keras.unflatten(network, flat_weights)),
+        architecture=network,
+        onnx=conversion.onnx,
+        weights=() if conversion.onnx else keras.unflatten(network, flat_weights),
         names=table.names,
         shapes=found,
-        inputs=len(network.inputs),
         constant=constant,
         heads=tuple(
             Head.of(name, output, own, selection) for (name, own), output in zip(dependents, outputs, strict=True)

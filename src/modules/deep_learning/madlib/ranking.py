@@ -3,14 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
-from ....errors import DATATYPE_MISMATCH, UserError, shorten
+from ....errors import DATATYPE_MISMATCH, EXTERNAL_ROUTINE_EXCEPTION, UserError, shorten
 from ...data.rows import Array, Rows, mixed_shapes
 from ...data.sources import Executor
 from ...data.spool import Shapes
 from ...features.targets.base import OutputSpec
+from ...model.predictor import OnnxScorer
+from ...model.serialization import Weights
+from ...model.version import Scorer
+from ..architecture import Architecture
 from ..stored.kind import KerasScorer
 from .buffers import variable
 from .shapes import as_inputs
@@ -73,12 +79,16 @@ class Head:
 
 @dataclass(frozen=True, kw_only=True)
 class Ranker:
-    """Gives two numbers for each rank of each head: the position, from 1, among all heads' labels, and the output."""
+    """Scores rows and ranks their classes. It needs the `weights` only if there is no `onnx`.
 
-    scorer: KerasScorer
+    It gives two numbers for each rank of each head: the position, from 1, among all heads' labels, and the output.
+    """
+
+    architecture: Architecture
+    onnx: bytes | None
+    weights: Weights
     names: tuple[str, ...]
     shapes: Shapes
-    inputs: int
     constant: float
     heads: tuple[Head, ...]
     selection: PredictionType
@@ -90,9 +100,7 @@ class Ranker:
     def __call__(self, rows: Rows, executor: Executor) -> Array:
         arrays = [self._array(place, rows) for place in range(len(self.names))]
         complete = np.logical_and.reduce([np.isfinite(x).reshape(rows.count, -1).all(axis=1) for x in arrays])
-        outputs = self.scorer.score(
-            as_inputs([np.nan_to_num(x, posinf=0, neginf=0) for x in arrays], self.inputs), executor
-        )
+        outputs = self._score([np.nan_to_num(x, posinf=0, neginf=0) for x in arrays], executor)
         ranked, first = [], 1
         for head, output in zip(self.heads, outputs, strict=True):
             values = output.reshape(rows.count, -1)
@@ -107,6 +115,22 @@ class Ranker:
             ranked.append(np.stack([labels, values], axis=2).reshape(rows.count, -1))
             first += len(head.labels)
         return np.concatenate(ranked, axis=1)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        """Is made where the rows are: a ranker is pickled for Greenplum's segments, and an ONNX session cannot be."""
+        return OnnxScorer(self.onnx, len(self.heads)) if self.onnx else KerasScorer(self.architecture, self.weights)
+
+    def _score(self, arrays: Sequence[Array], executor: Executor) -> list[Array]:
+        try:
+            return self._scorer.score(as_inputs(arrays, len(self.architecture.inputs)), executor)
+        except InvalidArgument as error:
+            raise UserError(
+                "ONNX Runtime could not run the model",
+                sqlstate=EXTERNAL_ROUTINE_EXCEPTION,
+                detail=f"It reports: {shorten(str(error).rpartition('Status Message: ')[2], 400)}.",
+                hint="Check that the values suit the architecture, such as that an embedding has a row for each.",
+            ) from None
 
     def _array(self, place: int, rows: Rows) -> Array:
         values, shape = rows.columns[variable(place)], self.shapes[place]

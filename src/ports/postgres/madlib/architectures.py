@@ -8,7 +8,7 @@ from ..bridge.database import Database
 from ..bridge.names import TableName
 from ..bridge.sql import compose
 from ..tables.relations import Relation, find_table
-from . import changes, tables
+from . import changes, conversions, tables
 
 _COLUMNS = ("model_id", "model_arch", "model_weights", "name", "description", "__internal_madlib_id__")
 
@@ -41,6 +41,7 @@ def delete(db: Database, text: str | None, model_id: int | None) -> None:
         raise _unknown(table, model_id)
     template = "DELETE FROM {table} WHERE model_id OPERATOR(pg_catalog.=) $1"
     changes.modify(db, table, lambda name: compose(template, table=name), model_id)
+    conversions.forget(db, table.sql, model_id)
     changes.drop_if_empty(db, table)
 
 

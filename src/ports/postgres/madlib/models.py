@@ -15,6 +15,9 @@ from .tables import Cell
 
 @dataclass(frozen=True, kw_only=True)
 class StoredModel:
+    """One model, as read from a model table and its companions."""
+
+    table: Sql
     architecture: str
     weights: bytes
     variables: Variables
@@ -47,6 +50,7 @@ class StoredModel:
             )
         objects = tables.read(db, summary, {"object_table": "text"}) if summary.find("object_table") else None
         return cls(
+            table=table.sql,
             architecture=model["model_arch"],
             weights=model["model_weights"],
             variables=Variables.read(db, summary),

@@ -9,7 +9,7 @@ from ..bridge.database import Database
 from ..bridge.sql import Sql
 
 # A value holds 1 GB, and a dump writes it in hexadecimal.
-_LARGEST_STATE_BYTES = 500_000_000
+MAX_VALUE_BYTES = 500_000_000
 
 
 class OptimizerStates:
@@ -42,7 +42,7 @@ class OptimizerStates:
         db, digest = self._db, self._digest(weights)
         # A segment without rows has an empty state.
         for segment, state in enumerate(states if any(map(len, states)) else ()):
-            if sum(array.nbytes for array in state) < _LARGEST_STATE_BYTES:
+            if sum(array.nbytes for array in state) < MAX_VALUE_BYTES:
                 query = "INSERT INTO pgfit_models.optimizer_states VALUES ($1, $2, $3, $4, $5)"
                 db.as_owner(query, self._table, self._key, segment, digest, pack_arrays(state))
 
