@@ -1,4 +1,4 @@
--- Limits, paths and addresses, which only a superuser sets, and the wishes that any session may state.
+-- Limits, paths and addresses, which only a superuser sets, and the parameters that any session may set.
 
 CREATE TABLE @extschema@.settings (
     name text PRIMARY KEY,

@@ -75,7 +75,7 @@ def variants(given, rounds=ROUNDS):
 
 def grid(text):
     made = Grid([1, 2], text, "{'batch_size': [4, 8], 'epochs': [1]}")
-    for configuration in [*made.witnesses(), *made.sample(2, seed=0)]:
+    for configuration in [*made.covering_set(), *made.sample(2, seed=0)]:
         parse_compile_params(configuration.compile_params)
     made.product()
 

@@ -18,7 +18,7 @@ from .multi_model import CandidateModels
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Arguments:
+class _AutomlArguments:
     source_table: str | None
     model_output_table: str | None
     model_arch_table: str | None
@@ -38,12 +38,12 @@ class _Arguments:
 
 
 def madlib_keras_automl(call: Call, **arguments: Any) -> None:
-    db, given = call.db, _Arguments(**arguments)
+    db, given = call.db, _AutomlArguments(**arguments)
     started = common.now(db)
     training = PackedTable(db, "source_table", given.source_table)
     output = MultiModelTables(db, given.model_output_table, warm=False)
-    winner = NewSelection(db, given.model_selection_table)
-    if {name.sql for name in winner.names} & set(output.tables):
+    best_table = NewSelection(db, given.model_selection_table)
+    if {name.sql for name in best_table.names} & set(output.tables):
         raise UserError(
             "model_output_table and model_selection_table would share a table",
             sqlstate=DUPLICATE_TABLE,
@@ -57,35 +57,35 @@ def madlib_keras_automl(call: Call, **arguments: Any) -> None:
     params = given.automl_params or automl.DEFAULT_PARAMS[name]
     method, seed = automl.method(name, params, given.metrics_compute_frequency), selection.seed_of(given.random_state)
 
-    entries = CandidateModels(call, packed, sources, output, use_gpus=given.use_gpus, seed=seed)
+    candidates = CandidateModels(call, packed, sources, output, use_gpus=given.use_gpus, seed=seed)
     # A value that is drawn late must not end a search that has run for hours.
-    for model_id, (compile, _) in [(own.model_id, entries.parse(own)) for own in grid.witnesses()]:
-        entries.spec(model_id, compile)
-    outcome = method.run(entries.contest, entries.enter, grid, seed)
-    best = min(outcome.entries, key=lambda entry: entry.loss)
-    if len(outcome.entries) < method.configurations:
-        db.say(f"the grids have only {len(outcome.entries)} of the {method.configurations} configurations to try")
+    for model_id, (compile, _) in [(own.model_id, candidates.parse(own)) for own in grid.covering_set()]:
+        candidates.spec(model_id, compile)
+    result = method.search(candidates.run, candidates.prepare, grid, seed)
+    best = min(result.models, key=lambda model: model.loss)
+    if len(result.models) < method.configurations:
+        db.say(f"the grids have only {len(result.models)} of the {method.configurations} configurations to try")
     if math.isinf(best.loss):
         db.say("every configuration diverged, so none is the best", "warning")
 
     summary: dict[str, Cell] = {
-        **entries.opening_cells(given.source_table, given.validation_table, given.model_selection_table),
+        **candidates.opening_cells(given.source_table, given.validation_table, given.model_selection_table),
         "automl_method": ("text", name),
         "automl_params": ("text", params),
         "random_state": ("text", given.random_state),
-        "object_table": ("text", entries.object_table),
+        "object_table": ("text", candidates.object_table),
         "use_gpus": ("bool", bool(given.use_gpus)),
-        "metrics_compute_frequency": ("int4", outcome.frequency),
+        "metrics_compute_frequency": ("int4", result.frequency),
         "name": ("text", given.name),
         "description": ("text", given.description),
-        **entries.closing_cells(outcome.entries, started),
+        **candidates.closing_cells(result.models, started),
     }
-    entries.write({entry: _progress_cells(entry, outcome) for entry in outcome.entries}, summary)
-    winner.write_best(sources, best.key, best.configuration)
+    candidates.write({model: _progress_cells(model, result) for model in result.models}, summary)
+    best_table.write_best(sources, best.key, best.configuration)
 
 
-def _progress_cells(entry: CandidateModel, outcome: automl.AutomlResult) -> dict[str, Cell]:
-    cells: dict[str, Cell] = {"metrics_iters": ("int4[]", [measurement.iteration for measurement in entry.history])}
-    if rung := outcome.rungs.get(entry):
+def _progress_cells(model: CandidateModel, result: automl.AutomlResult) -> dict[str, Cell]:
+    cells: dict[str, Cell] = {"metrics_iters": ("int4[]", [measurement.iteration for measurement in model.history])}
+    if rung := result.rungs.get(model):
         cells |= {"s": ("int4", rung.bracket), "i": ("int4", rung.index)}
     return cells

@@ -21,7 +21,7 @@ def madlib_keras_evaluate(
     db = call.db
     model = StoredModel.read(db, "model_table", model_table, mst_key)
     packed = PackedTable(db, "test_table", test_table)
-    (output,) = tables.claimed(db, "output_table", output_table)
+    (output,) = tables.output_names(db, "output_table", output_table)
     compile = common.complete_compile_params(model.compile_params)
     custom = not all(function.builtin for function in compile.functions)
     object_table = objects.named(db, model.object_table) if custom else None

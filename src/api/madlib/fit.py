@@ -21,7 +21,7 @@ from . import common
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Arguments:
+class _KerasFitArguments:
     source_table: str | None
     model: str | None
     model_arch_table: str | None
@@ -39,7 +39,7 @@ class _Arguments:
 
 
 def madlib_keras_fit(call: Call, **arguments: Any) -> None:
-    db, given = call.db, _Arguments(**arguments)
+    db, given = call.db, _KerasFitArguments(**arguments)
     started = common.now(db)
     training = PackedTable(db, "source_table", given.source_table)
     output = ModelTables(db, given.model, replace=bool(given.warm_start))
@@ -77,7 +77,7 @@ def madlib_keras_fit(call: Call, **arguments: Any) -> None:
 
 
 def _argument_cells(
-    given: _Arguments, training: PackedTable, plan: IterationPlan, object_table: objects.ObjectTable | None
+    given: _KerasFitArguments, training: PackedTable, plan: IterationPlan, object_table: objects.ObjectTable | None
 ) -> dict[str, Cell]:
     return {
         "source_table": ("text", given.source_table),

@@ -36,32 +36,32 @@ def madlib_keras_fit_multiple_model(
     packed = training, common.validation(db, validation_table, training)
     count, frequency = common.iteration_counts(num_iterations, metrics_compute_frequency)
 
-    entries = CandidateModels(call, packed, selection.sources, output, use_gpus=use_gpus, seed=secrets.randbits(30))
+    candidates = CandidateModels(call, packed, selection.sources, output, use_gpus=use_gpus, seed=secrets.randbits(30))
     for key, configuration in selection.configurations.items():
-        with _naming(key):
-            entries.parse(configuration)
-    entered = []
+        with _error_context(key):
+            candidates.parse(configuration)
+    models = []
     for key, configuration in selection.configurations.items():
-        with _naming(key):
-            entered.append(entries.enter(key, configuration))
-    entries.contest.train(entered, count, frequency)
+        with _error_context(key):
+            models.append(candidates.prepare(key, configuration))
+    candidates.run.train(models, count, frequency)
 
     summary: dict[str, Cell] = {
-        **entries.opening_cells(source_table, validation_table, model_selection_table),
-        "object_table": ("text", entries.object_table),
+        **candidates.opening_cells(source_table, validation_table, model_selection_table),
+        "object_table": ("text", candidates.object_table),
         "num_iterations": ("int4", count),
         "metrics_compute_frequency": ("int4", frequency),
         "warm_start": ("bool", bool(warm_start)),
         "name": ("text", name),
         "description": ("text", description),
-        **entries.closing_cells(entered, started),
+        **candidates.closing_cells(models, started),
         "metrics_iters": ("int4[]", [*range(frequency, count, frequency), count]),
     }
-    entries.write({entry: {} for entry in entered}, summary)
+    candidates.write({model: {} for model in models}, summary)
 
 
 @contextlib.contextmanager
-def _naming(key: int) -> Iterator[None]:
+def _error_context(key: int) -> Iterator[None]:
     try:
         yield
     except UserError as error:

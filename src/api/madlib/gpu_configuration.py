@@ -14,7 +14,7 @@ _SOURCES = {"tensorflow": tensorflow_gpus, "nvidia": nvidia_descriptions}
 
 def gpu_configuration(call: Call, *, output_table: str | None, source: str | None) -> None:
     describe = _SOURCES[arguments.choice('argument "source"', source or "tensorflow", _SOURCES)]
-    (table,) = tables.claimed(call.db, "output_table", output_table)
+    (table,) = tables.output_names(call.db, "output_table", output_table)
     if describe is tensorflow_gpus:
         # Its worker takes the place of the connection's own.
         call.pool.stop()

@@ -1,4 +1,4 @@
-"""Makes the entries of a contest from configurations, and tables from the entries."""
+"""The models of `madlib_keras_fit_multiple_model` and `madlib_keras_automl`, from configurations to tables."""
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ from . import common
 
 
 class CandidateModels:
-    """What the models of one call share. Each architecture is read once, and so are the buffers."""
+    """Prepares and writes the models of one call. Each architecture is read once, and so are the buffers."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class CandidateModels:
         self._objects = objects.named(call.db, sources.object_table)
         self.object_table = self._objects and self._objects.name
         self._engine = common.engine_for(call, use_gpus)
-        self.contest = MultiModelRun(self._engine, call.scratch(), seed, functools.partial(call.db.say, level="info"))
+        self.run = MultiModelRun(self._engine, call.scratch(), seed, functools.partial(call.db.say, level="info"))
         self._texts: dict[int, str] = {}
         self._starts: dict[int, range | None] = {}
         self._specs: dict[tuple[int, str], TrainingSpec] = {}
@@ -68,29 +68,29 @@ class CandidateModels:
         spec = self._specs[kind] = common.spec_for(self._engine, self._texts[model_id], compile, self._training)
         if model_id not in self._starts:
             weights = self._engine.keras.unflatten(spec.architecture, flat) if flat and not self._output.warm else None
-            self._starts[model_id] = None if weights is None else self.contest.park(weights)
+            self._starts[model_id] = None if weights is None else self.run.save_start(weights)
         return spec
 
-    def enter(self, key: int, configuration: Configuration) -> CandidateModel:
+    def prepare(self, key: int, configuration: Configuration) -> CandidateModel:
         compile, fit = self.parse(configuration)
         spec = self.spec(configuration.model_id, compile)
         start = self._starts[configuration.model_id]
         if flat := self._output.weights(key):
             optimizers = OptimizerStates(self._db, self._output.model, spec, key).load(flat, 1)
-            start = self.contest.park(self._engine.keras.unflatten(spec.architecture, flat), *optimizers or ())
+            start = self.run.save_start(self._engine.keras.unflatten(spec.architecture, flat), *optimizers or ())
         if (inputs := len(spec.architecture.inputs)) not in self._tables:
             self._tables[inputs] = common.spooled_tables(self._engine, spec, self._training, self._validation)
         return CandidateModel(
             key=key, configuration=configuration, spec=spec, fit=fit, tables=self._tables[inputs], start=start
         )
 
-    def write(self, entries: Mapping[CandidateModel, Mapping[str, Cell]], summary: Mapping[str, Cell]) -> None:
-        """Takes each entry with the last cells of its row of information."""
+    def write(self, models: Mapping[CandidateModel, Mapping[str, Cell]], summary: Mapping[str, Cell]) -> None:
+        """Takes each model with the last cells of its row in the `_info` table."""
         OptimizerStates.forget(self._db, self._output.model)
         conversions.forget(self._db, self._output.model)
-        self._output.write(self._rows(entries), summary)
+        self._output.write(self._rows(models), summary)
         # Converting can take as long as training, and few of the other models are ever used.
-        self._convert(min(entries, key=lambda entry: entry.loss))
+        self._convert(min(models, key=lambda model: model.loss))
 
     def opening_cells(self, source: str | None, validation: str | None, selection: str | None) -> dict[str, Cell]:
         """Returns the cells that both kinds of summary begin with, given the names of those tables."""
@@ -103,35 +103,35 @@ class CandidateModels:
             "model_selection_table": ("text", selection),
         }
 
-    def closing_cells(self, entries: Sequence[CandidateModel], started: str) -> dict[str, Cell]:
+    def closing_cells(self, models: Sequence[CandidateModel], started: str) -> dict[str, Cell]:
         """Returns the cells that both kinds of summary have after the description."""
         variables = self._training.variables
         return {
             "start_training_time": ("timestamp", started),
             "end_training_time": ("timestamp", common.now(self._db)),
             "madlib_version": ("text", common.MADLIB_VERSION),
-            "num_classes": ("int4[]", entries[0].spec.architecture.units[-len(variables.dependent) :]),
+            "num_classes": ("int4[]", models[0].spec.architecture.units[-len(variables.dependent) :]),
             **variables.class_cells(),
             **variables.type_cells(),
             "normalizing_const": ("float4", variables.constant),
         }
 
-    def _convert(self, entry: CandidateModel) -> None:
-        keras, network, weights = self._engine.keras, entry.spec.architecture, self.contest.state(entry).weights
+    def _convert(self, model: CandidateModel) -> None:
+        keras, network, weights = self._engine.keras, model.spec.architecture, self.run.state(model).weights
         flat = keras.flatten(network, weights)
-        conversions.save(self._db, self._output.model, entry.key, network, flat, convert(keras, network, weights))
+        conversions.save(self._db, self._output.model, model.key, network, flat, convert(keras, network, weights))
 
-    def _rows(self, entries: Mapping[CandidateModel, Mapping[str, Cell]]) -> Iterator[ModelRow]:
-        for entry, last in entries.items():
-            state, spec = self.contest.state(entry), entry.spec
+    def _rows(self, models: Mapping[CandidateModel, Mapping[str, Cell]]) -> Iterator[ModelRow]:
+        for model, last in models.items():
+            state, spec = self.run.state(model), model.spec
             weights = self._engine.keras.flatten(spec.architecture, state.weights)
-            OptimizerStates(self._db, self._output.model, spec, entry.key).save(weights, [state.optimizer or []])
+            OptimizerStates(self._db, self._output.model, spec, model.key).save(weights, [state.optimizer or []])
             info = {
-                **selections.row_cells(entry.key, entry.configuration),
+                **selections.row_cells(model.key, model.configuration),
                 "model_type": ("text", "madlib_keras"),
                 "model_size": ("float8", len(weights) / 1024),
-                "metrics_elapsed_time": ("float8[]", [measurement.seconds for measurement in entry.history]),
-                **common.result_cells(spec.compile, entry.history),
+                "metrics_elapsed_time": ("float8[]", [measurement.seconds for measurement in model.history]),
+                **common.result_cells(spec.compile, model.history),
                 **last,
             }
-            yield ModelRow(entry.key, weights, self._texts[entry.configuration.model_id], info)
+            yield ModelRow(model.key, weights, self._texts[model.configuration.model_id], info)

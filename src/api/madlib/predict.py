@@ -81,7 +81,7 @@ def _predict(
     selection = PredictionType.parse(pred_type, top, threshold)
     table = RankedTable(call.db, test_table, id_col, independent_varname, output_table)
     network = architecture.parse(text)
-    found = table.shapes() or shapes.stand_ins(network, len(table.names))
+    found = table.shapes() or shapes.placeholders(network, len(table.names))
     network = shapes.fitted_to(network, table.names, found)
     keras = common.engine_for(call, use_gpus).keras
     if use_gpus or not PlacementOptions.of(call.db, {"device": "cpu"}).plain:

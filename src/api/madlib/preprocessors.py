@@ -46,7 +46,7 @@ def _preprocess(
     distribution_rules: str | None,
 ) -> None:
     source = tables.existing(db, "source_table", source_table)
-    output, summary = tables.claimed(db, "output_table", output_table, "_summary")
+    output, summary = tables.output_names(db, "output_table", output_table, "_summary")
     positive("buffer_size", buffer_size)
     independent = variables.parse(source, "independent_varname", independent_varname, "independent_var")
     dependent = variables.parse(source, "dependent_varname", dependent_varname, "dependent_var")

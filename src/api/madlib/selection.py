@@ -60,7 +60,7 @@ def generate_model_configs(
         sources, taken = output.shared_sources(db, sources), set(output.configurations.values())
     new = grid.product() if count is None else grid.sample(count, seed_of(random_state), taken)
     added = [configuration for configuration in new if configuration not in taken]
-    _check(call, sources, grid.witnesses() + added)
+    _check(call, sources, grid.covering_set() + added)
     if len(added) < (count or len(new)):
         db.say(f"the grids have only {len(added)} configurations to add")
     if isinstance(output, Selection):
@@ -73,7 +73,7 @@ def hyperband_schedule(
     call: Call, *, schedule_table: str | None, r: int | None, eta: int | None, skip_last: int | None
 ) -> None:
     db, rungs = call.db, hyperband.schedule(required("r", r), 3 if eta is None else eta, skip_last or 0)
-    (output,) = tables.claimed(db, "schedule_table", schedule_table)
+    (output,) = tables.output_names(db, "schedule_table", schedule_table)
     rows: list[dict[str, tables.Cell]] = [
         {
             "s": ("int4", r.bracket),

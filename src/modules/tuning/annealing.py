@@ -22,7 +22,7 @@ def propose(
     space: Space,
     seed: int,
     history: Sequence[Trial],
-    sieve: DuplicateFilter,
+    duplicates: DuplicateFilter,
     count: int,
     *,
     plan_size: int,
@@ -31,16 +31,16 @@ def propose(
     finished = [trial for trial in history if trial.finished]
     stages = [[trial for trial in earlier if trial.finished], finished[: len(finished) - len(finished) % plan_size]]
     if not any(trial.loss is not None for stage in stages for trial in stage):
-        return sampling.random(space, seed, len(history), sieve, count)
+        return sampling.random(space, seed, len(history), duplicates, count)
 
     generator = np.random.default_rng([seed, len(history)])
     starts = _starts(space, stages[1] or stages[0], generator)
-    points = _anneal(space, cost_model.fit(space, seed, stages), starts, sieve, generator)
+    points = _anneal(space, cost_model.fit(space, seed, stages), starts, duplicates, generator)
     candidates = (space.configs(point[None]) for point in points)
     found: list[Config] = []
     for position in range(len(history), len(history) + count):
-        new = next(filter(None, map(sieve.take, candidates)), None) if (position + 1) % _RANDOM_EVERY else None
-        if not (new := new or sampling.random(space, seed, position, sieve, 1)):
+        new = next(filter(None, map(duplicates.take, candidates)), None) if (position + 1) % _RANDOM_EVERY else None
+        if not (new := new or sampling.random(space, seed, position, duplicates, 1)):
             break
         found += new
     return found
@@ -56,24 +56,24 @@ def _starts(space: Space, trials: Sequence[Trial], generator: np.random.Generato
 
 
 def _anneal(
-    space: Space, cost: cost_model.Cost, points: Array, sieve: DuplicateFilter, generator: np.random.Generator
+    space: Space, cost: cost_model.Cost, points: Array, duplicates: DuplicateFilter, generator: np.random.Generator
 ) -> Array:
     """Returns the valid points that the chains have looked at: the best of each chain, the second best, and so on."""
-    # A point between two values of a small dimension would be judged as neither.
+    # A point between two values of a small dimension would be scored as neither.
     cells = np.array(
         [np.inf if isinstance(d, Range) and d.log else d.size or np.inf for d in space.dimensions.values()]
     )
     ordered = np.array([dimension.ordered for dimension in space.dimensions.values()])
     finite, chains = np.isfinite(cells), np.arange(len(points))
 
-    def judge(candidates: Array) -> Array:
+    def evaluate(candidates: Array) -> Array:
         sizes = cells[finite]
         candidates[:, finite] = (np.minimum(np.floor(candidates[:, finite] * sizes), sizes - 1) + 0.5) / sizes
         return np.where(
-            sieve.allows(space.configs(candidates)) if sieve.constrained else True, cost(candidates), np.inf
+            duplicates.allows(space.configs(candidates)) if duplicates.constrained else True, cost(candidates), np.inf
         )
 
-    costs = judge(points)
+    costs = evaluate(points)
     seen, seen_costs = [], []
     for temperature in np.linspace(_TEMPERATURE, 0, _STEPS):
         moved, changed = points.copy(), generator.integers(len(cells), size=len(points))
@@ -84,7 +84,7 @@ def _anneal(
         moved[chains, changed] = np.where(
             near, (points[chains, changed] + steps).clip(0, 1), generator.random(len(points))
         )
-        moved_costs = judge(moved)
+        moved_costs = evaluate(moved)
         seen.append(moved)
         seen_costs.append(moved_costs)
         # A chain that is still among invalid points wanders until it finds a valid one.

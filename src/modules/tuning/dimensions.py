@@ -40,6 +40,8 @@ def identity(value: Any, depth: int = 0) -> str:
 
 
 class Choices:
+    """A list of values. They are `ordered` if all are numbers."""
+
     def __init__(self, values: Sequence[Any]) -> None:
         self.values = list({identity(value): value for value in values}.values())
         self.size = len(self.values)
@@ -62,6 +64,8 @@ class Choices:
 
 @dataclass(frozen=True)
 class Range:
+    """An interval of numbers. Without a `step` it is continuous, and has no `size`."""
+
     low: float
     high: float
     log: bool

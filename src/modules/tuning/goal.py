@@ -1,4 +1,4 @@
-"""Says when a run of measurements has done enough."""
+"""The stopping rules of `optimize`."""
 
 import math
 import time
@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 # While its baseline is unbeaten, a run may take this many times its trials.
-_OVERTIME = 3
+_MAX_TRIALS_FACTOR = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class Goal:
-    """`target` is a loss. A trial counts as progress only if it gains more than `min_improvement`."""
+    """When a run stops. `target` is a loss, and a trial is progress only if it gains more than `min_improvement`."""
 
     trials: int
     min_improvement: float = 0.0
@@ -25,7 +25,7 @@ class Progress:
 
     def __init__(self, goal: Goal, earlier: Iterable[float | None] = (), baseline: float | None = None) -> None:
         self._goal, self._baseline, self._began = goal, baseline, time.monotonic()
-        self.best = self._mark = min((loss for loss in earlier if loss is not None), default=math.inf)
+        self.best = self._best_at_last_gain = min((loss for loss in earlier if loss is not None), default=math.inf)
         self.trials = self._last_gain = 0
 
     @property
@@ -33,7 +33,7 @@ class Progress:
         """The most trials that the run may still take."""
         goal = self._goal
         unbeaten = self._baseline is not None and self.best >= self._baseline - goal.min_improvement
-        return goal.trials * (_OVERTIME if unbeaten else 1) - self.trials
+        return goal.trials * (_MAX_TRIALS_FACTOR if unbeaten else 1) - self.trials
 
     def observe(self, loss: float | None, *, baseline: bool = False) -> None:
         if baseline:
@@ -42,8 +42,8 @@ class Progress:
             self.trials += 1
         if loss is not None:
             self.best = min(self.best, loss)
-            if loss < self._mark - self._goal.min_improvement:
-                self._mark, self._last_gain = loss, self.trials
+            if loss < self._best_at_last_gain - self._goal.min_improvement:
+                self._best_at_last_gain, self._last_gain = loss, self.trials
 
     def stop_reason(self) -> str | None:
         goal = self._goal

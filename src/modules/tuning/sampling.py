@@ -13,7 +13,7 @@ MAX_MISSES = 50_000
 _BLOCK = 4096
 
 
-def grid(space: Space, history: Sequence[Trial], sieve: DuplicateFilter, count: int) -> list[Config]:
+def grid(space: Space, history: Sequence[Trial], duplicates: DuplicateFilter, count: int) -> list[Config]:
     last = next((trial for trial in reversed(history) if trial.proposed), None)
     start = last_hit = space.index(last.config) + 1 if last else 0
     size, block = space.size or 0, count
@@ -23,29 +23,29 @@ def grid(space: Space, history: Sequence[Trial], sieve: DuplicateFilter, count: 
         if start - last_hit > 20 * MAX_MISSES:
             raise _too_sparse(20 * MAX_MISSES)
         stop = min(start + block, size)
-        if new := sieve.take(map(space.nth, range(start, stop)), count - len(found)):
+        if new := duplicates.take(map(space.nth, range(start, stop)), count - len(found)):
             found, last_hit = found + new, stop
         start, block = stop, min(4 * block, _BLOCK)
     return found
 
 
-def random(space: Space, seed: int, first: int, sieve: DuplicateFilter, count: int) -> list[Config]:
+def random(space: Space, seed: int, first: int, duplicates: DuplicateFilter, count: int) -> list[Config]:
     """Draws for the trials from position `first` on. Each has its own stream, so batches change nothing."""
     found: list[Config] = []
-    while len(found) < count and (new := _draw(space, np.random.default_rng([seed, first + len(found)]), sieve)):
+    while len(found) < count and (new := _draw(space, np.random.default_rng([seed, first + len(found)]), duplicates)):
         found += new
     return found
 
 
-def _draw(space: Space, generator: np.random.Generator, sieve: DuplicateFilter) -> list[Config]:
+def _draw(space: Space, generator: np.random.Generator, duplicates: DuplicateFilter) -> list[Config]:
     size, block, misses = space.size, 1, 0
     while misses < MAX_MISSES:
-        if new := sieve.take(space.configs(generator.random((block, len(space.dimensions))))):
+        if new := duplicates.take(space.configs(generator.random((block, len(space.dimensions))))):
             return new
         misses, block = misses + block, min(4 * block, _BLOCK)
         if size and size <= min(4 * misses, 4 * MAX_MISSES):
             # Little is left, and only a look at everything can tell that nothing is.
-            return sieve.take(map(space.nth, generator.permutation(size).tolist()))
+            return duplicates.take(map(space.nth, generator.permutation(size).tolist()))
     raise _too_sparse(MAX_MISSES)
 
 

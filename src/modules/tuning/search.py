@@ -14,6 +14,8 @@ DEFAULT_PLAN_SIZE = 32
 
 @dataclass(frozen=True, kw_only=True)
 class Search:
+    """Proposes configurations of a space by one strategy."""
+
     space: Space
     strategy: str
     seed: int
@@ -38,18 +40,18 @@ class Search:
             raise UserError("no configuration of the space is valid", hint="Check the validity function and the space.")
         return found
 
-    def _propose(self, history: Sequence[Trial], sieve: DuplicateFilter, count: int) -> list[Config]:
+    def _propose(self, history: Sequence[Trial], duplicates: DuplicateFilter, count: int) -> list[Config]:
         # Optuna and XGBoost are slow to load, so only the strategy that needs one loads it.
         if self.strategy == "tpe":
             from . import tpe
 
-            return tpe.propose(self.space, self.seed, history, sieve, count)
+            return tpe.propose(self.space, self.seed, history, duplicates, count)
         if self.strategy == "model":
             from . import annealing
 
             return annealing.propose(
-                self.space, self.seed, history, sieve, count, plan_size=self.plan_size, earlier=self.earlier
+                self.space, self.seed, history, duplicates, count, plan_size=self.plan_size, earlier=self.earlier
             )
         if self.strategy == "grid":
-            return sampling.grid(self.space, history, sieve, count)
-        return sampling.random(self.space, self.seed, len(history), sieve, count)
+            return sampling.grid(self.space, history, duplicates, count)
+        return sampling.random(self.space, self.seed, len(history), duplicates, count)

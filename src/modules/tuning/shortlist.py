@@ -1,4 +1,4 @@
-"""Really measures candidates in the order of their predictions."""
+"""Measures the candidates with the best predictions, and picks the best measured."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -16,12 +16,12 @@ _BLOCK = 256
 
 
 class NoWinner(UserError):
-    pass
+    """Every candidate was invalid or failed."""
 
 
 @dataclass(frozen=True)
 class Winner:
-    """`measured` counts the measurements that succeeded."""
+    """The best measured candidate. `measured` counts the measurements that succeeded."""
 
     config: Config
     value: float

@@ -13,16 +13,16 @@ from .trials import DuplicateFilter, Trial
 
 # So many results are drawn at random before there is anything to learn from.
 _STARTUP = 10
-_ATTEMPTS = 8
+_MAX_SAMPLES = 8
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
 
-def propose(space: Space, seed: int, history: Sequence[Trial], sieve: DuplicateFilter, count: int) -> list[Config]:
+def propose(space: Space, seed: int, history: Sequence[Trial], duplicates: DuplicateFilter, count: int) -> list[Config]:
     points = space.points(trial.config for trial in history)
     known = [(trial, point) for trial, point in zip(history, points, strict=True) if not np.isnan(point).any()]
     if sum(trial.finished for trial, _ in known) < _STARTUP:
-        return sampling.random(space, seed, len(history), sieve, count)
+        return sampling.random(space, seed, len(history), duplicates, count)
 
     # Optuna sees places, not values. Unordered choices are their positions.
     sizes = {name: None if d.ordered else d.size for name, d in space.dimensions.items()}
@@ -38,16 +38,16 @@ def propose(space: Space, seed: int, history: Sequence[Trial], sieve: DuplicateF
         }
         study.add_trial(create_trial(state=_state(trial), value=trial.loss, params=params, distributions=distributions))
 
-    def attempt() -> list[Config]:
+    def sample() -> list[Config]:
         # A proposal stays running, even if it is refused, and Optuna steers away from running trials.
         params = study.ask(distributions).params
         point = [(params[name] + 0.5) / size if size else params[name] for name, size in sizes.items()]
-        return sieve.take(space.configs(np.array([point])))
+        return duplicates.take(space.configs(np.array([point])))
 
     found: list[Config] = []
     for position in range(len(history), len(history) + count):
-        new = next(filter(None, (attempt() for _ in range(_ATTEMPTS))), None)
-        if not (new := new or sampling.random(space, seed, position, sieve, 1)):
+        new = next(filter(None, (sample() for _ in range(_MAX_SAMPLES))), None)
+        if not (new := new or sampling.random(space, seed, position, duplicates, 1)):
             break
         found += new
     return found

@@ -1,4 +1,4 @@
-"""What has been tried, and the sieve that lets only other configurations through."""
+"""Trials, and the filter that passes only valid configurations which have not been tried."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from .dimensions import identity
 from .space import Config
 
-# Judges many configurations at once, since a call may be a round trip to a database.
+# Checks many configurations at once, since a call may be a round trip to a database.
 Validity = Callable[[Sequence[Config]], Sequence[bool]]
 
-_MOST_VERDICTS = 100_000
+_MAX_CACHED = 100_000
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A lower loss is better. A trial that has no loss and has not failed is still running."""
+    """A configuration and its loss, of which lower is better. With no loss and no failure, it is still running."""
 
     config: Config
     loss: float | None = None
@@ -28,10 +28,12 @@ class Trial:
 
 
 class DuplicateFilter:
+    """Rejects configurations that are in the history or invalid. It caches the validity function's answers."""
+
     def __init__(self, history: Iterable[Trial], valid: Validity | None) -> None:
         self._taken = {identity(trial.config) for trial in history}
         self._valid = valid
-        self._verdicts: dict[str, bool] = {}
+        self._validity: dict[str, bool] = {}
 
     @property
     def constrained(self) -> bool:
@@ -40,12 +42,12 @@ class DuplicateFilter:
     def allows(self, configs: Sequence[Config]) -> list[bool]:
         if self._valid is None:
             return [True] * len(configs)
-        if len(self._verdicts) > _MOST_VERDICTS:
-            self._verdicts.clear()
+        if len(self._validity) > _MAX_CACHED:
+            self._validity.clear()
         keys = [identity(config) for config in configs]
-        if new := {key: config for key, config in zip(keys, configs, strict=True) if key not in self._verdicts}:
-            self._verdicts.update(zip(new, self._valid(list(new.values())), strict=True))
-        return [self._verdicts[key] for key in keys]
+        if new := {key: config for key, config in zip(keys, configs, strict=True) if key not in self._validity}:
+            self._validity.update(zip(new, self._valid(list(new.values())), strict=True))
+        return [self._validity[key] for key in keys]
 
     def take(self, configs: Iterable[Config], most: int = 1) -> list[Config]:
         """Returns the first configurations that are new and valid, which are then no longer new."""

@@ -17,7 +17,7 @@ DISTRIBUTION_KEY = "__dist_key__"
 
 
 class SegmentLayout:
-    """The `Layout` of Greenplum. Making one checks the rule."""
+    """The `BufferLayout` of Greenplum. Making one checks the rule."""
 
     def __init__(self, db: Database, rules: str | None) -> None:
         self._db, self._primaries = db, primaries(db)

@@ -1,4 +1,4 @@
-"""`madlib_keras_automl`'s two methods. Each chooses configurations from a grid, and has a contest train them."""
+"""`madlib_keras_automl`'s two methods. Each chooses configurations from a grid, and has them trained."""
 
 import itertools
 import math
@@ -12,23 +12,25 @@ from ...tuning import Config, Search, Trial, hyperband
 from ..parameters.literals import parse_items
 from .configurations import Configuration, check_count
 from .grids import Grid
-from .multi_model import CandidateModel, MultiModelRun, ring
+from .multi_model import CandidateModel, MultiModelRun, training_segments
 
-Enter = Callable[[int, Configuration], CandidateModel]
+MakeCandidate = Callable[[int, Configuration], CandidateModel]
 DEFAULT_PARAMS = {"hyperband": "R=6, eta=3, skip_last=0", "hyperopt": "num_configs=20, num_iterations=5, algorithm=tpe"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class AutomlResult:
-    """`rungs` has the last that each entry reached, if the method has rungs. `frequency` is the last round's."""
+    """The models that were tried, with the last rung of each under Hyperband. `frequency` is the last round's."""
 
-    entries: list[CandidateModel]
+    models: list[CandidateModel]
     rungs: dict[CandidateModel, hyperband.Rung]
     frequency: int
 
 
 @dataclass(frozen=True)
 class Hyperband:
+    """Successive halving of random configurations, with `frequency` iterations between two measurements."""
+
     rungs: Sequence[hyperband.Rung]
     frequency: int | None
 
@@ -36,52 +38,57 @@ class Hyperband:
     def configurations(self) -> int:
         return sum(rung.configurations for rung in self.rungs if not rung.index)
 
-    def run(self, contest: MultiModelRun, enter: Enter, grid: Grid, seed: int) -> AutomlResult:
-        entries = [enter(key, own) for key, own in enumerate(grid.sample(self.configurations, seed), 1)]
-        waiting, before = iter(entries), 0
-        brackets: dict[int, list[CandidateModel]] = {}
+    def search(self, run: MultiModelRun, prepare: MakeCandidate, grid: Grid, seed: int) -> AutomlResult:
+        models = [prepare(key, own) for key, own in enumerate(grid.sample(self.configurations, seed), 1)]
+        waiting, offset = iter(models), 0
+        brackets = [
+            hyperband.Bracket(rungs, list(itertools.islice(waiting, rungs[0].configurations)))
+            for rungs in hyperband.by_bracket(self.rungs)
+        ]
         reached: dict[CandidateModel, hyperband.Rung] = {}
-        # The rungs that are equally far from the end of their brackets are equally long, and train together.
-        for distance in sorted({rung.bracket - rung.index for rung in self.rungs}, reverse=True):
-            due = [rung for rung in self.rungs if rung.bracket - rung.index == distance]
-            for rung in due:
-                ranked = sorted(brackets[rung.bracket], key=lambda entry: entry.loss) if rung.index else waiting
-                brackets[rung.bracket] = list(itertools.islice(ranked, rung.configurations))
-                reached |= dict.fromkeys(brackets[rung.bracket], rung)
-            length = due[0].resource
+        # Each step starts one more bracket. Rungs equally far from their brackets' ends are equally long, and so
+        # train together.
+        for step in range(len(brackets)):
+            due = brackets[: step + 1]
+            length = due[0].rungs[0].resource
             frequency = min(self.frequency or length, length)
-            contest.train([entry for rung in due for entry in brackets[rung.bracket]], length, frequency, before)
-            before += length
-        return AutomlResult(entries=entries, rungs=reached, frequency=self.frequency or frequency)
+            run.train([model for bracket in due for model in bracket.candidates], length, frequency, offset)
+            for bracket in due:
+                reached |= dict.fromkeys(bracket.candidates, bracket.rungs[0])
+                bracket.promote(bracket.candidates, lambda model: model.loss)
+            offset += length
+        return AutomlResult(models=models, rungs=reached, frequency=self.frequency or frequency)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Hyperopt:
+    """TPE or random search, which proposes one configuration for each segment at a time."""
+
     configurations: int
     iterations: int
     frequency: int
     tpe: bool
 
-    def run(self, contest: MultiModelRun, enter: Enter, grid: Grid, seed: int) -> AutomlResult:
-        search = Search(space=grid.space, strategy="tpe" if self.tpe else "random", seed=seed)
+    def search(self, run: MultiModelRun, prepare: MakeCandidate, grid: Grid, seed: int) -> AutomlResult:
+        strategy = Search(space=grid.space, strategy="tpe" if self.tpe else "random", seed=seed)
         random = np.random.default_rng(seed)
         tried: dict[Configuration, tuple[Config, CandidateModel]] = {}
 
         def propose() -> CandidateModel | None:
             # The search cannot know that points which differ only in another optimizer's arguments are the same.
-            asked = search.ask([_trial(*own) for own in tried.values()])
+            asked = strategy.ask([_trial(*own) for own in tried.values()])
             point = asked[0] if asked and grid.at(asked[0]) not in tried else grid.draw(random, tried)
             if point is None:
                 return None
-            entry = enter(len(tried) + 1, grid.at(point))
-            tried[entry.configuration] = point, entry
-            return entry
+            model = prepare(len(tried) + 1, grid.at(point))
+            tried[model.configuration] = point, model
+            return model
 
         proposals = itertools.islice(iter(propose, None), self.configurations)
         for first in proposals:
-            batch = [first, *itertools.islice(proposals, len(ring(first.tables)) - 1)]
-            contest.train(batch, self.iterations, self.frequency)
-        return AutomlResult(entries=[entry for _, entry in tried.values()], rungs={}, frequency=self.frequency)
+            batch = [first, *itertools.islice(proposals, len(training_segments(first.tables)) - 1)]
+            run.train(batch, self.iterations, self.frequency)
+        return AutomlResult(models=[model for _, model in tried.values()], rungs={}, frequency=self.frequency)
 
 
 def method(name: str, params: str, frequency: int | None) -> Hyperband | Hyperopt:
@@ -91,13 +98,13 @@ def method(name: str, params: str, frequency: int | None) -> Hyperband | Hyperop
     what = 'argument "metrics_compute_frequency"'
     chosen: Hyperband | Hyperopt
     if name == "hyperband":
-        most, eta, skipped = (
+        max_resource, eta, skipped = (
             whole("R", items["r"]),
             whole("eta", items["eta"]),
             whole("skip_last", items["skip_last"], 0),
         )
         chosen = Hyperband(
-            hyperband.schedule(most, eta, skipped), None if frequency is None else whole(what, frequency)
+            hyperband.schedule(max_resource, eta, skipped), None if frequency is None else whole(what, frequency)
         )
     else:
         if (algorithm := str(items["algorithm"]).lower()) not in ("tpe", "rand"):
@@ -113,7 +120,7 @@ def method(name: str, params: str, frequency: int | None) -> Hyperband | Hyperop
     return chosen
 
 
-def _trial(point: Config, entry: CandidateModel) -> Trial:
-    if not entry.history:
+def _trial(point: Config, model: CandidateModel) -> Trial:
+    if not model.history:
         return Trial(point)
-    return Trial(point, entry.loss) if math.isfinite(entry.loss) else Trial(point, failed=True)
+    return Trial(point, model.loss) if math.isfinite(model.loss) else Trial(point, failed=True)

@@ -43,15 +43,15 @@ class Buffers:
 
 @dataclass(frozen=True, kw_only=True)
 class SpoolBuffers:
-    """Deals the buffers out to `ways` segments by their ids. The network has `inputs` inputs."""
+    """The job that spools buffers, distributing them over the `segments` by id. `inputs` counts the network's."""
 
     names: tuple[str, ...]
     independent: int
     inputs: int
-    ways: int
+    segments: int
 
     def __call__(self, chunks: Iterable[Rows], executor: Executor) -> list[Buffers]:
-        writers = [SpoolWriter(executor.scratch()) for _ in range(self.ways)]
+        writers = [SpoolWriter(executor.scratch()) for _ in range(self.segments)]
         blocks: list[list[tuple[int, range]]] = [[] for _ in writers]
         for rows in chunks:
             arrays = [rows.columns[variable(place)] for place in range(len(self.names))]
@@ -67,8 +67,8 @@ class SpoolBuffers:
             ids, places = rows.columns[BUFFER].values, rows.columns[BUFFER].codes
             bounds = np.searchsorted(places, range(len(ids) + 1)).tolist()
             for id, start, stop in zip(ids, bounds, bounds[1:], strict=False):
-                writer = writers[id % self.ways]
-                blocks[id % self.ways].append((id, range(writer.spool.rows, writer.spool.rows + stop - start)))
+                writer = writers[id % self.segments]
+                blocks[id % self.segments].append((id, range(writer.spool.rows, writer.spool.rows + stop - start)))
                 writer.append(chunk[start:stop])
         return [
             Buffers(writer.spool, tuple(block for _, block in sorted(own, key=lambda pair: pair[0])))
@@ -80,6 +80,6 @@ def spooled(
     engine: Engine, source: Source, independent: Sequence[str], dependent: Sequence[str], inputs: int
 ) -> list[Buffers]:
     job = SpoolBuffers(
-        names=(*independent, *dependent), independent=len(independent), inputs=inputs, ways=engine.divide(0)
+        names=(*independent, *dependent), independent=len(independent), inputs=inputs, segments=engine.divide(0)
     )
     return [buffers for shard in engine.scan(source, job) for buffers in shard]

@@ -13,7 +13,7 @@ MAX_CONFIGURATIONS = 10_000
 
 @dataclass(frozen=True, eq=False)
 class Configuration:
-    """Two are equal if their strings differ only in the order of their keys, or in spacing and quotes."""
+    """An architecture with its parameters. Two are equal if they differ only in key order, spacing and quotes."""
 
     model_id: int
     compile_params: str

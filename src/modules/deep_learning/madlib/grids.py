@@ -19,13 +19,14 @@ _OPTIMIZERS = "optimizer_params_list"
 _DISTRIBUTIONS = ("linear", "log", "log_near_one")
 _EXAMPLE = "{'loss': ['mse'], 'optimizer_params_list': [{'optimizer': ['Adam'], 'lr': [0.001, 0.1, 'log']}]}"
 # After so many draws that give nothing new, what is left of a grid is sooner found by counting through it.
-_VAIN_DRAWS = 200
+_MAX_DRAWS = 200
 _MAX_LISTS = 500
 
 
 class Grid:
-    """A dimension is named `part.key`. The part is "compile", "fit", or the number of a dictionary of optimizers.
+    """The grids of compile and fit parameters, and the model ids, as one search space.
 
+    A dimension is named `part.key`. The part is "compile", "fit", or the number of a dictionary of optimizers.
     A point's `branch` chooses that dictionary, and its values for the other dictionaries mean nothing.
     """
 
@@ -60,7 +61,7 @@ class Grid:
         check_count(sum(Space(branch).size or 0 for branch in self._branches))
         return list(dict.fromkeys(map(self.at, self._points())))
 
-    def witnesses(self) -> list[Configuration]:
+    def covering_set(self) -> list[Configuration]:
         """Returns configurations that between them have every listed value, and both ends of every distribution."""
         found: list[Configuration] = []
         for branch in self._branches:
@@ -74,7 +75,7 @@ class Grid:
 
     def draw(self, random: np.random.Generator, taken: Container[Configuration]) -> Config | None:
         """Returns a random point whose configuration is not taken, or None if there is none."""
-        draws = (self.space.configs(random.random((1, len(self.space.dimensions))))[0] for _ in range(_VAIN_DRAWS))
+        draws = (self.space.configs(random.random((1, len(self.space.dimensions))))[0] for _ in range(_MAX_DRAWS))
         points = itertools.chain(draws, () if self._continuous else self._points())
         return next((point for point in points if self.at(point) not in taken), None)
 

@@ -21,6 +21,8 @@ Tables = tuple[Sequence[Buffers], Sequence[Buffers] | None]
 
 @dataclass(frozen=True, kw_only=True)
 class IterationPlan:
+    """How long a model trains, with `frequency` iterations between two measurements."""
+
     fit: FitParams
     iterations: int
     frequency: int
@@ -28,7 +30,7 @@ class IterationPlan:
 
 @dataclass(frozen=True, kw_only=True)
 class Measurement:
-    """`training` and `validation` hold the loss and then each metric."""
+    """The loss and then each metric after one iteration, on the training and the validation rows."""
 
     iteration: int
     seconds: float
@@ -38,6 +40,8 @@ class Measurement:
 
 @dataclass(frozen=True)
 class TrainedModel:
+    """The result of `madlib_keras_fit`, with each segment's optimizer state."""
+
     weights: Weights
     optimizers: list[Weights]
     history: list[Measurement]
@@ -70,34 +74,35 @@ class IterationRun:
         self.spec = replace(spec, xla=pays_to_compile(spec.architecture, steps * plan.iterations))
         self._engine, self._plan, self._started = engine, plan, started
         self._training, self._validation = training, validation
-        self._rule, self._watch = fit.early_stopping, fit.early_stopping and Monitor(fit.early_stopping, spec.compile)
+        self._rule, self._monitor = fit.early_stopping, fit.early_stopping and Monitor(fit.early_stopping, spec.compile)
         self._iteration = 0
         self._history: list[Measurement] = []
 
     @property
     def ended(self) -> bool:
-        return self._iteration == self._plan.iterations or bool(self._watch and self._watch.exhausted)
+        return self._iteration == self._plan.iterations or bool(self._monitor and self._monitor.exhausted)
 
-    def conclude(self, weights: Weights) -> Measurement | None:
+    def end_iteration(self, weights: Weights) -> Measurement | None:
         """Ends an iteration that left those weights, and measures them if that is due."""
         self._iteration += 1
-        if self._iteration % self._plan.frequency and not self.ended and not self._watch:
+        if self._iteration % self._plan.frequency and not self.ended and not self._monitor:
             return None
         training = self._measure(weights, self._training)
         validation = self._measure(weights, self._validation) if self._validation else None
         seconds = time.monotonic() - self._started
         latest = Measurement(iteration=self._iteration, seconds=seconds, training=training, validation=validation)
         self._history.append(latest)
-        if self._rule and self._watch:
+        if self._rule and self._monitor:
             on_validation = self._rule.monitor.lower().startswith("val_")
-            self._watch.observe(self._iteration, (on_validation and validation) or training, weights)
+            self._monitor.observe(self._iteration, (on_validation and validation) or training, weights)
         return latest
 
-    def outcome(self) -> tuple[Weights | None, list[Measurement]]:
+    def result(self) -> tuple[Weights | None, list[Measurement]]:
         """Returns an earlier iteration's weights, if EarlyStopping restores them, and the history to keep."""
         best, last, frequency = None, self._iteration, self._plan.frequency
-        if self._rule and self._rule.restore_best_weights and self._watch and 0 < self._watch.marks.best_epoch < last:
-            best, last = self._watch.best_weights, self._watch.marks.best_epoch
+        rule, monitor = self._rule, self._monitor
+        if rule and rule.restore_best_weights and monitor and 0 < monitor.marks.best_epoch < last:
+            best, last = monitor.best_weights, monitor.marks.best_epoch
         history = [m for m in self._history if m.iteration <= last]
         return best, [m for m in history if m.iteration == last or m.iteration % frequency == 0]
 
@@ -115,17 +120,18 @@ def train(
     say: Callable[[str], None],
 ) -> TrainedModel:
     """`optimizers` has each segment's earlier state."""
-    course = IterationRun(engine, spec, tables, plan, time.monotonic())
-    run, events = TrainingRun(engine, course.spec, start, course.batches), EventLog(engine, plan.fit.tensorboard)
+    iterations = IterationRun(engine, spec, tables, plan, time.monotonic())
+    run = TrainingRun(engine, iterations.spec, start, iterations.batches)
+    events = EventLog(engine, plan.fit.tensorboard)
     if optimizers:
         run.states = [replace(state, optimizer=own or None) for state, own in zip(run.states, optimizers, strict=True)]
-    while not course.ended:
+    while not iterations.ended:
         began = time.monotonic()
         run.epoch()
-        latest = course.conclude(run.weights)
+        latest = iterations.end_iteration(run.weights)
         events.write(run, run.epochs, latest.training if latest else {}, (latest and latest.validation) or {})
         say(report(run.epochs, time.monotonic() - began, latest))
-    best, history = course.outcome()
+    best, history = iterations.result()
     if best is not None:
         return TrainedModel(best, [], history)
     return TrainedModel(run.weights, [state.optimizer or [] for state in run.states], history)

@@ -18,7 +18,7 @@ from .iterations import IterationPlan, IterationRun, Measurement, Tables, report
 
 @dataclass(eq=False, kw_only=True)
 class CandidateModel:
-    """One model. `start` and `parked` are places in the contest's file: of weights to begin with, and of its state."""
+    """One of the models. Its initial weights (`start`) and latest state (`saved`) are byte ranges of a scratch file."""
 
     key: int
     configuration: Configuration
@@ -26,79 +26,81 @@ class CandidateModel:
     fit: FitParams
     tables: Tables
     start: range | None = None
-    parked: range | None = None
+    saved: range | None = None
     history: list[Measurement] = field(default_factory=list)
 
     @property
     def loss(self) -> float:
-        """Ranks the entries. One that has diverged comes last."""
+        """The loss that ranks the models. One that has diverged comes last."""
         latest = self.history[-1]
         loss = (latest.validation or latest.training)["loss"]
         return loss if math.isfinite(loss) else math.inf
 
 
 class MultiModelRun:
+    """Trains models a group at a time by model hopping, and keeps the others' states in a scratch file."""
+
     def __init__(self, engine: Engine, file: ScratchFile, seed: int, say: Callable[[str], None]) -> None:
         self._engine, self._file, self._seed, self._say = engine, file, seed, say
         self._started = time.monotonic()
 
-    def park(self, weights: Weights, optimizer: Weights | None = None) -> range:
-        """Returns a `start` for an entry."""
-        return self._park(TrainingState(weights=weights, optimizer=optimizer))
+    def save_start(self, weights: Weights, optimizer: Weights | None = None) -> range:
+        """Writes initial weights to the scratch file, and returns them as a model's `start`."""
+        return self._spill(TrainingState(weights=weights, optimizer=optimizer))
 
-    def state(self, entry: CandidateModel) -> TrainingState:
-        if entry.parked:
-            return self._fetch(entry.parked)
-        state = self._engine.keras.initialise(entry.spec.architecture, (self._seed + entry.key) % 2**30)
-        if entry.start:
-            start = self._fetch(entry.start)
+    def state(self, model: CandidateModel) -> TrainingState:
+        if model.saved:
+            return self._load(model.saved)
+        state = self._engine.keras.initialise(model.spec.architecture, (self._seed + model.key) % 2**30)
+        if model.start:
+            start = self._load(model.start)
             return replace(state, weights=start.weights, optimizer=start.optimizer)
         return state
 
-    def train(self, entries: Sequence[CandidateModel], iterations: int, frequency: int, before: int = 0) -> None:
-        """Trains each entry on from where it is. The iterations are numbered on from `before`."""
-        segments = ring(entries[0].tables)
-        for team in teams(entries, len(segments)):
-            self._train(team, segments, iterations, frequency, before)
+    def train(self, models: Sequence[CandidateModel], iterations: int, frequency: int, offset: int = 0) -> None:
+        """Trains each model on from where it is. The iterations are numbered on from `offset`."""
+        segments = training_segments(models[0].tables)
+        for group in teams(models, len(segments)):
+            self._train(group, segments, iterations, frequency, offset)
 
     def _train(
-        self, team: Sequence[CandidateModel], ring: Sequence[int], iterations: int, frequency: int, before: int
+        self, group: Sequence[CandidateModel], ring: Sequence[int], iterations: int, frequency: int, offset: int
     ) -> None:
-        members = {}
-        for entry in team:
-            plan = IterationPlan(fit=entry.fit, iterations=iterations, frequency=frequency)
-            course = IterationRun(self._engine, entry.spec, entry.tables, plan, self._started)
-            traveller = HoppingModel(spec=course.spec, state=self.state(entry), batches=course.batches, passes=before)
-            members[traveller] = entry, course
-        began = dict.fromkeys(members, time.monotonic())
+        runs = {}
+        for model in group:
+            plan = IterationPlan(fit=model.fit, iterations=iterations, frequency=frequency)
+            run = IterationRun(self._engine, model.spec, model.tables, plan, self._started)
+            hopping = HoppingModel(spec=run.spec, state=self.state(model), batches=run.batches, passes=offset)
+            runs[hopping] = model, run
+        began = dict.fromkeys(runs, time.monotonic())
 
-        def goes_on(traveller: HoppingModel) -> bool:
-            (entry, course), number, weights = members[traveller], traveller.passes, traveller.state.weights
-            latest = course.conclude(weights)
+        def after_pass(hopping: HoppingModel) -> bool:
+            (model, run), number, weights = runs[hopping], hopping.passes, hopping.state.weights
+            latest = run.end_iteration(weights)
             if latest:
-                events = EventLog(self._engine, entry.fit.tensorboard)
-                events.write_folder(entry.key, number, latest.training, latest.validation or {}, weights)
-            self._say(f"mst_key {entry.key}: {report(number, time.monotonic() - began[traveller], latest)}")
-            began[traveller] = time.monotonic()
-            return not course.ended
+                events = EventLog(self._engine, model.fit.tensorboard)
+                events.write_folder(model.key, number, latest.training, latest.validation or {}, weights)
+            self._say(f"mst_key {model.key}: {report(number, time.monotonic() - began[hopping], latest)}")
+            began[hopping] = time.monotonic()
+            return not run.ended
 
-        hop(self._engine, list(members), ring, goes_on)
-        for traveller, (entry, course) in members.items():
-            best, history = course.outcome()
-            state = traveller.state if best is None else replace(traveller.state, weights=best, optimizer=None)
-            entry.parked = self._park(state)
-            entry.history += [replace(own, iteration=before + own.iteration) for own in history]
+        hop(self._engine, list(runs), ring, after_pass)
+        for hopping, (model, run) in runs.items():
+            best, history = run.result()
+            state = hopping.state if best is None else replace(hopping.state, weights=best, optimizer=None)
+            model.saved = self._spill(state)
+            model.history += [replace(own, iteration=offset + own.iteration) for own in history]
 
-    def _park(self, state: TrainingState) -> range:
+    def _spill(self, state: TrainingState) -> range:
         start = self._file.size
         self._file.append(pickle.dumps(state, pickle.HIGHEST_PROTOCOL))
         return range(start, self._file.size)
 
-    def _fetch(self, place: range) -> TrainingState:
-        state: TrainingState = pickle.loads(self._file.read(place.start, len(place)))
+    def _load(self, extent: range) -> TrainingState:
+        state: TrainingState = pickle.loads(self._file.read(extent.start, len(extent)))
         return state
 
 
-def ring(tables: Tables) -> list[int]:
+def training_segments(tables: Tables) -> list[int]:
     """Returns the segments that have training rows."""
     return [segment for segment, buffers in enumerate(tables[0]) if buffers.spool.rows]

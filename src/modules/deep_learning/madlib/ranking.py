@@ -28,7 +28,7 @@ MISSING_INPUT = -1
 
 @dataclass(frozen=True)
 class PredictionType:
-    """Keeps the first `top` ranks, or all, and of those the ones strictly above `threshold`."""
+    """The argument `pred_type`: keeps the first `top` ranks, or all, and of those the ones above `threshold`."""
 
     top: int | None = None
     threshold: float | None = None

@@ -30,7 +30,7 @@ def fitted_to(architecture: Architecture, names: Sequence[str], shapes: Shapes) 
     return architecture if exact else architecture.with_input_shapes(shapes)
 
 
-def stand_ins(architecture: Architecture, variables: int) -> Shapes:
+def placeholders(architecture: Architecture, variables: int) -> Shapes:
     """Returns shapes that suit the architecture, for a table that has no array to take them from."""
     shapes = tuple(tuple(size or 1 for size in input.shape or (1,)) for input in architecture.inputs)
     if len(shapes) == 1 < variables <= shapes[0][0]:

@@ -10,12 +10,12 @@ from ..training.engine import Engine
 
 # TensorFlow never frees all of a graph that it has traced: megabytes stay behind each time. So a worker is replaced
 # after so many networks, and is not left warm after more than a few.
-_MOST_NETWORKS = 40
+_MAX_NETWORKS = 40
 _FEW_NETWORKS = 10
 
 
 class WorkerSlot:
-    """After `stop_workers`, the engine starts new ones when it next needs them."""
+    """An engine that runs one trial at a time. After `stop_workers`, it starts new ones when it next needs them."""
 
     def __init__(self, engine: Engine, stop_workers: Callable[[], None]) -> None:
         self.engine, self._stop_workers = engine, stop_workers
@@ -23,7 +23,7 @@ class WorkerSlot:
 
     def admit(self, network: str) -> None:
         """Takes a key that differs between any two trials that need graphs of their own."""
-        if network not in self._networks and len(self._networks) >= _MOST_NETWORKS:
+        if network not in self._networks and len(self._networks) >= _MAX_NETWORKS:
             self.renew()
         self._networks.add(network)
 
@@ -39,9 +39,9 @@ class WorkerSlot:
 def in_order(
     slots: Sequence[WorkerSlot], jobs: Iterable[Callable[[WorkerSlot], Result]], ahead: int
 ) -> Iterator[Result]:
-    """Takes a job only when fewer than `ahead` results are owed, so what a job knows never depends on the clock.
+    """Takes a job only when fewer than `ahead` results are pending, so what a job knows never depends on the clock.
 
-    A lane that is listed several times runs its jobs in turn.
+    A slot that is listed several times runs its jobs in turn.
     """
     if len(slots) == 1:
         # Greenplum's engine works through the database, which serves only one thread.
@@ -58,13 +58,13 @@ def in_order(
         finally:
             idle.put(slot)
 
-    threads, owed = ThreadPoolExecutor(idle.qsize()), deque[Future[Result]]()
+    threads, pending = ThreadPoolExecutor(idle.qsize()), deque[Future[Result]]()
     try:
         for job in jobs:
-            owed.append(threads.submit(run, job))
-            if len(owed) >= ahead:
-                yield owed.popleft().result()
-        while owed:
-            yield owed.popleft().result()
+            pending.append(threads.submit(run, job))
+            if len(pending) >= ahead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
     finally:
         threads.shutdown(cancel_futures=True)

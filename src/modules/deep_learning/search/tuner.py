@@ -4,6 +4,7 @@ import itertools
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 from ....errors import shorten
@@ -14,65 +15,62 @@ from .trials import TrialRunner, TrialState
 
 _ETA = 3
 # The first round of the longest bracket is no shorter than a 27th of its last.
-_MOST_UNITS = 27
-# Without feedback, a lane may take this many more trials while it waits for a slow one.
+_MAX_RESOURCE = 27
+# Without feedback, a slot may take this many more trials while it waits for a slow one.
 _AHEAD = 4
-
-
-def _brackets(epochs: int) -> list[list[tuple[int, int]]]:
-    """Returns, for each round of each bracket, how many configurations it has and the epoch to which they train."""
-    units = min(epochs, _MOST_UNITS)
-    return [
-        [(rung.configurations, round(rung.resource * epochs / units)) for rung in rungs]
-        for _, rungs in itertools.groupby(hyperband.schedule(units, _ETA), lambda rung: rung.bracket)
-    ]
-
-
-ONE_PASS = sum(rounds[0][0] for rounds in _brackets(_MOST_UNITS))
+# The configurations that all the brackets start with.
+ONE_PASS = sum(rung.configurations for rung in hyperband.schedule(_MAX_RESOURCE, _ETA) if not rung.index)
 
 
 class Tuner:
-    """`sign` makes a loss of a value. `report` is told how many trials have begun."""
+    """Runs the trials of one search. A value times `sign` is a loss. `report` is told how many trials have begun."""
 
     def __init__(
         self,
         slots: Sequence[WorkerSlot],
-        trainer: TrialRunner,
+        runner: TrialRunner,
         search: Search,
         sign: int,
         say: Callable[[str], None],
         report: Callable[[int], None],
     ) -> None:
-        self._slots, self._trainer, self._search, self._sign = slots, trainer, search, sign
+        self._slots, self._runner, self._search, self._sign = slots, runner, search, sign
         self._say, self._report = say, report
         self._records: list[TrialRecord] = []
         self.best: TrialState | None = None
 
     @property
     def records(self) -> list[TrialRecord]:
-        """Those for which no time was left are all at the end, and are left out."""
+        """The trials that ran. Any for which no time was left are at the end, and are left out."""
         return [record for record in self._records if record.state != "running"]
 
     def run(self, trials: int, *, baseline: bool) -> None:
         """Trains each configuration to its end. The baseline is the one that changes nothing."""
         first = [self._begin(TrialRecord(config={}, origin="baseline"))] if baseline else []
-        self._round(itertools.chain(first, self._proposals(trials)))
+        for _ in self._train(itertools.chain(first, self._proposals(trials))):
+            pass
 
     def run_hyperband(self, trials: int, epochs: int) -> None:
         """Goes through the brackets, again if need be, until that many configurations have been drawn."""
-        for rounds in itertools.cycle(_brackets(epochs)):
-            count, before = min(rounds[0][0], trials), len(self._records)
-            attempts: Iterable[TrialState] = self._proposals(count)
-            for _, stop in rounds:
-                count = max(count // _ETA, 1)
-                attempts = self._round(attempts, epochs, stop if stop < epochs else None, count)
+        units = min(epochs, _MAX_RESOURCE)
+        for rungs in itertools.cycle(hyperband.by_bracket(hyperband.schedule(units, _ETA))):
+            count, before = min(rungs[0].configurations, trials), len(self._records)
+            # With too few trials left for a whole bracket, every rung shrinks in proportion.
+            shrunk = [replace(rung, configurations=max(count // _ETA**rung.index, 1)) for rung in rungs]
+            bracket = hyperband.Bracket(shrunk, self._proposals(count))
+            for rung in shrunk:
+                stop = round(rung.resource * epochs / units)
+                trained = self._train(bracket.candidates, epochs, stop if stop < epochs else None)
+                bracket.promote((trial for trial in trained if trial.paused), self._loss)
+                if self._should_stop():
+                    break
             trials -= (drawn := len(self._records) - before)
             if not drawn:
                 return
 
     def _proposals(self, count: int) -> Iterator[TrialState]:
         for _ in range(count):
-            if self._records and self._over():
+            if self._records and self._should_stop():
                 return
             if not (configs := self._search.ask([record.trial(self._sign) for record in self._records])):
                 return
@@ -82,34 +80,31 @@ class Tuner:
         self._records.append(record)
         return TrialState(len(self._records) - 1, record)
 
-    def _round(
-        self, attempts: Iterable[TrialState], epochs: int | None = None, pause: int | None = None, keep: int = 0
-    ) -> list[TrialState]:
-        """Trains the attempts. If they are to pause at an epoch, returns the `keep` best of them."""
-        jobs = (partial(self._trainer.train, attempt, epochs, pause) for attempt in attempts)
+    def _train(
+        self, trials: Iterable[TrialState], epochs: int | None = None, pause: int | None = None
+    ) -> Iterator[TrialState]:
+        """Yields each trial once it has trained to its end, or to the epoch `pause`."""
+        jobs = (partial(self._runner.train, trial, epochs, pause) for trial in trials)
         ahead = len(self._slots) * (1 if self._search.strategy == "tpe" else _AHEAD)
-        leaders: list[TrialState] = []
-        for attempt in in_order(self._slots, jobs, ahead):
-            self._observe(attempt)
-            if pause and attempt.paused:
-                leaders = sorted([*leaders, attempt], key=self._loss)[:keep]
-        return [] if self._over() else leaders
+        for trial in in_order(self._slots, jobs, ahead):
+            self._observe(trial)
+            yield trial
 
-    def _observe(self, attempt: TrialState) -> None:
-        record = self._records[attempt.place] = attempt.record
-        shown = f"trial {attempt.place + 1}, {shorten(json.dumps(record.config), 200)}"
+    def _observe(self, trial: TrialState) -> None:
+        record = self._records[trial.place] = trial.record
+        shown = f"trial {trial.place + 1}, {shorten(json.dumps(record.config), 200)}"
         if record.error:
             self._say(f"{shown}, failed: {record.error}")
-        elif attempt.trained and self.best and attempt.place == self.best.place:
-            self.best = attempt
-        elif attempt.trained and self._loss(attempt) < self._loss(self.best):
-            self.best = attempt
-            self._say(f"{shown}, is the best so far: {self._trainer.metric} {record.value:.6g}")
-        self._report(attempt.place + 1)
+        elif trial.trained and self.best and trial.place == self.best.place:
+            self.best = trial
+        elif trial.trained and self._loss(trial) < self._loss(self.best):
+            self.best = trial
+            self._say(f"{shown}, is the best so far: {self._runner.metric} {record.value:.6g}")
+        self._report(trial.place + 1)
 
-    def _over(self) -> bool:
-        threshold = self._trainer.request.limits.stop_threshold
-        return self._trainer.late or (threshold is not None and self._loss(self.best) <= self._sign * threshold)
+    def _should_stop(self) -> bool:
+        threshold = self._runner.request.limits.stop_threshold
+        return self._runner.late or (threshold is not None and self._loss(self.best) <= self._sign * threshold)
 
-    def _loss(self, attempt: TrialState | None) -> float:
-        return math.inf if attempt is None or attempt.record.value is None else self._sign * attempt.record.value
+    def _loss(self, trial: TrialState | None) -> float:
+        return math.inf if trial is None or trial.record.value is None else self._sign * trial.record.value

@@ -16,7 +16,7 @@ _COLUMNS = ("model_id", "model_arch", "model_weights", "name", "description", "_
 def append(db: Database, text: str | None, values: tuple[str | None, bytes | None, str | None, str | None]) -> int:
     """Takes the architecture, its weights, a name and a description, and returns their id."""
     argument = "keras_model_arch_table"
-    name = tables.located(db, argument, text)
+    name = tables.qualified_name(db, argument, text)
     tables.lock_name(db, name)
     if table := find_table(db, TableName.parse(str(text)).sql.text, text):
         tables.check_columns(table, _COLUMNS)

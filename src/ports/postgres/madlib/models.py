@@ -72,7 +72,7 @@ class ModelTables:
             self._old = [tables.owned(db, "model", text, suffix) for suffix in ("", "_summary")]
             self.model, self._summary = (table.sql for table in self._old)
         else:
-            self.model, self._summary = (name.sql for name in tables.claimed(db, "model", text, "_summary"))
+            self.model, self._summary = (name.sql for name in tables.output_names(db, "model", text, "_summary"))
 
     def write(self, weights: bytes, architecture: str, summary: Mapping[str, Cell]) -> None:
         db = self._db
@@ -107,7 +107,7 @@ class MultiModelTables:
             tables.check_columns(self._old[1], ("mst_key", "model_id", "compile_params", "training_loss_final"))
             tables.check_columns(self._old[2], ("model_info", "model_arch_table", "madlib_version"))
         else:
-            self.tables = [name.sql for name in tables.claimed(db, argument, text, *suffixes)]
+            self.tables = [name.sql for name in tables.output_names(db, argument, text, *suffixes)]
         self.model, self._info, self._summary = self.tables
 
     def weights(self, key: int) -> bytes | None:

@@ -13,9 +13,9 @@ MAX_VALUE_BYTES = 500_000_000
 
 
 class OptimizerStates:
-    """A state is found only by the exact weights that it was left with, and goes when its model table does.
+    """One model's optimizer states: one for each segment or, under model hopping, one under its `mst_key`.
 
-    A model that hops has one state, under its `mst_key`.
+    A state is found only by the exact weights that it was left with, and is deleted after its model table is dropped.
     """
 
     def __init__(self, db: Database, table: Sql, spec: TrainingSpec, mst_key: int = 0) -> None:

@@ -22,7 +22,7 @@ from .summaries import Variables
 
 @dataclass(frozen=True)
 class _BufferPacker:
-    """A buffer leaves the backend as its id and rows, each column's length (all int4), and the columns' bytes."""
+    """A buffer's wire format: its id, its rows and each column's length (all int4), then the columns' bytes."""
 
     expression: Sql
     names: Sequence[str]
@@ -60,7 +60,7 @@ class _BufferPacker:
 
 
 class PackedTable:
-    """Making one checks the table and reads its summary, and none of its buffers."""
+    """A preprocessor's output. Making one checks the table and reads its summary, but none of its buffers."""
 
     def __init__(self, db: Database, argument: str, text: str | None) -> None:
         table = tables.existing(db, argument, text)

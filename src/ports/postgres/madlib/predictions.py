@@ -14,7 +14,7 @@ _COLUMNS = ("class_name", "class_value", "prob", "rank")
 
 
 class RankedTable:
-    """Making one checks the names and writes nothing."""
+    """The output table of a prediction. Making one checks the names and writes nothing."""
 
     def __init__(
         self, db: Database, test_table: str | None, id_col: str | None, independent: str | None, output: str | None
@@ -37,7 +37,7 @@ class RankedTable:
             )
         self._arrays = [variables.as_reals(*pair) for pair in zip(inputs, self._source.columns, strict=False)]
         self.names = tuple(input.name for input in inputs)
-        (self._output,) = tables.claimed(db, "output_table", output)
+        (self._output,) = tables.output_names(db, "output_table", output)
 
     def shapes(self) -> Shapes | None:
         """Returns the shapes of the first row that has all its arrays, if there is one."""

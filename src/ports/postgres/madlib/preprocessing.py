@@ -43,7 +43,7 @@ class _Packed:
     slots: dict[str, int] | None = None
 
 
-class Layout(Protocol):
+class BufferLayout(Protocol):
     """Where the buffers of a packed table go."""
 
     @property
@@ -60,7 +60,7 @@ class Layout(Protocol):
 
 @dataclass(frozen=True)
 class PlainLayout:
-    """The `Layout` of PostgreSQL."""
+    """The `BufferLayout` of PostgreSQL."""
 
     db: Database
     segments: int = 1
@@ -85,7 +85,7 @@ class PlainLayout:
 
 
 class Preprocessor:
-    """Making one reads the source to check it and to find its classes; `write` reads it again."""
+    """Packs one table. Making one reads the source to check it and to find its classes; `write` reads it again."""
 
     def __init__(
         self,
@@ -116,7 +116,7 @@ class Preprocessor:
             found.append(Dependent(variable.name, column.base + "[]" * (column.family == "array"), classes, array))
         self.variables = Variables([variable.name for variable in independent], found, constant)
 
-    def write(self, output: Sql, buffer_size: int | None, layout: Layout, *, shuffle: bool) -> int:
+    def write(self, output: Sql, buffer_size: int | None, layout: BufferLayout, *, shuffle: bool) -> int:
         """Creates the packed table and returns the buffer size used."""
         sizes = ([math.prod(column.shape) for column in columns] for columns in (self._inputs, self._targets))
         size = packing.buffer_size(buffer_size, self.rows, layout.segments, *sizes)

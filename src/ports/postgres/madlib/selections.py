@@ -17,7 +17,7 @@ _ARGUMENT = "model_selection_table"
 
 @dataclass(frozen=True, kw_only=True)
 class Sources:
-    """What a summary holds: names as they were passed."""
+    """The architecture table and the object table of a selection, named as they were passed."""
 
     model_arch_table: str
     object_table: str | None
@@ -71,7 +71,7 @@ class Selection:
     @classmethod
     def to_extend(cls, db: Database, text: str | None) -> "Selection | None":
         """Waits for others who are adding to that table, and returns it if it exists."""
-        name = tables.located(db, _ARGUMENT, text)
+        name = tables.qualified_name(db, _ARGUMENT, text)
         tables.lock_name(db, name)
         return cls.read(db, text, may_be_empty=True) if find_table(db, name.sql.text) else None
 
@@ -104,7 +104,7 @@ class NewSelection:
 
     def __init__(self, db: Database, text: str | None) -> None:
         self._db = db
-        self.names = tables.claimed(db, _ARGUMENT, text, "_summary")
+        self.names = tables.output_names(db, _ARGUMENT, text, "_summary")
 
     def write(self, sources: Sources, configurations: Sequence[Configuration]) -> None:
         table, summary = (name.sql for name in self.names)

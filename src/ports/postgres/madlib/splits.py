@@ -49,14 +49,14 @@ class TrainTestSplit:
                 sqlstate=DUPLICATE_COLUMN,
                 hint='Leave it out of "target_cols", or set "separate_output_tables".',
             )
-        (table,) = tables.claimed(self._db, _ARGUMENT, output)
+        (table,) = tables.output_names(self._db, _ARGUMENT, output)
         with self._sample(table) as sample:
             self._create(table, [*self._names, _FLAG], compose("SELECT * FROM ({sample}) AS sample", sample=sample))
 
     def write_two(self, output: str | None) -> None:
         """Creates the tables `_test` and `_train`."""
         db, text = self._db, tables.given(_ARGUMENT, output, "output").strip()
-        names = [tables.claimed(db, _ARGUMENT, tables.as_typed(text, suffix))[0] for suffix in ("_test", "_train")]
+        names = [tables.output_names(db, _ARGUMENT, tables.as_typed(text, suffix))[0] for suffix in ("_test", "_train")]
         with self._sample(names[0]) as sample, tables.staged(db, names[0], sample) as drawn:
             for flag, name in enumerate(names):
                 template = "SELECT {columns} FROM {drawn} WHERE pg_catalog.int4eq(split, {flag})"
@@ -87,9 +87,9 @@ class TrainTestSplit:
         pairs = zip(self._names, self._places, strict=True)
         return compose(
             """SELECT *, {sampled} AS sampled FROM (
-                SELECT {columns}, pg_catalog.row_number() OVER ({partition} ORDER BY lot) AS place,
+                SELECT {columns}, pg_catalog.row_number() OVER ({partition} ORDER BY draw) AS place,
                     pg_catalog.count(*) OVER ({partition}) AS size{stratum}
-                FROM (SELECT {renamed}, pg_catalog.random() AS lot FROM {source} OFFSET 0) AS source) AS numbered""",
+                FROM (SELECT {renamed}, pg_catalog.random() AS draw FROM {source} OFFSET 0) AS source) AS numbered""",
             sampled=_share(Sql("size"), self._sampled, upwards=bool(self._strata) and not self._replace),
             columns=sql.names(self._places),
             partition=partition,

@@ -15,7 +15,7 @@ from .tables import Cell, column_name
 
 @dataclass(frozen=True)
 class Dependent:
-    """`classes` is in slot order, padding included, and None for a dependent that holds values."""
+    """A dependent variable. `classes` is in one-hot order, padding included, and None if it holds values."""
 
     name: str
     type: str
@@ -25,6 +25,8 @@ class Dependent:
 
 @dataclass(frozen=True)
 class Variables:
+    """The variables of a packed table, and its normalizing constant."""
+
     independent: Sequence[str]
     dependent: Sequence[Dependent]
     constant: float

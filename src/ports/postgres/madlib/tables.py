@@ -1,4 +1,4 @@
-"""Finds input tables, claims output tables, and reads and writes their rows."""
+"""Finds input tables, checks output tables' names, and reads and writes their rows."""
 
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
@@ -67,7 +67,7 @@ def owned(db: Database, argument: str, text: str | None, suffix: str) -> Relatio
     return table
 
 
-def located(db: Database, argument: str, text: str | None) -> TableName:
+def qualified_name(db: Database, argument: str, text: str | None) -> TableName:
     """Returns where a table of that name would be created."""
     name = TableName.parse(given(argument, text, "output"))
     schema = name.schema or db.run(Sql("SELECT pg_catalog.current_schema() AS name"))[0]["name"]
@@ -78,9 +78,9 @@ def located(db: Database, argument: str, text: str | None) -> TableName:
     return TableName(schema, name.name)
 
 
-def claimed(db: Database, argument: str, text: str | None, *suffixes: str) -> list[TableName]:
+def output_names(db: Database, argument: str, text: str | None, *suffixes: str) -> list[TableName]:
     """Returns the names of an output table and its companions, once it is sure that they can be created."""
-    name = located(db, argument, text)
+    name = qualified_name(db, argument, text)
     names = [suffixed(name, suffix) for suffix in ("", *suffixes)]
     for own in names:
         if find_table(db, own.sql.text):

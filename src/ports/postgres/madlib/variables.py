@@ -19,7 +19,7 @@ _PLAIN_NAME = re.compile(r'[^\W\d]\w*|"([^"]|"")+"')
 
 @dataclass(frozen=True)
 class Variable:
-    """`name` is that of the column or, for an expression, one made up."""
+    """A column or an expression of the source. An expression's `name` is made up."""
 
     name: str
     expression: Sql
@@ -37,7 +37,7 @@ def split(text: str) -> list[str]:
     return [item.strip() for item in items if item.strip()]
 
 
-def parse(table: Relation, argument: str, text: str | None, stand_in: str) -> list[Variable]:
+def parse(table: Relation, argument: str, text: str | None, default_name: str) -> list[Variable]:
     check_length(argument, text or "")
     if not (items := split(text or "")):
         raise UserError(
@@ -49,7 +49,9 @@ def parse(table: Relation, argument: str, text: str | None, stand_in: str) -> li
             variables.append(Variable(column.name, sql.name(column.name)))
         else:
             # An expression is the caller's own SQL, and runs with the caller's rights.
-            variables.append(Variable(stand_in if len(items) == 1 else f"{stand_in}_{place}", Sql(f"({item}\n)")))
+            variables.append(
+                Variable(default_name if len(items) == 1 else f"{default_name}_{place}", Sql(f"({item}\n)"))
+            )
     return variables
 
 

@@ -151,12 +151,12 @@ def test_bad_grids_and_methods_are_refused(make, fragment):
 
 
 class Formula:
-    """A contest on two segments, in which a model's loss is least at a rate of 0.01, and NaN above 0.5."""
+    """A run on two segments, in which a model's loss is least at a rate of 0.01, and NaN above 0.5."""
 
     def __init__(self):
         self.rounds = []
 
-    def enter(self, key, configuration):
+    def prepare(self, key, configuration):
         buffers = SimpleNamespace(spool=SimpleNamespace(rows=1))
         return CandidateModel(key=key, configuration=configuration, spec=None, fit=None, tables=([buffers] * 2, None))
 
@@ -169,16 +169,16 @@ class Formula:
 
 
 def search(space, name, params, frequency=None, seed=0):
-    contest = Formula()
-    return automl.method(name, params, frequency).run(contest, contest.enter, space, seed), contest.rounds
+    run = Formula()
+    return automl.method(name, params, frequency).search(run, run.prepare, space, seed), run.rounds
 
 
 def test_hyperband_continues_the_best_of_each_bracket_and_counts_iterations_over_the_run():
     outcome, rounds = search(grid({"lr": [1e-3, 10, "log"]}), "hyperband", "R=4, eta=2", 3)
 
     assert rounds == [(4, 1, 1, 0), (2 + 2, 2, 2, 1), (1 + 1 + 3, 4, 3, 3)]
-    assert [outcome.rungs[entry].bracket for entry in outcome.entries] == [2] * 4 + [1] * 2 + [0] * 3
-    ranked = sorted(outcome.entries[:4], key=lambda entry: entry.loss)
+    assert [outcome.rungs[entry].bracket for entry in outcome.models] == [2] * 4 + [1] * 2 + [0] * 3
+    ranked = sorted(outcome.models[:4], key=lambda entry: entry.loss)
     assert [outcome.rungs[entry].index for entry in ranked] == [2, 1, 0, 0]
     assert math.isnan(ranked[-1].history[-1].training["loss"])
 
@@ -191,8 +191,8 @@ def test_a_small_grid_is_tried_once(name, params):
 
     outcome, _ = search(small, name, params)
 
-    assert len(outcome.entries) == 15
-    assert {entry.configuration for entry in outcome.entries if entry.history} == set(small.product())
+    assert len(outcome.models) == 15
+    assert {entry.configuration for entry in outcome.models if entry.history} == set(small.product())
 
 
 def test_tpe_proposes_a_batch_for_the_segments_and_learns_from_the_results():
@@ -203,5 +203,5 @@ def test_tpe_proposes_a_batch_for_the_segments_and_learns_from_the_results():
     )
 
     assert rounds == [(2, 5, 5, 0)] * 20 + [(1, 5, 5, 0)]
-    late = [np.median([entry.loss for entry in outcome.entries[20:]]) for outcome in (tpe, rand)]
+    late = [np.median([entry.loss for entry in outcome.models[20:]]) for outcome in (tpe, rand)]
     assert late[0] < late[1] / 2
