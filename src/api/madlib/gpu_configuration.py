@@ -1,13 +1,13 @@
 """`gpu_configuration`."""
 
 from ...modules.deep_learning.training.devices import nvidia_descriptions
+from ...ports.greenplum.dispatcher import on_hosts
 from ...ports.local.engine import tensorflow_gpus
 from ...ports.postgres.bridge.sql import compose
 from ...ports.postgres.madlib import tables
 from ..common import arguments
 from ..common.call import Call
 from ..common.placement import limits_of
-from ..models.devices import on_each_host
 
 _SOURCES = {"tensorflow": tensorflow_gpus, "nvidia": nvidia_descriptions}
 
@@ -19,7 +19,7 @@ def gpu_configuration(call: Call, *, output_table: str | None, source: str | Non
         # Its worker takes the place of the connection's own.
         call.pool.stop()
         call.pool.quota.acquire(1, limits_of(call.db, call.settings))
-    found = on_each_host(call, describe)
+    found = on_hosts(call.db, describe) if call.db.greenplum else [("localhost", gpu) for gpu in describe()]
     statement = compose(
         "CREATE TABLE {table} AS SELECT pg_catalog.unnest($1) AS hostname, pg_catalog.unnest($2) AS gpu_descr{spread}",
         spread=call.db.spread,

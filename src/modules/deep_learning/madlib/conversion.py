@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ....errors import CONFIGURATION_LIMIT_EXCEEDED, EXTERNAL_ROUTINE_EXCEPTION, OUT_OF_MEMORY, UserError
-from ...data.rows import Array
 from ...features.targets.base import OutputSpec
 from ...model.serialization import Weights
-from ..architecture import Architecture, InputSpec
+from ..architecture import Architecture
 from ..training.engine import Keras
 
 _SAMPLE_ROWS = 8
@@ -26,7 +25,10 @@ class Conversion:
 def convert(keras: Keras, architecture: Architecture, weights: Weights) -> Conversion:
     """Checks the result on random rows, so that it depends on the model alone and may serve any role that has it."""
     outputs, random = keras.outputs(architecture), np.random.default_rng(0)
-    samples = [_samples(input, random) for input in architecture.inputs]
+    samples = []
+    for input in architecture.inputs:
+        values = random.random((_SAMPLE_ROWS, *(size or 1 for size in input.shape or ())), np.float32)
+        samples.append(np.floor(values * input.codes) if input.codes else values)
     try:
         return Conversion(outputs, keras.export(architecture, weights, samples))
     except UserError as error:
@@ -34,8 +36,3 @@ def convert(keras: Keras, architecture: Architecture, weights: Weights) -> Conve
         if error.sqlstate not in _WORKER_FAILURES:
             raise
         return Conversion(outputs, None)
-
-
-def _samples(input: InputSpec, random: np.random.Generator) -> Array:
-    values = random.random((_SAMPLE_ROWS, *(size or 1 for size in input.shape or ())), np.float32)
-    return np.floor(values * input.codes) if input.codes else values
