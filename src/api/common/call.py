@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from .placement import CallEngine
 
 _KEPT_PREDICTORS = 16
-_KEPT_INSIGHTS = 8
+_KEPT_DERIVED = 8
 
 
 class UnreadSettings:
@@ -48,7 +48,7 @@ class ConnectionState:
         budget.limit_to_spare_memory()
         self._pool: Pool | None = None
         self.predictors: LRUCache[str, Predictor] = LRUCache(_KEPT_PREDICTORS)
-        self.insights: LRUCache[tuple[str | None, ...], Any] = LRUCache(_KEPT_INSIGHTS)
+        self.derived: LRUCache[tuple[str | None, ...], Any] = LRUCache(_KEPT_DERIVED)
         self.settings: Settings | UnreadSettings = UnreadSettings()
         self.workers_used = time.monotonic()
 
@@ -81,8 +81,10 @@ class ConnectionState:
 
 
 class Call:
-    def __init__(self, db: Database, warm: ConnectionState) -> None:
-        self.db, self._warm = db, warm
+    """One call of a SQL function. It is also the `Executor` of the jobs that run in the coordinator."""
+
+    def __init__(self, db: Database, state: ConnectionState) -> None:
+        self.db, self._state = db, state
         self._account: MemoryAccount | None = None
         self._engine: CallEngine | None = None
         self._opened: list[CallEngine] = []
@@ -90,7 +92,7 @@ class Call:
     @cached_property
     def settings(self) -> Settings:
         """Reading them also puts the coordinator under the server's budget of memory."""
-        settings = self._warm.settings = Settings.load(self.db)
+        settings = self._state.settings = Settings.load(self.db)
         self._account = budget.account(settings)
         return settings
 
@@ -100,7 +102,7 @@ class Call:
 
     @property
     def pool(self) -> Pool:
-        return self._warm.pool
+        return self._state.pool
 
     @property
     def engine(self) -> Engine:
@@ -110,7 +112,7 @@ class Call:
         """Chooses the call's engine by its placement options, before anything uses one."""
         from .placement import PlacementOptions, engine_for
 
-        self._engine = engine_for(PlacementOptions.of(self.db, options), self.db, self.settings, self._warm.pool)
+        self._engine = engine_for(PlacementOptions.of(self.db, options), self.db, self.settings, self._state.pool)
         self._opened.append(self._engine)
         return self._engine
 
@@ -119,20 +121,20 @@ class Call:
         self._opened.append(engine)
 
     @cached_property
-    def here(self) -> LocalEngine:
-        """One worker on this machine's CPU, whatever the session wishes: for work that is no job for segments."""
+    def local_engine(self) -> LocalEngine:
+        """One worker on this machine's CPU, whatever the session asks for: for work that is no job for segments."""
         from .placement import PlacementOptions, local_engine
 
-        engine = local_engine(PlacementOptions(segments=1, device="cpu"), self.db, self.settings, self._warm.pool)
+        engine = local_engine(PlacementOptions(segments=1, device="cpu"), self.db, self.settings, self._state.pool)
         self._opened.append(engine)
         return engine
 
     @property
     def keras(self) -> Keras:
-        return (self._engine or self.here).keras
+        return (self._engine or self.local_engine).keras
 
     def scratch(self) -> ScratchFile:
-        return self.here.scratch()
+        return self.local_engine.scratch()
 
     def scoring(self, relation: Relation, fields: Iterable[Field], scorer: ScoreFunction, width: int) -> TableScoring:
         """Prepares to give each row of a relation `width` scores. On Greenplum only the segments can."""
@@ -144,7 +146,7 @@ class Call:
         packer = packing(self.db, relation, fields)
         if not self.db.greenplum:
             # Making an engine runs queries, for which it is too late once rows are being scored.
-            self._engine = self._engine or self.here
+            self._engine = self._engine or self.local_engine
             return table_scoring(self.db, relation, packer, lambda rows: scorer(rows, self), width, self.scratch)
         engine = self._engine or self.place({"engine": "greenplum", "device": "cpu"})
         if not isinstance(engine, GreenplumEngine):
@@ -156,35 +158,35 @@ class Call:
         return SegmentScoring(engine.segments, relation, packer, scorer, width)
 
     def loaded(self, digest: str | None) -> Predictor | None:
-        return self._warm.predictors.get(digest or "")
+        return self._state.predictors.get(digest or "")
 
     def predictor(self, stored: versions.StoredVersion) -> Predictor:
-        predictors = self._warm.predictors
+        predictors = self._state.predictors
         if stored.digest not in predictors:
             # A connection that only scores learns its idle time and its budget here.
             self.check_memory()
             predictors[stored.digest] = Predictor(versions.load_for_scoring(self.db, stored))
         return predictors[stored.digest]
 
-    def insight(
+    def derived(
         self, model: str, digest: str | None, key: tuple[str | None, ...], make: Callable[[Version], Any]
     ) -> Any:
         """Returns what `make` gives for the whole version. `key` tells one `make` from another."""
-        insights = self._warm.insights
-        if (digest, *key) not in insights:
+        derived = self._state.derived
+        if (digest, *key) not in derived:
             stored = versions.find(self.db, model)
             digest = stored.digest
-            insights[digest, *key] = make(versions.load(self.db, stored, whole=True))
-        return insights[digest, *key]
+            derived[digest, *key] = make(versions.load(self.db, stored, whole=True))
+        return derived[digest, *key]
 
     def table_predictor(self, stored: versions.StoredVersion, options: Mapping[str, Any]) -> Predictor:
-        """Returns a predictor that scores where the placement options say, given this call as its site."""
+        """Returns a predictor that scores where the placement options say, given this call as its executor."""
         from .placement import PlacementOptions
 
-        wish = PlacementOptions.of(self.db, options)
-        if wish.engine or not wish.plain:
-            self.place({**options, "device": "cpu" if wish.device == "auto" else wish.device})
-        if wish.plain:
+        chosen = PlacementOptions.of(self.db, options)
+        if chosen.engine or not chosen.plain:
+            self.place({**options, "device": "cpu" if chosen.device == "auto" else chosen.device})
+        if chosen.plain:
             return self.predictor(stored)
         # The workers run Keras, so they need the network in place of its ONNX form.
         version = versions.load_for_scoring(self.db, stored, whole=True)
@@ -194,6 +196,6 @@ class Call:
         for engine in self._opened:
             engine.close()
             if engine.used_workers:
-                self._warm.workers_used = time.monotonic()
+                self._state.workers_used = time.monotonic()
         if self._account:
             self._account.release()

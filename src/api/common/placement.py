@@ -87,51 +87,51 @@ def limits_of(db: Database, settings: Settings) -> Limits:
     )
 
 
-def engine_for(wish: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> CallEngine:
-    name = wish.engine or ("greenplum" if db.greenplum else "local")
+def engine_for(placement: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> CallEngine:
+    name = placement.engine or ("greenplum" if db.greenplum else "local")
     if name == "greenplum" and db.greenplum:
-        return greenplum_engine(wish, db, settings, pool)
+        return greenplum_engine(placement, db, settings, pool)
     if name == "greenplum":
         raise UserError(
             'engine "greenplum" needs a Greenplum cluster',
             sqlstate=FEATURE_NOT_SUPPORTED,
             hint='On PostgreSQL, use the engine "local" or "ray".',
         )
-    if wish.segments and wish.segments > settings.max_segments:
+    if placement.segments and placement.segments > settings.max_segments:
         raise UserError(
-            f"{wish.segments} segments are more than the {settings.max_segments} allowed",
+            f"{placement.segments} segments are more than the {settings.max_segments} allowed",
             sqlstate=PROGRAM_LIMIT_EXCEEDED,
             hint='Ask for fewer, or ask a superuser to raise the setting "max_segments".',
         )
-    return (_ray_engine if name == "ray" else local_engine)(wish, db, settings, pool)
+    return (_ray_engine if name == "ray" else local_engine)(placement, db, settings, pool)
 
 
-def local_engine(wish: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> LocalEngine:
+def local_engine(placement: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> LocalEngine:
     return LocalEngine(
         pool,
-        max(settings.threads // wish.slot[1], 1) if wish.slot else settings.threads,
+        max(settings.threads // placement.slot[1], 1) if placement.slot else settings.threads,
         limits_of(db, settings),
-        wish.segments,
-        device=wish.device,
+        placement.segments,
+        device=placement.device,
         max_segments=settings.max_segments,
         say=db.say,
-        slot=wish.slot,
+        slot=placement.slot,
     )
 
 
-def greenplum_engine(wish: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> GreenplumEngine:
+def greenplum_engine(placement: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> GreenplumEngine:
     engine = GreenplumEngine(
-        db, local_engine(PlacementOptions(segments=1, device="cpu"), db, settings, pool), wish.device
+        db, local_engine(PlacementOptions(segments=1, device="cpu"), db, settings, pool), placement.device
     )
-    if wish.segments not in (None, count := len(engine.segments.contents)):
+    if placement.segments not in (None, count := len(engine.segments.contents)):
         raise UserError(
-            f'engine "greenplum" works on all {count} segments of the cluster, not on {wish.segments}',
+            f'engine "greenplum" works on all {count} segments of the cluster, not on {placement.segments}',
             hint='Leave "segments" out, or use the engine "local", which brings the rows to the coordinator.',
         )
     return engine
 
 
-def _ray_engine(wish: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> RayEngine:
+def _ray_engine(placement: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> RayEngine:
     if not settings.ray_address:
         raise UserError(
             'engine "ray" has no cluster to run on',
@@ -142,8 +142,8 @@ def _ray_engine(wish: PlacementOptions, db: Database, settings: Settings, pool: 
         pool,
         RayCluster(address=settings.ray_address, threads=settings.ray_threads, wait_seconds=settings.ray_wait_seconds),
         limits_of(db, settings),
-        wish.segments,
-        device=wish.device,
+        placement.segments,
+        device=placement.device,
         max_segments=settings.max_segments,
         say=db.say,
     )

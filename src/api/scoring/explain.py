@@ -1,12 +1,19 @@
-"""`explain` and `confusion_matrix`."""
+"""`explain` and `confusion_matrix`; and `explain_row` and `embed`, which take one row at a time as `predict` does."""
 
+import json
 from typing import Any
 
 from ...errors import DATA_EXCEPTION, WRONG_OBJECT_TYPE, UserError
+from ...modules.deep_learning.stored.embedding import Embedder
+from ...modules.evaluation.background import Background
+from ...modules.evaluation.contributions import contributions
 from ...modules.evaluation.findings import Diagnose
 from ...modules.evaluation.importance import Importance, PermutationLosses, PermuteColumns
+from ...modules.evaluation.profile import Profile
+from ...modules.model.predictor import Predictor
 from ...modules.model.version import Version
 from ...ports.postgres.tables.reading import TableSource
+from ...ports.postgres.tables.single_rows import read_row
 from ..common.call import Call
 from .evaluate import labelled_rows, measure, version_to_score
 
@@ -34,3 +41,29 @@ def confusion_matrix(call: Call, *, model: str | None, source: str | None) -> li
         raise UserError(f'model "{model}" is for {target.task}', sqlstate=WRONG_OBJECT_TYPE, hint=hint)
     pairs = measure(call, Diagnose(version), labelled_rows(call.db, version, source)).tally.detail.labelled(target)
     return [{"actual": actual, "predicted": predicted, "count": count} for actual, predicted, count in pairs]
+
+
+def score_row(
+    call: Call, model: str, digest: str | None, result: str, input: str, is_row: bool, label: str | None
+) -> str:
+    """Returns the text of the SQL value. For an embedding, `label` is the layer."""
+    if result == "embedding":
+        embedder = call.derived(model, digest, (result, label), lambda version: Embedder(version, label))
+        values = embedder.embed(read_row(call.db, embedder.encoding, input, is_row=is_row), call)
+        return "{" + ",".join(map("{:.9g}".format, values.tolist())) + "}"
+    predictor, background = call.derived(model, digest, (result,), lambda version: _explainer(call, version))
+    target, output = predictor.target, None
+    if label is not None:
+        if not target.labels:
+            raise UserError(f'model "{model}" is for {target.task}', sqlstate=WRONG_OBJECT_TYPE, hint="Give no label.")
+        output = target.find_class(label, "label")
+    row = read_row(call.db, predictor.encoding, input, is_row=is_row)
+    pairs = contributions(predictor, background, row, output, call)
+    return json.dumps({name: repr(share) for name, share in pairs}, ensure_ascii=False)
+
+
+def _explainer(call: Call, version: Version) -> tuple[Predictor, Background]:
+    predictor, profile = Predictor(version), Profile.of(version)
+    if profile is None:
+        call.db.say("this version does not know its average prediction, so that for a row of NULLs takes its place")
+    return predictor, profile.background if profile else Background.of_nulls(predictor, call)

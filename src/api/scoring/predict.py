@@ -12,7 +12,7 @@ from ..common.call import Call
 def score(call: Call, model: str, digest: str | None, result: str, input: str, is_row: bool, label: str) -> str | None:
     """Serves all the row-wise functions. `result` says which, and the answer is the text of its SQL value."""
     if result in ("embedding", "contributions"):
-        from .explain_row import score_row
+        from .explain import score_row
 
         return score_row(call, model, digest, result, input, is_row, label)
     predictor = call.loaded(digest) or call.predictor(versions.find(call.db, model))

@@ -23,7 +23,7 @@ _DEFAULT_TOP_K = 100
 def best_candidate(call: Call, *, shape: Any, **given: Any) -> dict[str, Any]:
     if not isinstance(shape, dict | None):
         raise invalid('argument "shape"', shape, 'a JSON object such as {"rows": 1024}')
-    winner = _Contest(call, **given).winner(shape or {})
+    winner = _Ranking(call, **given).winner(shape or {})
     if winner.failed:
         call.db.say(f"{winner.failed} candidates failed on the way")
     return {key: getattr(winner, key) for key in ("config", "value", "predicted", "measured")}
@@ -32,7 +32,7 @@ def best_candidate(call: Call, *, shape: Any, **given: Any) -> dict[str, Any]:
 def best_candidates(call: Call, *, shapes: str | None, output: str | None, **given: Any) -> None:
     db = call.db
     db.check_can_commit("best_candidates", "after each shape", "best_candidate")
-    contest = _Contest(call, **given)
+    contest = _Ranking(call, **given)
     wanted = {identity(shape): shape for shape in tables.shapes(db, relations.resolve(db, required("shapes", shapes)))}
     winners = tables.BestCandidatesTable(db, required("output", output))
     if finished := wanted.keys() & map(identity, winners.shapes()):
@@ -51,7 +51,9 @@ def best_candidates(call: Call, *, shapes: str | None, output: str | None, **giv
         raise failures[-1]
 
 
-class _Contest:
+class _Ranking:
+    """The model, the candidates and the functions that one call ranks and measures with."""
+
     def __init__(
         self,
         call: Call,

@@ -44,12 +44,12 @@ def _run(call: Call, given: FitArguments, *, commits: bool) -> dict[str, Any]:
         request, source, validation = fit_request.read(db, given, options, resumed)
         request = replace(request, interval=interval)
         keep = options.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
-        saver = CheckpointWriter(db, name, progress, _facts(given), keep, resumed=bool(request.resumed))
-        holder = CheckpointBuffer(call, progress, saver, keep)
+        writer = CheckpointWriter(db, name, progress, _facts(given), keep, resumed=bool(request.resumed))
+        buffer = CheckpointBuffer(call, progress, writer, keep)
         if interval:
-            saver.warn_of_restart()
-        fitted = fitting.fit(call.place(options), source, validation, request, saver if commits else holder)
-        holder.flush()
+            writer.warn_of_restart()
+        fitted = fitting.fit(call.place(options), source, validation, request, writer if commits else buffer)
+        buffer.flush()
         return store(db, given, fitted, options, started)
 
 

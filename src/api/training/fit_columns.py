@@ -73,9 +73,9 @@ def features(
     return tuple(replace(feature, ignored=ignored.get(feature.field.name, ())) for feature in chosen)
 
 
-def split_by(db: Database, source: Relation, wish: tuple[str, str | None], kinds: Mapping[str, str]) -> SplitBy:
+def split_by(db: Database, source: Relation, wanted: tuple[str, str | None], kinds: Mapping[str, str]) -> SplitBy:
     """Takes a column's name, and "latest" or "groups". Without those, dates and timestamps give the latest rows."""
-    name, kind = wish
+    name, kind = wanted
     column = source.column(name)
     declared = {source.column(other).name: kind for other, kind in kinds.items()}.get(column.name)
     if kind == "groups" or (kind is None and "datetime" not in (column.family, declared)):

@@ -23,6 +23,8 @@ from . import fit_columns, fit_options, refit, run_options
 
 @dataclass(frozen=True, kw_only=True)
 class FitArguments:
+    """The arguments of `fit` as SQL gave them."""
+
     model: str
     source: str | None
     target: str | None
@@ -124,8 +126,8 @@ def read(
     return request, TableSource.of(db, relation, [*fields, *key, *compared, *(champion.key if champion else ())]), None
 
 
-def _parent(db: Database, model: str, wish: bool | int | str) -> Version | None:
-    if wish is False:
+def _parent(db: Database, model: str, wanted: bool | int | str) -> Version | None:
+    if wanted is False:
         return None
-    reference = model if wish is True else f"{model}@{wish}" if isinstance(wish, int) else wish
+    reference = model if wanted is True else f"{model}@{wanted}" if isinstance(wanted, int) else wanted
     return versions.version_of(db, reference, whole=True)

@@ -76,9 +76,9 @@ class CheckpointBuffer(ProgressObserver):
     Each statement that writes is a subtransaction, and a transaction with more than 64 slows the whole server.
     """
 
-    def __init__(self, call: Call, progress: ProgressFile, saver: CheckpointWriter, keep: int | None) -> None:
+    def __init__(self, call: Call, progress: ProgressFile, writer: CheckpointWriter, keep: int | None) -> None:
         super().__init__(call.db, progress)
-        self._call, self._saver, self._keep = call, saver, keep
+        self._call, self._writer, self._keep = call, writer, keep
         self._scores: dict[int, float | None] = {}
         self._files: dict[int, ScratchFile] = {}
 
@@ -95,5 +95,5 @@ class CheckpointBuffer(ProgressObserver):
     def flush(self) -> None:
         for file in self._files.values():
             with closing(file), open(file.path, "rb") as reader:
-                self._saver.store(pickle.load(reader))
+                self._writer.store(pickle.load(reader))
         self._scores, self._files = {}, {}

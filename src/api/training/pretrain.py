@@ -38,10 +38,10 @@ def pretrain(call: Call, *, model: str | None, config: Any, options: Any) -> Non
     with running(db, name, "pretrain", alone=True) as progress:
         resumed = last_checkpoint(db, name) if chosen.get("resume") else None
         keep = chosen.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
-        saver = CheckpointWriter(db, name, progress, facts, keep, resumed=bool(resumed))
-        saver.warn_of_restart()
+        writer = CheckpointWriter(db, name, progress, facts, keep, resumed=bool(resumed))
+        writer.warn_of_restart()
         engine = call.place({"engine": "local"} | chosen if db.greenplum else chosen)
-        run = Pretraining(engine, wanted, limits, run_options.interval(chosen, commits=True), resumed, saver)
+        run = Pretraining(engine, wanted, limits, run_options.interval(chosen, commits=True), resumed, writer)
         outcome = run.train()
         progress.report("finishing")
         version = kinds.converted(kinds.unconverted(wanted.tasks.design, wanted.stated, outcome.weights), engine.keras)

@@ -57,12 +57,12 @@ def fit(call: Call, given: FitArguments, options: Mapping[str, Any]) -> FitResul
             hint=f"Name one that was pretrained for {request.task}.",
         )
     check_comparable(request, validated=validation is not None)
-    wishes = fitting.PriorFittedOptions(
+    chosen = fitting.PriorFittedOptions(
         network=network,
-        tuner=call.here if options.get("tune_style") else None,
+        tuner=call.local_engine if options.get("tune_style") else None,
         keep_all=options.get("deploy") != "if_better" and not any(key in options for key in _HOLDING_OUT),
     )
-    return fitting.fit(call, source, validation, request, wishes, call.db.say)
+    return fitting.fit(call, source, validation, request, chosen, call.db.say)
 
 
 def _network(call: Call, name: str) -> Version:

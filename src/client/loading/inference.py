@@ -145,10 +145,10 @@ def _texts(
     """In text, a word such as NA is NULL only if the typed columns use it so, and it cannot be one of the codes."""
     words = cells.ask(places, "list(DISTINCT v ORDER BY v)", where=_NULL_WORDS)
     meant = {word for place in typed for word in words.pop(place, ())}
-    coded = cells.ask(words, "bool_and(regexp_full_match(v, '[A-Z]{2,5}'))")
+    categorical = cells.ask(words, "bool_and(regexp_full_match(v, '[A-Z]{2,5}'))")
     texts = {}
     for place in places:
-        missing = {"", "#N/A", "<NA>", r"\N", *nulls, *(meant - {"NA"} if coded.get(place) else meant)}
+        missing = {"", "#N/A", "<NA>", r"\N", *nulls, *(meant - {"NA"} if categorical.get(place) else meant)}
         texts[place] = f"if(v IN ({', '.join(map(literal, sorted(missing)))}), NULL, v)"
         for word in sorted({*words.get(place, ())} - {*nulls}):
             fate = 'NULL; "--text" keeps it' if word in missing else f'kept; "--null {word}" makes it NULL'

@@ -28,17 +28,17 @@ _UPRIGHT = {
 _SIDEWAYS = (5, 6, 7, 8)
 
 
-def shape_of(picture: StoredImage) -> tuple[int, int, int]:
+def shape_of(stored: StoredImage) -> tuple[int, int, int]:
     """Returns the upright height and width, and 1 for grey or 3 for colour, from the file's header alone."""
-    with _opened(picture) as image:
+    with _opened(stored) as image:
         width, height = image.size[::-1] if _orientation(image) in _SIDEWAYS else image.size
         return height, width, 3 if image.mode == "P" or Image.getmodebase(image.mode) == "RGB" else 1
 
 
-def decode(picture: StoredImage, height: int, width: int, channels: int) -> Array:
+def decode(stored: StoredImage, height: int, width: int, channels: int) -> Array:
     """Returns the upright image, stretched to that shape, in values from 0 to 255."""
     mode = "L" if channels == 1 else "RGB"
-    with _opened(picture) as image:
+    with _opened(stored) as image:
         orientation = _orientation(image)
         size = (height, width) if orientation in _SIDEWAYS else (width, height)
         # A JPEG file can be decoded at a fraction of its size, in a fraction of the time.
@@ -60,17 +60,17 @@ def resized(pixels: Array, height: int, width: int) -> Array:
 
 
 @contextmanager
-def _opened(picture: StoredImage) -> Iterator[Image.Image]:
-    assert isinstance(picture.content, bytes)
+def _opened(stored: StoredImage) -> Iterator[Image.Image]:
+    assert isinstance(stored.content, bytes)
     try:
         with warnings.catch_warnings(action="ignore"):
-            image = Image.open(io.BytesIO(picture.content), formats=("PNG", "JPEG"))
+            image = Image.open(io.BytesIO(stored.content), formats=("PNG", "JPEG"))
             if image.width * image.height > _MOST_PIXELS or max(image.size) > _LONGEST_SIDE:
                 raise Image.DecompressionBombError
             yield image
     except Image.DecompressionBombError:
         raise UserError(
-            f"{picture} is too large",
+            f"{stored} is too large",
             sqlstate=PROGRAM_LIMIT_EXCEEDED,
             detail=f"An image has at most {_MOST_PIXELS} pixels, and {_LONGEST_SIDE} along a side.",
             hint="Store a smaller copy, or leave the row out.",
@@ -81,7 +81,7 @@ def _opened(picture: StoredImage) -> Iterator[Image.Image]:
         # A damaged file brings errors of many classes out of Pillow.
         unknown = isinstance(error, UnidentifiedImageError)
         raise UserError(
-            f"{picture} cannot be decoded",
+            f"{stored} cannot be decoded",
             sqlstate=DATA_EXCEPTION,
             detail="It is not a PNG or JPEG file." if unknown else f"Pillow reports: {shorten(str(error))}.",
             hint="Replace the file, set it to NULL, or leave the row out.",

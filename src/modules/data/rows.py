@@ -87,7 +87,7 @@ class Rows:
 
     @classmethod
     def single(cls, fields: Sequence[Field], values: Sequence[Any]) -> "Rows":
-        """Takes a float, an array, or else a text, a picture or None, for each field."""
+        """Takes a float, an array, or else a text, an image or None, for each field."""
         columns = [
             Categorical.of([value]) if field.reading in (*TEXTS, "image") else np.asarray(value)[None]
             for field, value in zip(fields, values, strict=True)
@@ -106,7 +106,7 @@ class Rows:
         columns = {field: column[chosen] for field, column in self.columns.items()}
         return Rows(count, columns, None if self.draws is None else self.draws[chosen])
 
-    def coded(self, field: Field) -> Categorical:
+    def categorical(self, field: Field) -> Categorical:
         column = self.columns[field]
         if isinstance(column, Categorical):
             return column

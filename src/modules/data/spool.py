@@ -139,6 +139,8 @@ class Spool:
 
 
 class SpoolWriter:
+    """Appends encoded chunks to a spool."""
+
     def __init__(self, file: ScratchFile) -> None:
         self._file = file
         self.spool = Spool(key=uuid.uuid4().hex, path=file.path)

@@ -64,39 +64,44 @@ def no_better_than_guessing(target: Target) -> str:
 
 def make_profile(version: Version, table: ShardedTable, split: Split, rows: int, diagnosed: Evaluation) -> Profile:
     """`table` is the source, with that many usable `rows`, and `diagnosed` the result of `Diagnose`."""
-    survey: _Survey = reduce(add, filter(None, table.run(_TakeSurvey(version, split, rows))))
-    guess = (survey.targets[:-1] / survey.targets[-1]).astype(np.float64).tolist()
+    sums: _ProfileSums = reduce(add, filter(None, table.run(_SumProfile(version, split, rows))))
+    guess = (sums.targets[:-1] / sums.targets[-1]).astype(np.float64).tolist()
     findings, target, warnings = Findings.of(diagnosed, guess), version.target, []
     if not diagnosed.tally.tally.beats(findings.baseline, findings.rows):
         warnings.append(no_better_than_guessing(target))
-    if names := survey.errors.leaking(version.encoding.fields):
+    if names := sums.errors.leaking(version.encoding.fields):
         each = f"column {listing(names)}" if len(names) == 1 else f"each of the columns {listing(names)}"
         warnings.append(
             f'{each} alone gives "{target.column}" away: leave it out if it is not known at the time of a prediction'
         )
-    return Profile(guess, Background(survey.marginals.columns(), survey.average.tolist()), findings, warnings)
+    return Profile(guess, Background(sums.marginals.columns(), sums.average.tolist()), findings, warnings)
 
 
 @dataclass(frozen=True)
-class _Survey:
-    """`targets` is the weighted sum of the training rows' target, or of each class, and lastly of their weights."""
+class _ProfileSums:
+    """The sums behind a `Profile`.
+
+    `targets` is the weighted sum of the training rows' target, or of each class, and lastly of their weights.
+    """
 
     targets: Array
     average: Array
     marginals: Marginals
     errors: GuessingErrors
 
-    def __add__(self, other: "_Survey") -> "_Survey":
-        return _Survey(*map(add, vars(self).values(), vars(other).values()))
+    def __add__(self, other: "_ProfileSums") -> "_ProfileSums":
+        return _ProfileSums(*map(add, vars(self).values(), vars(other).values()))
 
 
 @dataclass(frozen=True)
-class _TakeSurvey:
+class _SumProfile:
+    """The job that makes a `_ProfileSums`."""
+
     version: Version
     split: Split
     rows: int
 
-    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> _Survey | None:
+    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> _ProfileSums | None:
         predictor = Predictor(self.version)
         reservoir, targets = Reservoir(size := rows_that_fit(predictor, _SAMPLE_ROWS)), np.zeros(1)
         for rows in chunks:
@@ -108,7 +113,7 @@ class _TakeSurvey:
         # A leak needs many rows in one place. For the rest, the shards together make up one sample.
         sample, share = reservoir.sample(), reservoir.seen / self.rows
         own = taken(sample, np.arange(min(math.ceil(share * size), sample.count)))
-        return _Survey(
+        return _ProfileSums(
             targets,
             (predictor.predict(own, executor).reshape(own.count, -1) * (share / own.count)).sum(axis=0),
             Marginals.of(predictor.encoding, own),

@@ -45,6 +45,8 @@ class Facts:
 
 @dataclass(frozen=True)
 class Bundle:
+    """A version with its history."""
+
     version: Version
     facts: Facts
     log: tuple[Epoch, ...] = ()

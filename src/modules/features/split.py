@@ -57,7 +57,7 @@ class SplitBy:
         return self.field.reading == "text"
 
     def ranks(self, rows: Rows) -> Array:
-        """Stands in for the lots: the rows of lowest rank are held out. NULL is NaN, and so always trains."""
+        """Stands in for the draws: the rows of lowest rank are held out. NULL is NaN, and so always trains."""
         column = rows.columns[self.field]
         if not self.groups:
             return np.asarray(-column)

@@ -16,7 +16,7 @@ from .summary import SAMPLE_ROWS
 
 @dataclass(frozen=True)
 class Ranks:
-    """The ranks of the rows with the lowest lots: a sample that depends on neither the rows' order nor their shards."""
+    """The ranks of the rows with the lowest draws: a sample that depends on neither order nor shards."""
 
     draws: Array = field(default_factory=lambda: np.zeros(0))
     ranks: Array = field(default_factory=lambda: np.zeros(0))
@@ -29,6 +29,8 @@ class Ranks:
 
 @dataclass(frozen=True)
 class SampleRanks:
+    """The job that samples `Ranks`."""
+
     split: Split
 
     def __call__(self, chunks: Iterable[Rows], executor: Executor) -> Ranks:

@@ -38,7 +38,7 @@ _MEASUREMENTS = 20
 
 @dataclass(frozen=True, kw_only=True)
 class PretrainingConfig:
-    """`stated` is the config as JSON, with every default written out."""
+    """A checked config. `stated` is the config as JSON, with every default written out."""
 
     stated: dict[str, Any]
     tasks: Tasks

@@ -40,7 +40,10 @@ def check_size(design: TransformerDesign, *, rows: int = 0, columns: int = 0, cl
 
 @dataclass(frozen=True)
 class Context:
-    """`values` has a row for each row. `labels` are class numbers, or the target as it is encoded."""
+    """A model's labelled rows.
+
+    `values` has a row for each row. `labels` are class numbers, or the target as it is encoded.
+    """
 
     values: Array
     labels: Array

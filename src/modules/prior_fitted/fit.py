@@ -32,9 +32,10 @@ from .style import tuned_style
 
 @dataclass(frozen=True, kw_only=True)
 class PriorFittedOptions:
-    """Without a `network`, the shipped one for the task is taken. A `tuner` tunes the style.
+    """The options of such a fit.
 
-    If it is to `keep_all`, the rows that were held out join the context once the model has been measured on them.
+    Without a `network`, the shipped one for the task is taken. A `tuner` tunes the style. If it is to `keep_all`, the
+    rows that were held out join the context once the model has been measured on them.
     """
 
     network: Version | None
@@ -58,13 +59,13 @@ def fit(
     source: Source,
     validation: Source | None,
     request: FitRequest,
-    wishes: PriorFittedOptions,
+    options: PriorFittedOptions,
     say: Say,
 ) -> FitResult:
-    chunks = _labelled(source, request, TransformerDesign.of(wishes.network or kinds.shipped("classification")), say)
+    chunks = _labelled(source, request, TransformerDesign.of(options.network or kinds.shipped("classification")), say)
     table = _LocalTable(lambda: chunks, executor)
     split, summary = profile_source(table, request, None, 0 if validation else request.validation_fraction, say)
-    target, pretrained = split.target, wishes.network or kinds.shipped(split.target.task)
+    target, pretrained = split.target, options.network or kinds.shipped(split.target.task)
     design, classes = TransformerDesign.of(pretrained), len(target.labels)
     split = replace(split, target=(target := target.standardised(summary.target)))
     columns = summary.profiles(request.features)
@@ -78,10 +79,10 @@ def fit(
     others = _context(held_out.chunks(), encoding, by, 1, design)
     if validation and not len(others.labels):
         raise no_usable_validation()
-    if wishes.tuner:
+    if options.tuner:
         if not len(others.labels):
             raise UserError('option "tune_style" needs validation rows', hint='Raise "validation_fraction" above 0.')
-        context = replace(context, style=tuned_style(wishes.tuner, pretrained, context, others, classes, request.seed))
+        context = replace(context, style=tuned_style(options.tuner, pretrained, context, others, classes, request.seed))
         say(f"tuned the style to {', '.join(f'{value:.2f}' for value in context.style)}")
 
     version = kinds.with_context(pretrained, encoding, target, context)
@@ -89,7 +90,7 @@ def fit(
     diagnosed = sum(held_out.run(Diagnose(version, by, int(validated))), Evaluation())
     version = version.with_parts(holdout.HeldOut.by(request, by).part())
     comparison = compare(held_out, by, version, request)
-    if keeps_all := wishes.keep_all and validated and not validation:
+    if keeps_all := options.keep_all and validated and not validation:
         values, labels = np.concatenate([context.values, others.values]), np.append(context.labels, others.labels)
         context = Context.sorted(values, labels, context.style)
         version = kinds.with_context(pretrained, encoding, target, context)
@@ -115,7 +116,7 @@ def _labelled(source: Source, request: FitRequest, design: TransformerDesign, sa
     chunks, read, kept, (label, value) = [], 0, 0, (request.target.label, request.target.value)
     for rows in source.chunks():
         if label:
-            column = rows.coded(label)
+            column = rows.categorical(label)
             known = np.array([text is not None for text in column.values])[column.codes]
         else:
             assert value

@@ -25,7 +25,7 @@ _ACTIVATIONS: tuple[Callable[[Array], Array], ...] = (
 
 @dataclass(frozen=True)
 class Hyperparameter:
-    """`default` is a number, a list of choices or a range, as in a search space."""
+    """A prior's parameter. `default` is a number, a list of choices or a range, as in a search space."""
 
     default: Any
     low: float = 0.0

@@ -29,7 +29,10 @@ class History:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
-    """With a `source`, the findings and importances are of its rows. Without, they are the fit's and sensitivities."""
+    """What the page shows.
+
+    With a `source`, the findings and importances are of its rows. Without, they are the fit's and sensitivities.
+    """
 
     version: Version
     history: History

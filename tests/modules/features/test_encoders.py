@@ -82,7 +82,7 @@ def test_a_group_of_rows_leaves_the_server_as_its_rows_do(analyst, records):
 
         assert group.count == len(records)
         for field in fields:
-            np.testing.assert_equal(vars(group.coded(field)), vars(expected.coded(field)))
+            np.testing.assert_equal(vars(group.categorical(field)), vars(expected.categorical(field)))
 
 
 @seeded

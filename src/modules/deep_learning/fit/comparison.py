@@ -98,7 +98,10 @@ def compare(table: ShardedTable, split: Split, version: Version, request: FitReq
 
 @dataclass(frozen=True)
 class _Paired:
-    """`excess` is the new version's loss less the old one's, row by row."""
+    """Both versions' evaluations on the same rows.
+
+    `excess` is the new version's loss less the old one's, row by row.
+    """
 
     new: Evaluation
     old: Evaluation
@@ -110,7 +113,7 @@ class _Paired:
 
 @dataclass(frozen=True)
 class _Compare:
-    """`key` is what the lots of the rows are drawn from."""
+    """The job that measures both versions. `key` is what the rows' draws are made from."""
 
     version: Version
     champion: Champion

@@ -15,7 +15,7 @@ PART = "held_out"
 class HeldOut:
     """The rows whose draw, made from the `key` columns, is below `threshold`, and whose label is not a `rare` one.
 
-    If `ranked`, the key is the name and reading of the column of `split_by`, and its ranks stand in for the lots.
+    If `ranked`, the key is the name and reading of the column of `split_by`, and its ranks stand in for the draws.
     """
 
     key: list[str]

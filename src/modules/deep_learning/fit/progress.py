@@ -11,6 +11,8 @@ _TRAINING_PER_CHECKPOINT = 30
 
 
 class ProgressTimer:
+    """Says when a checkpoint is due, and reports a run's speed and the time left."""
+
     def __init__(self, observer: Observer, interval: CheckpointInterval | None, step: int) -> None:
         self._observer, self._interval, self._first_step = observer, interval, step
         self._began = self._noticed = self._saved = time.monotonic()

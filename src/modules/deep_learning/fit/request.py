@@ -104,6 +104,8 @@ class FitRequest:
 
 
 class Observer(Protocol):
+    """Receives a run's notices, progress and checkpoints."""
+
     def say(self, message: str) -> None: ...
 
     def report(self, phase: str, **figures: float | None) -> None:

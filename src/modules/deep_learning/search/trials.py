@@ -38,7 +38,10 @@ class TrialResult:
 
 @dataclass(frozen=True)
 class TrialState:
-    """`place` is the trial's position in the search. `paused` is the checkpoint of one that may go on."""
+    """A trial between two rounds.
+
+    `place` is the trial's position in the search. `paused` is the checkpoint of one that may go on.
+    """
 
     place: int
     record: TrialRecord
@@ -48,7 +51,7 @@ class TrialState:
 
 @dataclass(frozen=True)
 class TrialRunner:
-    """`deadline` is by the monotonic clock."""
+    """Trains trials on one dataset. `deadline` is by the monotonic clock."""
 
     dataset: Dataset
     request: FitRequest

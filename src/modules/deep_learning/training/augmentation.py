@@ -13,7 +13,10 @@ _SIDE_PER_SHIFT = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Augmentation:
-    """`images` gives the place among the inputs, and the height and width, of each that is one."""
+    """Random flips and crops.
+
+    `images` gives the place among the inputs, and the height and width, of each that is one.
+    """
 
     flip: bool
     crop: bool

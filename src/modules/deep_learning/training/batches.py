@@ -19,6 +19,8 @@ _CHUNK_STEPS = 2048
 
 
 class BatchSource(Protocol):
+    """The batches of a run, in chunks of steps."""
+
     @property
     def batch_size(self) -> int: ...
 

@@ -31,9 +31,10 @@ class RateSchedule:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingControls:
-    """`frozen` holds the names of layers, or is the number of layers with weights, counted from the input.
+    """The options that change how a training step is taken.
 
-    `penalty` is how much the default network's penalty on its weights counts beside the mean loss.
+    `frozen` holds the names of layers, or is the number of layers with weights, counted from the input. `penalty` is
+    how much the default network's penalty on its weights counts beside the mean loss.
     """
 
     precision: str = "float32"
@@ -136,7 +137,7 @@ class Engine(Protocol):
         """Any one worker."""
 
     def open(self, source: Source, key: Sequence[Field] = ()) -> ShardedTable:
-        """Reads the source, drawing the rows' lots from the `key` fields."""
+        """Reads the source, drawing the rows' random numbers from the `key` fields."""
 
     def divide(self, rows: int) -> int:
         """Settles the segments for that many training rows, and returns how many there are to each shard."""

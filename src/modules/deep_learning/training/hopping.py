@@ -14,7 +14,10 @@ Item = TypeVar("Item")
 
 @dataclass(eq=False, kw_only=True)
 class HoppingModel:
-    """`batches` has an entry for each segment. A pass is an epoch on each, and `passes` counts those finished."""
+    """A model that visits the segments in turn.
+
+    `batches` has an entry for each segment. A pass is an epoch on each, and `passes` counts those finished.
+    """
 
     spec: TrainingSpec
     state: TrainingState

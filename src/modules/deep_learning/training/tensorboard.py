@@ -7,8 +7,8 @@ from .run import TrainingRun
 
 
 class EventLog:
-    def __init__(self, engine: Engine, wish: TensorBoard | None) -> None:
-        self._engine, self._wish = engine, wish
+    def __init__(self, engine: Engine, wanted: TensorBoard | None) -> None:
+        self._engine, self._wanted = engine, wanted
 
     def write(self, run: TrainingRun, epoch: int, training: dict[str, float], validation: dict[str, float]) -> None:
         for segment, sums in enumerate(run.sums):
@@ -18,9 +18,9 @@ class EventLog:
     def write_folder(
         self, number: int, epoch: int, training: dict[str, float], validation: dict[str, float], weights: Weights
     ) -> None:
-        if self._wish is None:
+        if self._wanted is None:
             return
-        folder, every = f"{self._wish.log_dir}{number}", self._wish.histogram_freq
+        folder, every = f"{self._wanted.log_dir}{number}", self._wanted.histogram_freq
         self._engine.keras.write_events(
             f"{folder}/train", epoch, training, weights if every and epoch % every == 0 else ()
         )

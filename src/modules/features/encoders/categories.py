@@ -57,7 +57,7 @@ class CategorySummary(ColumnSummary):
     @classmethod
     def of(cls, feature: Feature, rows: Rows, sampled: Array) -> Self:
         counts: Counter[Any] = Counter()
-        for value, count in rows.coded(feature.field).counts().items():
+        for value, count in rows.categorical(feature.field).counts().items():
             counts[_key(value)] += count
         return cls(counts)
 
@@ -132,7 +132,7 @@ class CategoryEncoder(Encoder):
         return 0 if self.offset is None else len(self.values) + 1
 
     def encode(self, rows: Rows) -> Array:
-        column = rows.coded(self.fields[0])
+        column = rows.categorical(self.fields[0])
         places = np.array(list(map(self.place, column.values)), np.int32)[column.codes]
         encoded: Array = self._one_hot.take(places, axis=0) if self.offset is None else places[:, None] + self.offset
         return encoded
@@ -158,7 +158,7 @@ class CategoryEncoder(Encoder):
     def marginals(self, rows: Rows) -> dict[str, Counter[Any]]:
         values = (_OTHER_TEXT if self.fields[0].reading in TEXTS else _OTHER_NUMBER, *self.values)
         counts: Counter[Any] = Counter()
-        for value, count in rows.coded(self.fields[0]).counts().items():
+        for value, count in rows.categorical(self.fields[0]).counts().items():
             counts[values[self.place(value)]] += count
         return {self.fields[0].name: counts}
 

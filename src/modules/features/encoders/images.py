@@ -64,7 +64,7 @@ class ImageSummary(ColumnSummary):
 
     @classmethod
     def of(cls, feature: Feature, rows: Rows, sampled: Array) -> "ImageSummary":
-        column = rows.coded(feature.field)
+        column = rows.categorical(feature.field)
         images = (column.values[code] for code in column.codes.tolist())
         return reduce(add, (cls._of(image, feature.named) for image in images if image), cls())
 

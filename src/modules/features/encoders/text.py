@@ -39,7 +39,7 @@ class TextSummary(ColumnSummary):
 
     @classmethod
     def of(cls, feature: Feature, rows: Rows, sampled: Array) -> Self:
-        counts = {text: count for text, count in rows.coded(feature.field).counts().items() if text is not None}
+        counts = {text: count for text, count in rows.categorical(feature.field).counts().items() if text is not None}
         copies = np.array(list(counts.values()))
         summary = cls(np.zeros(1 << BITS, np.int64), *np.zeros((2, _LONGEST + 1), np.int64))
         for start, texts in Texts.batches(list(counts)):
@@ -119,7 +119,7 @@ class NgramEncoder(Encoder):
         return 0 if self.length is None else self.size
 
     def encode(self, rows: Rows) -> Array:
-        return _encoded(rows.coded(self.fields[0]), self.width, self._fill)
+        return _encoded(rows.categorical(self.fields[0]), self.width, self._fill)
 
     def describe(self, place: int) -> str:
         return f"text, by {self.size:,} n-grams of words and characters"
@@ -162,7 +162,7 @@ class WordEncoder(Encoder):
     codes: int
 
     def encode(self, rows: Rows) -> Array:
-        return _encoded(rows.coded(self.fields[0]), self.width, self._fill)
+        return _encoded(rows.categorical(self.fields[0]), self.width, self._fill)
 
     def describe(self, place: int) -> str:
         return f"text, by its first {self.width:,} words"

@@ -100,7 +100,7 @@ class Classification(Target):
         return Field(self.column, "text")
 
     def read(self, rows: Rows) -> Array:
-        column = rows.coded(self.field)
+        column = rows.categorical(self.field)
         return np.array([self.index(label) for label in column.values], np.int64)[column.codes]
 
     def usable(self, values: Array) -> Array:
@@ -256,7 +256,7 @@ class Classification(Target):
         return log_losses(np.where(actual >= 0, predictions[np.arange(len(actual)), actual], 0))
 
     def error_detail(self, rows: Rows, predictions: Array) -> Confusion:
-        return Confusion.of(self, rows.coded(self.field), self.decide(predictions))
+        return Confusion.of(self, rows.categorical(self.field), self.decide(predictions))
 
     def guess_sums(self, values: Array, weights: Array) -> Array:
         return np.bincount(values, weights, len(self.labels))

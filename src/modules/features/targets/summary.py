@@ -104,14 +104,16 @@ class SummariseTarget:
             usable = np.isfinite(rows.columns[self.column.value])
             summary.finite = int(usable.sum())
         if self.column.label:
-            coded = rows.coded(self.column.label)
-            present = np.array([is_label(label, self.column.numeric) for label in coded.values], bool)[coded.codes]
+            categorical = rows.categorical(self.column.label)
+            present = np.array([is_label(label, self.column.numeric) for label in categorical.values], bool)[
+                categorical.codes
+            ]
             summary.labelled, usable = int(present.sum()), usable & present
             if count_labels:
-                highest = np.zeros(len(coded.values))
-                np.maximum.at(highest, coded.codes, rows.draws)
-                draws = dict(zip(coded.values, highest.tolist(), strict=True))
-                summary.labels = {label: (n, draws[label]) for label, n in coded[present].counts().items()}
+                highest = np.zeros(len(categorical.values))
+                np.maximum.at(highest, categorical.codes, rows.draws)
+                draws = dict(zip(categorical.values, highest.tolist(), strict=True))
+                summary.labels = {label: (n, draws[label]) for label, n in categorical[present].counts().items()}
         summary.lowest_draws = np.sort(rows.draws[usable])[:_FEWEST_VALIDATION_ROWS].tolist()
         return summary
 

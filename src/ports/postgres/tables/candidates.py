@@ -36,7 +36,7 @@ def ranked(
     predictions, sizes = [], []
     for rows in _source(db, candidates, shape, predictor).chunks():
         predictions.append(predictor.predict(rows, executor))
-        texts = rows.coded(_WHOLE_ROW)
+        texts = rows.categorical(_WHOLE_ROW)
         encoded = [texts.values[code].encode() for code in texts.codes.tolist()]
         file.append(b"".join(encoded))
         sizes.append(np.fromiter(map(len, encoded), np.int64))

@@ -136,10 +136,10 @@ class Packing:
             if not 0 < count < len(packed):
                 raise ValueError
             texts = _split_texts(packed[count * self._numbers_size : -_GROUP_COUNT.size], count * len(self._texts))
-            coded = {
+            categorical = {
                 field: _column(field, texts[at * count : (at + 1) * count]) for at, field in enumerate(self._texts)
             }
-            return Rows(count, self._unpack_numbers(packed, count) | coded)
+            return Rows(count, self._unpack_numbers(packed, count) | categorical)
 
     @property
     def _numbers_size(self) -> int:
@@ -237,13 +237,13 @@ def _split_texts(data: bytes, count: int) -> list[bytes]:
 
 
 def _column(field: Field, texts: Sequence[bytes]) -> Categorical | Array:
-    coded = Categorical.of(texts)
-    values = [None if text == _NULL_TEXT else text.decode() for text in coded.values]
+    categorical = Categorical.of(texts)
+    values = [None if text == _NULL_TEXT else text.decode() for text in categorical.values]
     if field.reading == "text":
-        return Categorical(coded.codes, values)
+        return Categorical(categorical.codes, values)
     if field.reading == "json":
-        return Categorical.of([text and json_text(JSON.decode(text)) for text in values])[coded.codes]
-    return np.array([_number(field, text) for text in values], np.float64)[coded.codes]
+        return Categorical.of([text and json_text(JSON.decode(text)) for text in values])[categorical.codes]
+    return np.array([_number(field, text) for text in values], np.float64)[categorical.codes]
 
 
 def _number(field: Field, text: str | None) -> float:
