@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from . import rivals
+from . import baseline_models
 from .harness import Bench, Connection
 from .public_tables import TUNING, UNTOUCHED, PublicTable, splits
 
@@ -33,26 +33,26 @@ def our_errors(connection: Connection, table: PublicTable) -> Iterator[float]:
         yield connection.value(query, table.name, store(connection, "test", test), metric)
 
 
-def rival_errors(rival: str, table: PublicTable) -> Iterator[float]:
+def baseline_errors(baseline: str, table: PublicTable) -> Iterator[float]:
     for training, test in splits(table.load()):
-        yield rivals.error(rivals.fitted(rival, table.task, training), table.task, test)
+        yield baseline_models.error(baseline_models.fitted(baseline, table.task, training), table.task, test)
 
 
-def ratio(errors: Errors, rival: str) -> tuple[float, float]:
-    """Returns our mean error as a multiple of the rival's, and its standard error from the differences by split."""
-    ours, theirs = np.array(errors["pgfit"]), np.array(errors[rival])
+def ratio(errors: Errors, baseline: str) -> tuple[float, float]:
+    """Returns our mean error as a multiple of the baseline's, and its standard error from the differences by split."""
+    ours, theirs = np.array(errors["pgfit"]), np.array(errors[baseline])
     return ours.mean() / theirs.mean(), _standard_error(ours - theirs) / theirs.mean()
 
 
 def describe(name: str, errors: Errors) -> str:
     means = ", ".join(f"{model} {np.mean(own):.4g} ± {_standard_error(own):.2g}" for model, own in errors.items())
-    ratios = (f"{rival} {{:.3f}} ± {{:.3f}}".format(*ratio(errors, rival)) for rival in rivals.RIVALS)
+    ratios = (f"{baseline} {{:.3f}} ± {{:.3f}}".format(*ratio(errors, baseline)) for baseline in baseline_models.MODELS)
     return f"{name}: {means}; as a multiple of {', '.join(ratios)}"
 
 
 def summarise(tables: Mapping[str, Errors]) -> Iterator[str]:
-    for rival in rivals.RIVALS:
-        ratios, deviations = np.array([ratio(errors, rival) for errors in tables.values()]).T
+    for baseline in baseline_models.MODELS:
+        ratios, deviations = np.array([ratio(errors, baseline) for errors in tables.values()]).T
         mean, wins = np.exp(np.log(ratios).mean()), int((ratios < 1).sum())
         deviation = mean * np.linalg.norm(deviations / ratios) / len(ratios)
         targets = {
@@ -60,10 +60,12 @@ def summarise(tables: Mapping[str, Errors]) -> Iterator[str]:
             "HistGradientBoosting": f" (target four in five: {_met(wins >= _SHARE_OF_WINS * len(ratios))})",
         }
         yield (
-            f"{mean:.3f} ± {deviation:.3f} of {rival} in the geometric mean, "
-            f"and better on {wins} of {len(ratios)} tables{targets.get(rival, '')}"
+            f"{mean:.3f} ± {deviation:.3f} of {baseline} in the geometric mean, "
+            f"and better on {wins} of {len(ratios)} tables{targets.get(baseline, '')}"
         )
-    to_best = {name: max(ratio(errors, rival) for rival in rivals.RIVALS) for name, errors in tables.items()}
+    to_best = {
+        name: max(ratio(errors, baseline) for baseline in baseline_models.MODELS) for name, errors in tables.items()
+    }
     behind = [name for name, (value, deviation) in to_best.items() if value > _MOST_BEHIND + 2 * deviation]
     yield f"over 10% and two standard errors behind the best: {', '.join(behind) or 'none'} ({_met(not behind)})"
 
@@ -74,7 +76,9 @@ def run(bench: Bench) -> Iterator[str]:
             results = {}
             for table in tables:
                 errors = {"pgfit": list(our_errors(connection, table))}
-                results[table.name] = errors | {rival: list(rival_errors(rival, table)) for rival in rivals.RIVALS}
+                results[table.name] = errors | {
+                    baseline: list(baseline_errors(baseline, table)) for baseline in baseline_models.MODELS
+                }
                 yield describe(table.name, results[table.name])
             yield from (f"{half} half: {line}" for line in summarise(results))
 

@@ -9,7 +9,7 @@ from statistics import median
 
 import pandas as pd
 
-from . import rivals, tables
+from . import baseline_models, tables
 from .harness import Bench, Connection, ceiling
 
 _SMALL_ROWS, _MOST_IMPORTS = 5000, 8
@@ -46,10 +46,10 @@ def _large(bench: Bench) -> str:
         seconds, _ = _timed(lambda: connection.fit("large", training, "y", {}))
         loss = connection.value("SELECT value FROM madlib.evaluate('large', %s) WHERE metric = 'log_loss'", test)
         frame, tested = _frame(connection, training), _frame(connection, test)
-    their_seconds, model = _timed(lambda: rivals.fitted("CatBoost", "classification", frame))
+    their_seconds, model = _timed(lambda: baseline_models.fitted("CatBoost", "classification", frame))
     return (
         f"{rows:,} x 30: pgfit {seconds:.0f} s (log loss {loss:.4f}), CatBoost {their_seconds:.0f} s "
-        f"(log loss {rivals.error(model, 'classification', tested):.4f}): "
+        f"(log loss {baseline_models.error(model, 'classification', tested):.4f}): "
         + ceiling(seconds / their_seconds, _MOST_CATBOOST_FITS)
     )
 

@@ -71,7 +71,7 @@ class Connection:
 
 @dataclass(frozen=True)
 class Bench:
-    """`scale` shrinks every table, for a quick look. `folder` is for files that a baseline reads."""
+    """One run's server and settings. `scale` shrinks every table, and `folder` is for files that baselines read."""
 
     dsn: str
     repeats: int

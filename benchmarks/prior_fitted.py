@@ -8,7 +8,7 @@ import pandas as pd
 
 from pgfit.modules.prior_fitted import priors
 
-from . import small_rivals
+from . import small_baseline_models
 from .accuracy import store
 from .harness import Bench, Connection
 from .public_tables import PublicTable
@@ -32,10 +32,10 @@ def run(bench: Bench) -> Iterator[str]:
 def classification(connection: Connection) -> Iterator[str]:
     tables = {table.name: scores(connection, table) for table in CLASSIFICATION}
     yield from _lines("ROC AUC", tables)
-    for rival, margin in (("nearest neighbours", 0), ("tree", 0), ("forest", -0.01)):
-        leads = np.array([own[_OURS] - own[rival] for own in tables.values()])
+    for baseline, margin in (("nearest neighbours", 0), ("tree", 0), ("forest", -0.01)):
+        leads = np.array([own[_OURS] - own[baseline] for own in tables.values()])
         yield (
-            f"ROC AUC beside {rival}: {leads.mean():+.4f} ± {leads.std(ddof=1) / np.sqrt(len(leads)):.4f}, ahead on "
+            f"ROC AUC beside {baseline}: {leads.mean():+.4f} ± {leads.std(ddof=1) / np.sqrt(len(leads)):.4f}, ahead on "
             f"{(leads > 0).sum()} of {len(leads)} (above {margin:g}: {'met' if leads.mean() > margin else 'MISSED'})"
         )
 
@@ -61,8 +61,8 @@ def scores(connection: Connection, table: PublicTable) -> dict[str, float]:
         found[_OURS].append(_measured(connection, table.task, architecture="prior_fitted"))
         if table.task == "regression":
             found[_COVERED].append(float(connection.value(_COVERAGE)))
-        for rival in small_rivals.RIVALS:
-            found[rival].append(small_rivals.score(rival, table.task, training, test))
+        for baseline in small_baseline_models.MODELS:
+            found[baseline].append(small_baseline_models.score(baseline, table.task, training, test))
     return {_FIRST: found[_OURS][0]} | {name: float(np.mean(own)) for name, own in found.items()}
 
 

@@ -18,7 +18,7 @@ _MOST_ROWS = 300_000
 
 @dataclass(frozen=True)
 class PublicTable:
-    """`dropped` are the columns that name a row or restate the target."""
+    """A public data set. `dropped` are the columns that name a row or restate the target."""
 
     package: str
     name: str

@@ -68,13 +68,13 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Choose one of: {listing(by_folded.values(), 30)}."
 
 
-def listing(words: Iterable[str], most: int = 10) -> str:
+def listing(words: Iterable[str], limit: int = 10) -> str:
     """Joins quoted words for a message, which stays short however many there are."""
     quoted = [f'"{shorten(word)}"' for word in words]
-    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if len(quoted) > most else "")
+    return ", ".join(quoted[:limit]) + (f" and {len(quoted) - limit} more" if len(quoted) > limit else "")
 
 
-def shorten(text: str, most: int = 80) -> str:
+def shorten(text: str, limit: int = 80) -> str:
     """Makes text fit on one line of a message."""
-    line = " ".join(text[: most * 4].split())
-    return line if len(line) <= most else line[: most - 3] + "..."
+    line = " ".join(text[: limit * 4].split())
+    return line if len(line) <= limit else line[: limit - 3] + "..."

@@ -7,10 +7,10 @@ from typing import Any
 from .errors import UserError, shorten, suggest
 
 
-def nests_deeper(document: Any, most: int) -> bool:
+def nests_deeper(document: Any, limit: int) -> bool:
     """Tells whether JSON has more levels of objects and arrays than that."""
     level = [document] if isinstance(document, dict | list) else []
-    for _ in range(most):
+    for _ in range(limit):
         members = (item for value in level for item in (value.values() if isinstance(value, dict) else value))
         level = [item for item in members if isinstance(item, dict | list)]
     return bool(level)

@@ -7,17 +7,17 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from ..errors import CONNECTION_FAILURE, UNDEFINED_FILE, UserError
-from . import grammar
 from .commands import NOT_RUNNING
+from .parser import build_parser
 
 _STATUSES = {CONNECTION_FAILURE: NOT_RUNNING, UNDEFINED_FILE: 4}
 
 
-def main(words: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    parser = grammar.parser()
-    arguments, rest = parser.parse_known_args(words)
+    parser = build_parser()
+    arguments, rest = parser.parse_known_args(argv)
     if rest and arguments.run != "commands.psql":
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     arguments.rest, status = rest, 1
@@ -27,13 +27,13 @@ def main(words: Sequence[str] | None = None) -> int:
         return int(getattr(import_module(f".{module}", __package__), function)(arguments))
     except UserError as error:
         advice = " ".join(filter(None, (error.detail, error.hint)))
-        complaint = f"{error.message.rstrip('.')}. {advice}" if advice else error.message
+        message = f"{error.message.rstrip('.')}. {advice}" if advice else error.message
         status = _STATUSES.get(error.sqlstate, 1)
     except BrokenPipeError:  # The reader, such as head, has seen enough.
         os._exit(141)
     except OSError as error:
-        complaint = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except KeyboardInterrupt:
         return 130
-    print("pgfit:", *complaint.splitlines(), file=sys.stderr)
+    print("pgfit:", *message.splitlines(), file=sys.stderr)
     return status

@@ -11,15 +11,14 @@ from pathlib import Path
 
 from ..errors import UserError
 from ..install import hosts
+from ..install.diagnostics import Finding
 from ..install.dialects import Dialect
 from ..install.doctor import check_files, check_server, missing_plpython
 from ..install.extension import LaunchConfig
-from ..install.findings import Finding
-from ..install.interpreter import closed_folder, move_out_of
-from ..install.target import Target
+from ..install.installation import Installation
+from ..install.interpreter import inaccessible_folder, relocation_hint
 from .common.connection import chosen_dsn, connect
 from .demo import run_demo
-from .embedded.psql import invocation
 from .embedded.server import EmbeddedServer
 
 NOT_RUNNING = 3  # As pg_ctl has it.
@@ -65,64 +64,69 @@ def psql(arguments: Namespace) -> int:
     server = EmbeddedServer(arguments.dir)
     if not server.cluster.is_running():
         server.start()
-    command, environment = invocation(server.cluster, arguments.rest)
+    command, environment = server.cluster.psql(arguments.rest)
     os.execve(command[0], command, environment)
 
 
 def install(arguments: Namespace) -> int:
     pg_config = arguments.pg_config or "pg_config"
-    target = Target.ask(pg_config)
-    for path in target.install(arguments.schema):
+    installation = Installation.from_pg_config(pg_config)
+    for path in installation.install(arguments.schema):
         print(f"Wrote {path}")
-    if not target.has_plpython():
-        print(replace(missing_plpython(target.version, target.dialect), level="warning"))
-    if folder := closed_folder(LaunchConfig.of()):
-        print(Finding("warning", "the server's user may be unable to run this Python", move_out_of(folder)))
-    if target.dialect is not Dialect.POSTGRES and not arguments.this_host and not _cover_cluster(arguments, pg_config):
+    if not installation.has_plpython():
+        print(replace(missing_plpython(installation.version, installation.dialect), level="warning"))
+    if folder := inaccessible_folder(LaunchConfig.of()):
+        print(Finding("warning", "the server's user may be unable to run this Python", relocation_hint(folder)))
+    if (
+        installation.dialect is not Dialect.POSTGRES
+        and not arguments.this_host
+        and not _install_on_hosts(arguments, pg_config)
+    ):
         return 1
     print(f'\nTo put pgfit into schema "{arguments.schema}" of a database, run there as a superuser:\n')
-    print(f"    {target.dialect.creation}")
+    print(f"    {installation.dialect.creation}")
     print(f"\nThen check it with: {_program()} doctor --dsn 'dbname=... user=...'")
     return 0
 
 
-def _cover_cluster(arguments: Namespace, pg_config: str) -> bool:
+def _install_on_hosts(arguments: Namespace, pg_config: str) -> bool:
     """Returns False if a host was tried and failed."""
     command = hosts.install_command(os.path.abspath(shutil.which(pg_config) or pg_config), arguments.schema)
     if (dsn := chosen_dsn(arguments.dsn)) is None:
-        remedy = f'Give "--dsn" to reach them by ssh, or run on each host in gp_segment_configuration: {command}'
-        print(Finding("warning", "this is Greenplum, and its other hosts need pgfit too", remedy))
+        hint = f'Give "--dsn" to reach them by ssh, or run on each host in gp_segment_configuration: {command}'
+        print(Finding("warning", "this is Greenplum, and its other hosts need pgfit too", hint))
         return True
     with connect(dsn) as cursor:
         others = hosts.other_hosts(cursor)
     if not others:
         print(Finding("ok", "the cluster has no other host"))
+    return _print(hosts.install_on(others, command))
+
+
+def doctor(arguments: Namespace) -> int:
+    return 0 if _print(_findings(arguments)) else 1
+
+
+def _print(findings: Iterator[Finding]) -> bool:
+    """Returns False if any is a problem."""
     problems = 0
-    for finding in hosts.install_on(others, command):
+    for finding in findings:
         print(finding, flush=True)
         problems += finding.level == "problem"
     return not problems
 
 
-def doctor(arguments: Namespace) -> int:
-    problems = 0
-    for finding in _findings(arguments):
-        print(finding, flush=True)
-        problems += finding.level == "problem"
-    return 1 if problems else 0
-
-
 def _findings(arguments: Namespace) -> Iterator[Finding]:
     if arguments.pg_config:
-        yield from check_files(Target.ask(arguments.pg_config))
+        yield from check_files(Installation.from_pg_config(arguments.pg_config))
         return
     dsn = None if arguments.dir else chosen_dsn(arguments.dsn)
     if dsn is None:
         server = EmbeddedServer(arguments.dir)
         if not server.cluster.is_running():
             start_it = _command(arguments, "server", "start")
-            remedy = f'Run "{start_it}", or name another server with "--dsn" or "--pg-config".'
-            yield Finding("problem", f"no embedded server is running in {server.directory}", remedy)
+            hint = f'Run "{start_it}", or name another server with "--dsn" or "--pg-config".'
+            yield Finding("problem", f"no embedded server is running in {server.directory}", hint)
             return
         dsn = server.cluster.dsn
     try:
@@ -133,7 +137,7 @@ def _findings(arguments: Namespace) -> Iterator[Finding]:
 
 
 def _command(arguments: Namespace, *words: str) -> str:
-    """Spells a command on the same embedded server, ready to be pasted."""
+    """Returns a command for the same embedded server, ready to be pasted."""
     return f"{_program()} {shlex.join([*words, *(['--dir', str(arguments.dir)] if arguments.dir else [])])}"
 
 

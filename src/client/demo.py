@@ -5,7 +5,6 @@ import subprocess
 
 from ..errors import UserError
 from .common.connection import connect
-from .embedded import psql
 from .embedded.cluster import Cluster
 
 CREDIT = """\
@@ -22,7 +21,7 @@ _COPY = """
 COPY penguins (species, island, bill_length_mm, bill_depth_mm, flipper_length_mm, body_mass_g, sex, year)
 FROM STDIN (FORMAT csv, HEADER MATCH, NULL 'NA')"""
 
-_LOOKS = ["pager=off", "null=NULL", "columns=120", "expanded=auto", "xheader_width=column"]
+_PSQL_SETTINGS = ["pager=off", "null=NULL", "columns=120", "expanded=auto", "xheader_width=column"]
 _STEPS = [
     ("An ordinary table, with text, numbers and NULLs.", "SELECT * FROM penguins ORDER BY id LIMIT 5;"),
     (
@@ -47,9 +46,14 @@ _STEPS = [
 def run_demo(cluster: Cluster) -> None:
     load_penguins(cluster.dsn)
     print(f"{CREDIT}\n", flush=True)
-    arguments = ["--no-psqlrc", "--echo-queries", "--set=ON_ERROR_STOP=1", *(f"--pset={look}" for look in _LOOKS)]
+    arguments = [
+        "--no-psqlrc",
+        "--echo-queries",
+        "--set=ON_ERROR_STOP=1",
+        *(f"--pset={setting}" for setting in _PSQL_SETTINGS),
+    ]
     arguments += [f"--command=-- {remark}\n{statement}" for remark, statement in _STEPS]
-    command, environment = psql.invocation(cluster, arguments)
+    command, environment = cluster.psql(arguments)
     if subprocess.run(command, env=environment).returncode != 0:
         raise UserError("the demo stopped at the statement above", hint='"pgfit doctor" may say why.')
 

@@ -33,8 +33,8 @@ def export_model(arguments: Namespace) -> int:
 def report(arguments: Namespace) -> int:
     if arguments.file.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"cannot write a report to {arguments.file.name}", hint='Give a name that ends in ".html".')
-    with _connect(arguments) as db, replacing(arguments.file) as draft:
-        draft.write_text(db.report(arguments.model, arguments.source), encoding="utf-8")
+    with _connect(arguments) as db, replacing(arguments.file) as temporary:
+        temporary.write_text(db.report(arguments.model, arguments.source), encoding="utf-8")
     print(f"Wrote {arguments.file}")
     return 0
 

@@ -62,10 +62,13 @@ def connect(dsn: str | None = None, *, progress: bool | None = None) -> "Connect
 
 
 class Connection:
-    """Every call commits. A source is a table's name, a query or a data frame; further keywords are the options."""
+    """A connection to a database that has pgfit. Every call commits.
+
+    A source is a table's name, a query or a data frame; further keywords are the options.
+    """
 
     def __init__(self, session: Session) -> None:
-        self._session, self._scratch = session, itertools.count(1)
+        self._session, self._table_numbers = session, itertools.count(1)
         psycopg2.extensions.register_type(_NUMERIC_AS_FLOAT, session.connection)
 
     def __enter__(self) -> Self:
@@ -205,7 +208,7 @@ class Connection:
             data = model_files.without(model_files.read(Path(source), description), "onnx").pack()
         # In the text of a statement, the bundle would go into the server's log if the call failed.
         with self._temporary("bundle") as table:
-            self._write(table, tables.one_value("bundle", data))
+            self._write(table, tables.single_bytea("bundle", data))
             query = f"SELECT {self._session.schema}.import_model(%s, (SELECT bundle FROM {table}), %s)"
             return int(self._session.run(query, [model, deploy]).fetchall()[0][0])
 
@@ -213,8 +216,8 @@ class Connection:
     def export_model(self, model: str, path: str | os.PathLike[str]) -> None:
         """Writes a version as .keras, .onnx or .pgfit, each with the feature encoding."""
         write = model_files.writer(Path(path))
-        with model_files.replacing(Path(path)) as draft:
-            write(Bundle.unpack(bytes(self._session.value("export_model", model=model))), draft)
+        with model_files.replacing(Path(path)) as temporary:
+            write(Bundle.unpack(bytes(self._session.value("export_model", model=model))), temporary)
 
     @explained()
     def report(self, model: str, source: Source | None = None) -> str:
@@ -291,7 +294,7 @@ class Connection:
             named["validation"] = None if validation is None else stack.enter_context(self._source(validation))
             return Fitted(*self._session.call(function, options=options or None, **named).fetchall()[0])
 
-    def _write(self, table: str, content: tables.Content, if_exists: tables.IfExists = "error") -> int:
+    def _write(self, table: str, content: tables.CopyData, if_exists: tables.IfExists = "error") -> int:
         cursor = self._session.connection.cursor()
         return tables.write(cursor, TableName.parse(table), content, if_exists, progress=self._session.progress)
 
@@ -315,7 +318,7 @@ class Connection:
 
     @contextmanager
     def _temporary(self, stem: str) -> Iterator[str]:
-        table = f"pg_temp.{stem}_{next(self._scratch)}"
+        table = f"pg_temp.{stem}_{next(self._table_numbers)}"
         try:
             yield table
         finally:

@@ -10,6 +10,7 @@ from typing import Any
 import psycopg2.extensions
 
 from ..errors import CONNECTION_FAILURE, UNDEFINED_FILE, UserError
+from ..install.extension import SCHEMA_AND_VERSION
 from ..ports.postgres.bridge import sql
 from .common.connection import chosen_dsn, connect, open_connection, user_errors
 from .common.progress import progress_bar, say
@@ -21,7 +22,7 @@ Cursor = psycopg2.extensions.cursor
 EXACT_FLOATS = "SET LOCAL extra_float_digits = 3;"
 
 _POLL_SECONDS = 0.5
-_COUNTED = {"fit": "steps", "tune": "trials"}
+_PROGRESS_UNITS = {"fit": "steps", "tune": "trials"}
 
 
 def address(dsn: str | None, directory: Path | None = None) -> str:
@@ -39,24 +40,21 @@ def address(dsn: str | None, directory: Path | None = None) -> str:
 
 
 class _Notices:
-    """psycopg2 appends a statement's notices when it has ended."""
+    """Prints the notices that psycopg2 appends to it when a statement has ended."""
 
     def append(self, notice: str) -> None:
         say(notice.removeprefix("NOTICE:  ").rstrip())
 
 
 class Session:
-    """`progress` is True or False, or None for a bar only in a terminal or a notebook. False silences notices too."""
+    """Runs statements for a `Connection`. `progress` is as for `pgfit.connect`."""
 
     def __init__(self, dsn: str, progress: bool | None = None) -> None:
         self._dsn, self.progress = dsn, progress
         self.connection = open_connection(dsn)
         if progress is not False:
             self.connection.notices = _Notices()  # type: ignore[assignment]
-        found = self.run(
-            "SELECT nspname FROM pg_catalog.pg_extension JOIN pg_catalog.pg_namespace n ON n.oid = extnamespace "
-            "WHERE extname = 'pgfit'"
-        ).fetchone()
+        found = self.run(SCHEMA_AND_VERSION).fetchone()
         if not found:
             database = self.connection.info.dbname
             self.close()
@@ -70,26 +68,26 @@ class Session:
     def call(self, function: str, /, **arguments: object) -> Cursor:
         """Calls a function of the extension with those arguments that are not None. A mapping goes as JSON."""
         given = {
-            name: json.dumps(value, default=_plain) if isinstance(value, Mapping) else value
+            name: json.dumps(value, default=_jsonable) if isinstance(value, Mapping) else value
             for name, value in arguments.items()
             if value is not None
         }
         named = ", ".join(f"{name} := %({name})s" for name in given)
         query = f"{EXACT_FLOATS} SELECT * FROM {self.schema}.{function}({named})"
-        return self.run(query, given, counted=_COUNTED.get(function))
+        return self.run(query, given, unit=_PROGRESS_UNITS.get(function))
 
     def value(self, function: str, /, **arguments: object) -> Any:
         return self.call(function, **arguments).fetchall()[0][0]
 
-    def run(self, query: str, values: Any = None, *, counted: str | None = None) -> Cursor:
-        """Given what is `counted` in the view of progress, shows a bar."""
+    def run(self, query: str, values: Any = None, *, unit: str | None = None) -> Cursor:
+        """Given the `unit` that the view of progress counts, shows a bar."""
         # While psycopg2 waits for the server, Python cannot see Ctrl-C. So another thread does the waiting.
         with user_errors(), ThreadPoolExecutor(1) as pool:
             cursor = self.connection.cursor()
             running = pool.submit(cursor.execute, query, values)
             try:
-                if counted:
-                    self._watch(running, counted)
+                if unit:
+                    self._watch(running, unit)
                 running.result()
             finally:
                 while not running.done():
@@ -100,10 +98,10 @@ class Session:
     def close(self) -> None:
         self.connection.close()
 
-    def _watch(self, running: Future[None], counted: str) -> None:
+    def _watch(self, running: Future[None], unit: str) -> None:
         # A second connection may be refused, and the run goes on without a bar.
         with suppress(UserError), ExitStack() as stack:
-            bar = stack.enter_context(progress_bar(self.progress, unit=f" {counted}"))
+            bar = stack.enter_context(progress_bar(self.progress, unit=f" {unit}"))
             watcher = None
             while not bar.disable and not wait([running], _POLL_SECONDS).done:
                 watcher = watcher or stack.enter_context(connect(self._dsn))
@@ -114,11 +112,11 @@ class Session:
                 )
                 if row := watcher.fetchone():
                     phase, bar.n, bar.total = row[0], row[1] or 0, row[2]
-                    figures = zip(("epoch", "loss", "validation_loss"), row[3:], strict=True)
+                    values = zip(("epoch", "loss", "validation_loss"), row[3:], strict=True)
                     bar.set_description(phase, refresh=False)
-                    bar.set_postfix({name: figure for name, figure in figures if figure is not None})
+                    bar.set_postfix({name: value for name, value in values if value is not None})
 
 
-def _plain(value: Any) -> Any:
+def _jsonable(value: Any) -> Any:
     """Lets NumPy's numbers and arrays, and ranges, go as JSON."""
     return value.tolist() if hasattr(value, "tolist") else list(value)

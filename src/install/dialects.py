@@ -9,7 +9,7 @@ _NAMES = ("greenplum", "greenplum6")
 
 
 class Dialect(Enum):
-    """Each value lists the names that are true of that server."""
+    """A kind of server. Each value lists the names of the marks that are true of it."""
 
     # Early releases of Python 3.11 lose the value of a member that is an empty tuple.
     POSTGRES = ("postgres",)

@@ -1,4 +1,4 @@
-"""Finds what keeps pgfit from working in a server, and says how to mend it. Changes nothing."""
+"""Finds what keeps pgfit from working in a server, and says how to fix it. Changes nothing."""
 
 import json
 import re
@@ -12,37 +12,32 @@ from psycopg2.extensions import cursor as Cursor
 
 from .. import __version__
 from ..errors import shorten
+from .diagnostics import Finding, LocalRunner, ServerRunner
 from .dialects import Dialect
-from .extension import CONTROL_FILE, LAUNCH_FILE, LAUNCH_VARIABLE
-from .findings import Finding
+from .extension import CONTROL_FILE, LAUNCH_FILE, LAUNCH_VARIABLE, SCHEMA_AND_VERSION
+from .installation import Installation
 from .interpreter import REINSTALL, check_interpreter
 from .memory import check_memory
-from .runners import LocalRunner, ServerRunner
-from .target import Target
 
 
 def missing_plpython(server_version: str, dialect: Dialect) -> Finding:
     if dialect is not Dialect.POSTGRES:
-        return Finding(
-            "problem", "the server has no plpython3u", "Use Greenplum 6.22 or later, built with Python 3.9+."
-        )
-    major = re.split(r"\D", server_version)[0]
-    return Finding(
-        "problem",
-        "the server has no plpython3u",
-        f"Install it: postgresql-plpython3-{major} on Debian and Ubuntu, postgresql{major}-plpython3 on Red Hat.",
-    )
+        hint = "Use Greenplum 6.22 or later, built with Python 3.9+."
+    else:
+        major = re.split(r"\D", server_version)[0]
+        hint = f"Install it: postgresql-plpython3-{major} on Debian and Ubuntu, postgresql{major}-plpython3 on Red Hat."
+    return Finding("problem", "the server has no plpython3u", hint)
 
 
-def check_files(target: Target) -> Iterator[Finding]:
+def check_files(installation: Installation) -> Iterator[Finding]:
     """Examines an installation without connecting to it."""
-    yield Finding("ok", f"PostgreSQL {target.version} keeps its extensions in {target.extension_directory}")
-    control = target.extension_directory / CONTROL_FILE
+    yield Finding("ok", f"PostgreSQL {installation.version} keeps its extensions in {installation.extension_directory}")
+    control = installation.extension_directory / CONTROL_FILE
     found = re.search(r"default_version = '(.+)'", control.read_text()) if control.exists() else None
     version = found[1] if found else None
-    yield from _check_available(target.version, target.dialect, target.has_plpython(), version)
+    yield from _check_available(installation.version, installation.dialect, installation.has_plpython(), version)
     if version:
-        yield from check_interpreter(LocalRunner(), str(target.extension_directory / LAUNCH_FILE), version)
+        yield from check_interpreter(LocalRunner(), str(installation.extension_directory / LAUNCH_FILE), version)
 
 
 def check_server(cursor: Cursor) -> Iterator[Finding]:
@@ -87,15 +82,15 @@ def _check_as_server(cursor: Cursor, dialect: Dialect, version: str) -> Iterator
         runner = ServerRunner(cursor)
         if dialect is Dialect.GREENPLUM_6:
             ask = '"$(dirname "$(readlink /proc/$PPID/exe)")/pg_config" --sharedir'
-            sharedir = runner.run(["sh", "-c", ask]).output.strip()
+            sharedir = runner.run(["sh", "-c", ask]).stdout.strip()
         else:
             sharedir = _value(cursor, "SELECT setting FROM pg_catalog.pg_config WHERE name = 'SHAREDIR'")
-        chosen = runner.run(["printenv", LAUNCH_VARIABLE]).output.rstrip("\n")
+        chosen = runner.run(["printenv", LAUNCH_VARIABLE]).stdout.rstrip("\n")
         launch_file = chosen or f"{sharedir}/extension/{LAUNCH_FILE}"
         findings = list(check_interpreter(runner, launch_file, version))
         yield from findings
         if all(finding.level != "problem" for finding in findings):
-            yield from check_memory(cursor, runner, json.loads(runner.run(["cat", launch_file]).output)["python"])
+            yield from check_memory(cursor, runner, json.loads(runner.run(["cat", launch_file]).stdout)["python"])
     except psycopg2.Error as error:
         yield _failure("plpython3u does not work", error)
     finally:
@@ -103,14 +98,11 @@ def _check_as_server(cursor: Cursor, dialect: Dialect, version: str) -> Iterator
 
 
 def _check_extension(cursor: Cursor, dialect: Dialect, available: str) -> Iterator[Finding]:
-    cursor.execute(
-        "SELECT extversion, nspname FROM pg_catalog.pg_extension"
-        " JOIN pg_catalog.pg_namespace n ON n.oid = extnamespace WHERE extname = 'pgfit'"
-    )
+    cursor.execute(SCHEMA_AND_VERSION)
     if (row := cursor.fetchone()) is None:
         yield Finding("problem", "this database lacks the extension", f"As a superuser: {dialect.creation}")
         return
-    created, schema = row
+    schema, created = row
     if created != available:
         yield Finding("problem", f"this database has pgfit {created}", "As a superuser: ALTER EXTENSION pgfit UPDATE;")
         return
@@ -128,13 +120,13 @@ def _check_segments(cursor: Cursor, schema: str) -> Finding:
     try:
         cursor.execute(sql.SQL("SELECT {}._ping() FROM gp_dist_random('gp_id')").format(sql.Identifier(schema)))
     except psycopg2.Error as error:
-        return replace(_failure("a segment does not answer", error), remedy='Run "pgfit install" with "--dsn".')
+        return replace(_failure("a segment does not answer", error), hint='Run "pgfit install" with "--dsn".')
     return Finding("ok", f"all {cursor.rowcount} segments answer")
 
 
-def _failure(fact: str, error: psycopg2.Error) -> Finding:
+def _failure(message: str, error: psycopg2.Error) -> Finding:
     reason = shorten(error.diag.message_primary or str(error), 200)
-    return Finding("problem", f"{fact}: {reason}", error.diag.message_hint or "The server's log may say more.")
+    return Finding("problem", f"{message}: {reason}", error.diag.message_hint or "The server's log may say more.")
 
 
 def _value(cursor: Cursor, query: str | sql.Composed) -> Any:

@@ -24,7 +24,6 @@ from pathlib import Path
 from .. import __version__
 from ..errors import INVALID_NAME, UserError, shorten
 from .dialects import Dialect
-from .keywords import KEYWORDS
 
 DEFAULT_SCHEMA = "madlib"
 CONTROL_FILE = "pgfit.control"
@@ -32,9 +31,26 @@ SCRIPT_FILE = f"pgfit--{__version__}.sql"
 LAUNCH_FILE = "pgfit.json"
 LAUNCH_VARIABLE = "PGFIT_LAUNCH_FILE"
 
+SCHEMA_AND_VERSION = """SELECT nspname, extversion FROM pg_catalog.pg_extension
+    JOIN pg_catalog.pg_namespace n ON n.oid = extnamespace WHERE extname = 'pgfit'"""
 PACKAGE = Path(os.path.abspath(__file__)).parent.parent
 
-_RESERVED_SCHEMAS = KEYWORDS | {"information_schema", "pgfit_models"}
+# The words that PostgreSQL puts in quotes as names: those of pg_get_keywords() whose category is not "U".
+_KEYWORDS = """
+all analyse analyze and any array as asc asymmetric authorization between bigint binary bit boolean both case cast
+char character check coalesce collate collation column concurrently constraint create cross current_catalog
+current_date current_role current_schema current_time current_timestamp current_user dec decimal default deferrable
+desc distinct do else end except exists extract false fetch float for foreign freeze from full grant greatest group
+grouping having ilike in initially inner inout int integer intersect interval into is isnull join json json_array
+json_arrayagg json_exists json_object json_objectagg json_query json_scalar json_serialize json_table json_value
+lateral leading least left like limit localtime localtimestamp merge_action national natural nchar none normalize
+not notnull null nullif numeric offset on only or order out outer overlaps overlay placing position precision
+primary real references returning right row select session_user setof similar smallint some substring symmetric
+system_user table tablesample then time timestamp to trailing treat trim true union unique user using values varchar
+variadic verbose when where window with xmlattributes xmlconcat xmlelement xmlexists xmlforest xmlnamespaces
+xmlparse xmlpi xmlroot xmlserialize xmltable
+"""
+_RESERVED_SCHEMAS = {*_KEYWORDS.split(), "information_schema", "pgfit_models"}
 _RELAY_MARK = re.compile(r"^( *)@relay@$", re.MULTILINE)
 _RELAY_LINES = (
     r'\1if "pgfit @version@" not in GD: plpy.execute("SELECT @extschema@._start()")'
@@ -90,7 +106,7 @@ def script(templates: Path = PACKAGE / "sql", dialect: Dialect = Dialect.POSTGRE
     """Joins the SQL templates in name order and fills in their marks."""
     parts = [dialect.select(path.read_text(encoding="utf-8")) for path in sorted(templates.glob("*.sql"))]
     guard = f'\\echo Use "{dialect.creation.rstrip(";")}" to load this file. \\quit\n'
-    return _filled("\n".join([guard, *parts]))
+    return _fill_marks("\n".join([guard, *parts]))
 
 
 def update_scripts(templates: Path = PACKAGE / "sql", dialect: Dialect = Dialect.POSTGRES) -> dict[str, str]:
@@ -100,18 +116,18 @@ def update_scripts(templates: Path = PACKAGE / "sql", dialect: Dialect = Dialect
     replaces every routine, view and comment by today's, so a new body needs no step.
     """
     steps = sorted(templates.glob("updates/*.sql"), key=lambda path: [int(n) for n in path.stem.split(".")])
-    texts = [_filled(dialect.select(path.read_text(encoding="utf-8"))) for path in steps]
+    texts = [_fill_marks(dialect.select(path.read_text(encoding="utf-8"))) for path in steps]
     guard = '\\echo Use "ALTER EXTENSION pgfit UPDATE" to load this file. \\quit\n'
     found = (_REPLACEABLE.match(text) for text in _STATEMENT.findall(script(templates, dialect).partition("\n")[2]))
     current = [f"CREATE OR REPLACE {own['created']}" if own["created"] else own["comment"] for own in found if own]
     return {
-        f"pgfit--{path.stem}--{__version__}.sql": "\n".join([guard, *texts[place:], *current, ""])
-        for place, path in enumerate(steps)
+        f"pgfit--{path.stem}--{__version__}.sql": "\n".join([guard, *texts[index:], *current, ""])
+        for index, path in enumerate(steps)
         if path.stem != __version__
     }
 
 
-def _filled(text: str) -> str:
+def _fill_marks(text: str) -> str:
     return _RELAY_MARK.sub(_RELAY_LINES, text).replace("@version@", __version__)
 
 
@@ -127,10 +143,10 @@ def write_extension(
     }
     directory.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
-        draft = directory / f".{name}.{os.getpid()}"
-        draft.write_text(text, encoding="utf-8")
-        draft.chmod(0o644)  # The server's user must read it, whatever the installer's umask.
-        draft.replace(directory / name)
+        temporary = directory / f".{name}.{os.getpid()}"
+        temporary.write_text(text, encoding="utf-8")
+        temporary.chmod(0o644)  # The server's user must read it, whatever the installer's umask.
+        temporary.replace(directory / name)
     return [directory / name for name in files]
 
 

@@ -9,8 +9,8 @@ from psycopg2.extensions import cursor as Cursor
 
 from .. import __version__
 from ..errors import shorten
+from .diagnostics import Finding
 from .extension import SCRIPT_FILE, LaunchConfig
-from .findings import Finding
 
 
 def other_hosts(cursor: Cursor) -> list[str]:
@@ -29,8 +29,8 @@ def install_command(pg_config: str, schema: str) -> str:
 def install_on(hosts: Iterable[str], command: str) -> Iterator[Finding]:
     for host in hosts:
         if reason := _failure(host, command):
-            remedy = f"Put this Python and pgfit at the same path on {host}, and run there: {command}"
-            yield Finding("problem", f"could not install on {host}: {shorten(reason, 200)}", remedy)
+            hint = f"Put this Python and pgfit at the same path on {host}, and run there: {command}"
+            yield Finding("problem", f"could not install on {host}: {shorten(reason, 200)}", hint)
         else:
             yield Finding("ok", f"installed on {host}")
 

@@ -7,16 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import listing, shorten
+from .diagnostics import CommandResult, Finding, Runner
 from .extension import PACKAGE, LaunchConfig
-from .findings import Finding
-from .runners import CommandResult, Runner
 
 REINSTALL = 'Run "pgfit install" with the pg_config of this server.'
 
 _IMPORTS = ("pgfit", "numpy", "onnxruntime", "tensorflow", "keras", "tf2onnx")
 
 
-def closed_folder(launch: LaunchConfig) -> Path | None:
+def inaccessible_folder(launch: LaunchConfig) -> Path | None:
     """Returns the outermost folder on the way to the interpreter or the package that other users cannot enter."""
     for path in (Path(launch.python), Path(launch.python).resolve(), Path(launch.relay)):
         for folder in reversed(path.parents):
@@ -28,7 +27,7 @@ def closed_folder(launch: LaunchConfig) -> Path | None:
     return None
 
 
-def move_out_of(folder: Path | None) -> str:
+def relocation_hint(folder: Path | None) -> str:
     closed = f"Other users cannot enter {folder}. " if folder else ""
     return f'{closed}Install Python and pgfit where the server can read them, such as /opt, then run "pgfit install".'
 
@@ -40,7 +39,7 @@ def check_interpreter(runner: Runner, launch_file: str, version: str) -> Iterato
         yield Finding("problem", f"{runner.who} cannot read {launch_file}: {_reason(read)}", REINSTALL)
         return
     try:
-        entries = json.loads(read.output)
+        entries = json.loads(read.stdout)
         launch = LaunchConfig(python=str(entries["python"]), relay=str(entries["relay"]))
     except (ValueError, KeyError, TypeError):
         yield Finding("problem", f"{launch_file} is damaged", REINSTALL)
@@ -50,8 +49,10 @@ def check_interpreter(runner: Runner, launch_file: str, version: str) -> Iterato
         (f"read {launch.relay}", ["cat", launch.relay]),
     ):
         if not (done := runner.run(command)).succeeded:
-            fact = f"{runner.who} cannot {action}: {_reason(done)}"
-            yield Finding("problem", fact, move_out_of(closed_folder(launch)) if "denied" in fact else REINSTALL)
+            message = f"{runner.who} cannot {action}: {_reason(done)}"
+            yield Finding(
+                "problem", message, relocation_hint(inaccessible_folder(launch)) if "denied" in message else REINSTALL
+            )
             return
     yield Finding("ok", f"{runner.who} can run {launch.python}")
     yield from _check_packages(runner, launch.python, version)
@@ -60,13 +61,13 @@ def check_interpreter(runner: Runner, launch_file: str, version: str) -> Iterato
 def _check_packages(runner: Runner, python: str, version: str) -> Iterator[Finding]:
     probe = (PACKAGE / "install" / "probe.py").read_text(encoding="utf-8")
     done = runner.run([python, "-I", "-B", "-c", probe, *_IMPORTS])
-    mend = f'Install pgfit again, with its dependencies, using "{shlex.quote(python)} -m pip install".'
+    hint = f'Install pgfit again, with its dependencies, using "{shlex.quote(python)} -m pip install".'
     if not done.succeeded:
-        yield Finding("problem", f"that Python crashes while it imports {listing(_IMPORTS)}: {_reason(done)}", mend)
+        yield Finding("problem", f"that Python crashes while it imports {listing(_IMPORTS)}: {_reason(done)}", hint)
         return
-    report = json.loads(done.output.splitlines()[-1])
+    report = json.loads(done.stdout.splitlines()[-1])
     for name, reason in report["failures"].items():
-        yield Finding("problem", f'that Python cannot import "{name}": {shorten(reason, 200)}', mend)
+        yield Finding("problem", f'that Python cannot import "{name}": {shorten(reason, 200)}', hint)
     if report["version"] not in (None, version):
         yield Finding("problem", f"that Python has pgfit {report['version']}, the server {version}", REINSTALL)
     if report["failures"]:
@@ -85,5 +86,5 @@ def _merged(paths: list[str]) -> list[str]:
 
 
 def _reason(outcome: CommandResult) -> str:
-    lines = outcome.complaint.strip().splitlines()
+    lines = outcome.stderr.strip().splitlines()
     return shorten(lines[-1].rpartition(": ")[2], 200) if lines else "no reason given"

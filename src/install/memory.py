@@ -7,8 +7,8 @@ from psycopg2 import sql
 from psycopg2.extensions import cursor as Cursor
 
 from ..errors import shorten
-from .findings import Finding
-from .runners import Runner
+from .diagnostics import Finding, Runner
+from .extension import SCHEMA_AND_VERSION
 
 
 def check_memory(cursor: Cursor, runner: Runner, python: str) -> Iterator[Finding]:
@@ -20,37 +20,37 @@ def check_memory(cursor: Cursor, runner: Runner, python: str) -> Iterator[Findin
     shared_buffers = cursor.fetchall()[0][0]
     done = runner.run([python, "-I", "-B", "-m", "pgfit.ports.local.resources", str(shared_buffers)])
     if done.succeeded:
-        yield from judge(json.loads(done.output), shared_buffers, _stated_budget(cursor))
+        yield from check_budget(json.loads(done.stdout), shared_buffers, _configured_budget(cursor))
     else:
-        yield Finding("problem", f"could not read the server's limits: {shorten(done.complaint[-200:], 200)}")
+        yield Finding("problem", f"could not read the server's limits: {shorten(done.stderr[-200:], 200)}")
 
 
-def judge(resources: Mapping[str, int], shared_buffers: int, stated_mb: int | None) -> Iterator[Finding]:
+def check_budget(resources: Mapping[str, int], shared_buffers: int, configured_mb: int | None) -> Iterator[Finding]:
     """`resources` are what `pgfit.ports.local.resources` prints."""
     memory, default, worker = (resources[name] >> 20 for name in ("memory", "budget", "worker"))
-    budget, buffers = stated_mb or default, shared_buffers >> 20
+    budget, buffers = configured_mb or default, shared_buffers >> 20
     yield Finding("ok", f"the server may use {memory} MB of memory and {resources['cores']} cores")
-    fact = f"pgfit's processes may use {budget} MB together, beside {buffers} MB of shared buffers"
-    if stated_mb and budget + buffers >= memory:
+    message = f"pgfit's processes may use {budget} MB together, beside {buffers} MB of shared buffers"
+    if configured_mb and budget + buffers >= memory:
         yield Finding(
             "problem",
-            f"{fact}, which is more than the server has",
+            f"{message}, which is more than the server has",
             f'Lower the setting "memory_mb" to {default}, or delete it. '
             "If the kernel ends one process, systemd or Kubernetes may stop all of PostgreSQL.",
         )
     elif budget < worker:
         yield Finding(
             "warning",
-            f"{fact}, and training needs about {worker} MB",
+            f"{message}, and training needs about {worker} MB",
             'Give the server more memory or smaller shared buffers, or raise the setting "memory_mb".',
         )
     elif budget > default:
-        yield Finding("warning", f"{fact}, which leaves little for the backends", f'Lower "memory_mb" to {default}.')
+        yield Finding("warning", f"{message}, which leaves little for the backends", f'Lower "memory_mb" to {default}.')
     else:
-        yield Finding("ok", fact)
+        yield Finding("ok", message)
 
 
-def _stated_budget(cursor: Cursor) -> int | None:
+def _configured_budget(cursor: Cursor) -> int | None:
     """Returns the lowest `memory_mb` that this database or another sets."""
     cursor.execute(
         """SELECT substring(parameter FROM '^pgfit.server_limits=(?:.* )?memory_mb:([0-9]+)')
@@ -58,11 +58,8 @@ def _stated_budget(cursor: Cursor) -> int | None:
               WHERE setrole = 0 AND setdatabase <> 0) AS parameters"""
     )
     values = cursor.fetchall()
-    cursor.execute(
-        "SELECT nspname FROM pg_catalog.pg_extension JOIN pg_catalog.pg_namespace n ON n.oid = extnamespace"
-        " WHERE extname = 'pgfit'"
-    )
-    for (schema,) in cursor.fetchall():
+    cursor.execute(SCHEMA_AND_VERSION)
+    for schema, _ in cursor.fetchall():
         cursor.execute(sql.SQL("SELECT value FROM {}.settings WHERE name = 'memory_mb'").format(sql.Identifier(schema)))
         values += cursor.fetchall()
     return min((int(value) for (value,) in values if value), default=None)

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from pgfit import __version__
-from pgfit.client import grammar
 from pgfit.client.cli import main
+from pgfit.client.parser import build_parser
 from support.commands import complaint_of, output_of, run
 
 
@@ -25,7 +25,7 @@ def test_the_examples_in_the_help_are_commands(capsys, word):
     assert status == 0
     assert examples
     for words in examples:
-        assert words[0] == "psql" or grammar.parser().parse_args(words).run
+        assert words[0] == "psql" or build_parser().parse_args(words).run
 
 
 def test_version_and_wrong_usage(capsys):

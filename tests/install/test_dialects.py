@@ -74,8 +74,8 @@ def test_every_host_is_tried_and_each_failure_comes_with_its_command(tmp_path, m
     down, old, up = hosts.install_on(["down", "old", "up"], command)
 
     assert (down.level, old.level, up.level) == ("problem", "problem", "ok")
-    assert "no route to host" in down.fact
-    assert command in down.remedy
-    assert "is not version" in old.fact
+    assert "no route to host" in down.message
+    assert command in down.hint
+    assert "is not version" in old.message
     assert "'/green plum/pg_config' --schema madlib --this-host" in command
     assert (tmp_path / "calls").read_text().splitlines() == [f"{host} {command}" for host in ("down", "old", "up")]

@@ -4,8 +4,8 @@ import pytest
 
 from pgfit import __version__
 from pgfit.install.extension import LaunchConfig, write_extension
-from pgfit.install.interpreter import closed_folder
-from pgfit.install.memory import judge
+from pgfit.install.interpreter import inaccessible_folder
+from pgfit.install.memory import check_budget
 from support.commands import output_of, pgfit
 from support.segments import settings
 
@@ -31,7 +31,7 @@ def test_healthy_server_answers_through_the_whole_chain(server, admin):
 def test_the_budget_of_memory_must_fit_beside_the_shared_buffers(stated_mb, level):
     container = {"memory": 2048 << 20, "cores": 2, "budget": 1440 << 20, "worker": 640 << 20}
 
-    assert [finding.level for finding in judge(container, 128 << 20, stated_mb)] == ["ok", level]
+    assert [finding.level for finding in check_budget(container, 128 << 20, stated_mb)] == ["ok", level]
 
 
 def test_libpq_variables_name_the_server_and_an_ordinary_role_is_told_its_limit(server):
@@ -96,7 +96,7 @@ def test_unreachable_server_is_a_problem(tmp_path):
 def test_folder_that_hides_the_interpreter_is_found(tmp_path):
     tmp_path.chmod(0o700)
 
-    folder = closed_folder(LaunchConfig.of(str(tmp_path / "bin" / "python")))
+    folder = inaccessible_folder(LaunchConfig.of(str(tmp_path / "bin" / "python")))
 
     assert tmp_path.is_relative_to(folder)
     assert not folder.stat().st_mode & 0o001

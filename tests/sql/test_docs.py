@@ -10,7 +10,7 @@ import pytest
 
 import pgfit
 from pgfit import api
-from pgfit.client import grammar
+from pgfit.client.parser import build_parser
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -64,7 +64,7 @@ def test_every_flag_and_method_of_the_client_is_in_the_manual():
                 yield from flags(command)
 
     python = (ROOT / "docs/python.md").read_text()
-    assert [flag for flag in flags(grammar.parser()) if not re.search(rf"{flag}(?![\w-])", REFERENCE)] == []
+    assert [flag for flag in flags(build_parser()) if not re.search(rf"{flag}(?![\w-])", REFERENCE)] == []
     assert [name for name in vars(pgfit.Connection) if name[0] != "_" and f"`{name}(" not in python] == []
 
 

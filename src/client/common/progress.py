@@ -9,10 +9,10 @@ with warnings.catch_warnings(action="ignore"):
     from tqdm.auto import tqdm
 
 
-def progress_bar(wish: bool | None, **looks: Any) -> "tqdm[Any]":
+def progress_bar(enabled: bool | None, **options: Any) -> "tqdm[Any]":
     # A notebook's standard error is no terminal.
-    shown = wish if wish is not None else "ipykernel" in sys.modules or sys.stderr.isatty()
-    return tqdm(disable=not shown, leave=False, **looks)
+    shown = enabled if enabled is not None else "ipykernel" in sys.modules or sys.stderr.isatty()
+    return tqdm(disable=not shown, leave=False, **options)
 
 
 def say(message: str) -> None:

@@ -13,12 +13,14 @@ _NOBODY = 65534
 
 @dataclass(frozen=True)
 class Account:
+    """The operating-system user that a server runs as."""
+
     wrapper: tuple[str, ...]
     """What goes before a command to run it under this account."""
     uid: int
     """The owner of the files that such a command makes, as the caller sees them."""
 
-    def take(self, directory: Path) -> None:
+    def chown(self, directory: Path) -> None:
         """Makes this account the folder's owner, which PostgreSQL demands of a data directory."""
         if directory.stat().st_uid != self.uid:
             for path in [*directory.rglob("*"), directory]:

@@ -1,15 +1,17 @@
 """The embedded server's programs: PostgreSQL, PL/Python and pgvector from conda-forge, cached per user."""
 
 import asyncio
+import fcntl
 import os
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from tqdm import tqdm
 
 from ...errors import UserError, shorten
-from .locking import locked
 
 # 18 is the first release that finds extensions outside its own folder, which lets servers share one download.
 MAJOR_VERSION = 18
@@ -80,3 +82,10 @@ async def _download(target: Path, scratch: Path) -> None:
         await rattler.install(
             records, target, cache_dir=scratch / "packages", client=client, show_progress=False, reporter=progress
         )
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    with path.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield

@@ -23,7 +23,7 @@ PORT = 5432  # Only names the socket file.
 
 _STOP_SECONDS = 60
 # A socket's path is limited to 107 bytes, and libpq splits it at commas.
-_FIT_FOR_A_SOCKET = re.compile(r"[A-Za-z0-9_./-]{1,85}")
+_VALID_SOCKET_PATH = re.compile(r"[A-Za-z0-9_./-]{1,85}")
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Cluster:
     @property
     def socket_directory(self) -> Path:
         inside = self.directory / "socket"
-        if _FIT_FOR_A_SOCKET.fullmatch(str(inside)):
+        if _VALID_SOCKET_PATH.fullmatch(str(inside)):
             return inside
         # Not TMPDIR: every shell must arrive at the same path, and a short one.
         return Path("/tmp") / f"pgfit-{os.geteuid()}-{hashlib.sha256(bytes(self.directory)).hexdigest()[:16]}"
@@ -61,29 +61,29 @@ class Cluster:
 
     def create(self, options: Sequence[str]) -> None:
         """Runs initdb beside the data directory, so that an interrupted run leaves no half-made cluster."""
-        draft = Path(mkdtemp(prefix="data-", dir=self.directory))
-        server_account().take(draft)
+        temporary = Path(mkdtemp(prefix="data-", dir=self.directory))
+        server_account().chown(temporary)
         access = [f"--username={SUPERUSER}", "--auth-local=trust", "--auth-host=reject"]
-        done = self._run("initdb", f"--pgdata={draft}", "--encoding=UTF8", *access, *options)
+        done = self._run("initdb", f"--pgdata={temporary}", "--encoding=UTF8", *access, *options)
         if done.returncode != 0:
-            shutil.rmtree(draft, ignore_errors=True)
-            raise UserError(f"could not create the server: {_last_complaint(done.stdout)}")
-        with (draft / "postgresql.conf").open("a") as file:
+            shutil.rmtree(temporary, ignore_errors=True)
+            raise UserError(f"could not create the server: {_last_error(done.stdout)}")
+        with (temporary / "postgresql.conf").open("a") as file:
             file.write("include 'pgfit.conf'\n")
-        draft.rename(self.data)
+        temporary.rename(self.data)
 
     def start(self, settings: Mapping[str, str], environment: Mapping[str, str]) -> None:
         _make_private(self.socket_directory)
         own = {"listen_addresses": "", "port": str(PORT), "unix_socket_directories": str(self.socket_directory)}
         lines = [f"{name} = {_literal(value)}\n" for name, value in {**settings, **own}.items()]
         (self.data / "pgfit.conf").write_text("# Rewritten at every start.\n" + "".join(lines))
-        server_account().take(self.data)
+        server_account().chown(self.data)
         # The server inherits pg_ctl's output. Its --log would paste the path into a shell command.
         with self.log.open("a") as log:
             done = self._run("pg_ctl", "start", "--wait", "--silent", environment=environment, output=log.fileno())
         if done.returncode != 0:
             raise UserError(
-                f"could not start the server: {_last_complaint(self.log.read_text(errors='replace'))}",
+                f"could not start the server: {_last_error(self.log.read_text(errors='replace'))}",
                 hint=f"Its log is {self.log}.",
             )
 
@@ -97,6 +97,12 @@ class Cluster:
             time.sleep(0.05)
         if self.socket_directory.exists() and not any(self.socket_directory.iterdir()):
             self.socket_directory.rmdir()
+
+    def psql(self, arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+        """Returns psql's command and environment. The address is in the latter, so that -U and -d can override it."""
+        environment = {name: value for name, value in os.environ.items() if name not in ("PGHOSTADDR", "PGSERVICE")}
+        environment.update(PGHOST=str(self.socket_directory), PGPORT=str(PORT), PGUSER=SUPERUSER, PGDATABASE=DATABASE)
+        return [str(self.bindir / "psql"), *arguments], environment
 
     def _run(
         self, program: str, *arguments: str, environment: Mapping[str, str] = {}, output: int = subprocess.PIPE
@@ -133,6 +139,6 @@ def _literal(value: str) -> str:
     return "'" + value.replace("\\", "\\\\").replace("'", "''") + "'"
 
 
-def _last_complaint(output: str) -> str:
-    complaints = re.findall(r"(?:FATAL|PANIC|error): +(.+)", output) or output.strip().splitlines()
-    return shorten(complaints[-1], 200) if complaints else "no reason given"
+def _last_error(output: str) -> str:
+    errors = re.findall(r"(?:FATAL|PANIC|error): +(.+)", output) or output.strip().splitlines()
+    return shorten(errors[-1], 200) if errors else "no reason given"

@@ -17,8 +17,8 @@ from ...install.extension import (
 )
 from ..common.connection import connect
 from . import binaries
+from .binaries import locked
 from .cluster import Cluster
-from .locking import locked
 
 DIRECTORY_VARIABLE = "PGFIT_SERVER_DIR"
 

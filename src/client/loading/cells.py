@@ -1,4 +1,4 @@
-"""The cells of a table in DuckDB, whose columns go by their places.
+"""The cells of a table in DuckDB, whose columns go by their indexes.
 
 A row is one list of texts. With a column for each, a wide file would cost gigabytes, and a query for every column.
 """
@@ -18,7 +18,7 @@ _ERRORS = ("#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "
 
 
 class Cells:
-    """The table `cells`, its first rows as `sample`, and `header`. In SQL, a cell is `v` and its line `line`."""
+    """A sheet in DuckDB: tables `cells`, `sample` (its first rows) and `header`. In SQL, a cell is `v`, at `line`."""
 
     def __init__(self, space: Workspace, sheet: Sheet, nulls: Sequence[str]) -> None:
         self._db, self._width = space.db, len(sheet.names)
@@ -37,19 +37,21 @@ class Cells:
         )
         path.unlink()
 
-    def ask(
-        self, places: Collection[int], aggregate: str, text: str = "v", table: str = "cells", where: str = ""
+    def aggregate(
+        self, indexes: Collection[int], aggregate: str, text: str = "v", table: str = "cells", where: str = ""
     ) -> dict[int, Any]:
         """Aggregates each column's cells, by default those that are not missing. `text` is a cell as it is read."""
-        if not (numbers := [place + 1 for place in places]):
+        if not (numbers := [index + 1 for index in indexes]):
             return {}
         values = f"SELECT line, unnest({numbers}) AS number, unnest(list_select(cells, {numbers})) AS v FROM {table}"
-        kept = f"SELECT *, {text} AS text FROM ({values}) WHERE {where or f'NOT {self.missing}'}"
-        return dict(self._db.sql(f"SELECT number - 1, {aggregate} FROM ({kept}) GROUP BY number ORDER BY 1").fetchall())
+        filtered = f"SELECT *, {text} AS text FROM ({values}) WHERE {where or f'NOT {self.missing}'}"
+        return dict(
+            self._db.sql(f"SELECT number - 1, {aggregate} FROM ({filtered}) GROUP BY number ORDER BY 1").fetchall()
+        )
 
-    def first(self, places: Collection[int], test: str, text: str = "v") -> dict[int, tuple[int, str, str]]:
+    def first(self, indexes: Collection[int], test: str, text: str = "v") -> dict[int, tuple[int, str, str]]:
         """Gives the line, the cell and its `text` where each column first passes a test."""
-        return self.ask(places, "min((line, v, text))", text, where=f"NOT {self.missing} AND {test}")
+        return self.aggregate(indexes, "min((line, v, text))", text, where=f"NOT {self.missing} AND {test}")
 
     def by_column(self, texts: Mapping[int, str]) -> str:
         """Makes one expression of an expression for each column."""

@@ -1,6 +1,6 @@
 """DuckDB as a reader of Parquet files and data frames, and as the writer of what `COPY` takes."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,8 @@ import numpy as np
 from ...errors import DATA_EXCEPTION, UserError, shorten
 from ...modules.data.literals import to_json
 from ...ports.postgres.bridge import sql
-from .tables import Content, chunks_of
+from ..common.progress import say
+from .tables import CopyData, chunks_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,16 +43,16 @@ class Workspace:
     db: duckdb.DuckDBPyConnection
     folder: Path
 
-    def content(self, relation: duckdb.DuckDBPyRelation, columns: Mapping[str, tuple[str, str]]) -> Content:
+    def content(self, relation: duckdb.DuckDBPyRelation, columns: Mapping[str, tuple[str, str]]) -> CopyData:
         """Takes for each column its SQL type, and the expression of its text."""
         path = self.folder / "copy.csv"
-        texts = ", ".join(f"{text} AS text_{place}" for place, (_, text) in enumerate(columns.values()))
+        texts = ", ".join(f"{text} AS text_{index}" for index, (_, text) in enumerate(columns.values()))
         # Outside quotes, COPY takes a line of a backslash and a dot for the end of the rows.
         forced = ", FORCE_QUOTE *" * (len(columns) == 1)
         relation.select(texts).create_view("texts")
         self.db.execute(f"COPY texts TO {literal(str(path))} (HEADER false{forced})")
         types = {name: type for name, (type, _) in columns.items()}
-        return Content(columns=types, chunks=_chunks(path), size=path.stat().st_size, unit="B")
+        return CopyData(columns=types, chunks=_chunks(path), size=path.stat().st_size, unit="B")
 
 
 @contextmanager
@@ -75,7 +76,7 @@ def workspace() -> Iterator[Workspace]:
             raise (KeyboardInterrupt() if str(error) == "Query interrupted" else error) from None
 
 
-def read_parquet(space: Workspace, path: Path, say: Callable[[str], None]) -> Content:
+def read_parquet(space: Workspace, path: Path) -> CopyData:
     # DuckDB would take brackets in the name for a pattern, and a folder named like "year=2024" for a column.
     link = space.folder / "input.parquet"
     link.symlink_to(path.resolve(strict=True))
@@ -89,12 +90,12 @@ def read_parquet(space: Workspace, path: Path, say: Callable[[str], None]) -> Co
     return _typed(space, relation)
 
 
-def read_frame(space: Workspace, frame: "pd.DataFrame") -> Content:
+def read_frame(space: Workspace, frame: "pd.DataFrame") -> CopyData:
     names = [str(name) for name in frame.columns]
     if len(set(names)) < len(names):
         raise UserError("the data frame has two columns of one name", hint="Rename one of them.")
     # DuckDB ignores the case of names, and takes no NumPy array of several axes as a value.
-    plain = frame.set_axis([f"column_{place}" for place in range(len(names))], axis=1)
+    plain = frame.set_axis([f"column_{index}" for index in range(len(names))], axis=1)
     documents = set()
     for name in plain.columns[plain.dtypes == "object"]:
         plain[name] = plain[name].apply(lambda value: value.tolist() if isinstance(value, np.ndarray) else value)
@@ -112,7 +113,7 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def _typed(space: Workspace, relation: duckdb.DuckDBPyRelation, names: list[str] | None = None) -> Content:
+def _typed(space: Workspace, relation: duckdb.DuckDBPyRelation, names: list[str] | None = None) -> CopyData:
     columns = []
     for name, type in zip(relation.columns, relation.types, strict=True):
         value = sql.name(name).text

@@ -1,4 +1,4 @@
-"""A table that is there already, and the check that its columns take a file's values without changing them."""
+"""An existing table, and the check that its columns take a file's values without changing them."""
 
 import csv
 import io
@@ -75,7 +75,7 @@ class ExistingTable:
                     hint=f'Load the file into another table, or give "--number {name}" if the units are the same.',
                 )
 
-    def at_risk(self, types: Mapping[str, str]) -> list[str]:
+    def lossy_columns(self, types: Mapping[str, str]) -> list[str]:
         """Lists the columns that might round or trim a value of the given type. Any other takes it or refuses it."""
 
         def risky(type: str, column: TableColumn) -> bool:
@@ -93,27 +93,27 @@ class ExistingTable:
             cursor.execute("SET LOCAL extra_float_digits = 1")
         csv.field_size_limit(sys.maxsize)
         text = io.TextIOWrapper(rows, encoding="utf-8", newline="")
-        reader, risky = csv.reader(text), self.at_risk(types)
+        reader, risky = csv.reader(text), self.lossy_columns(types)
         for batch in _batches(reader):
-            for place, (name, type) in enumerate(types.items()):
+            for index, (name, type) in enumerate(types.items()):
                 if name in risky:
-                    values = dict.fromkeys(row[place] for row in batch if row and row[place])
+                    values = dict.fromkeys(row[index] for row in batch if row and row[index])
                     self._check(cursor, name, type, list(values))
         text.detach()
 
     def _check(self, cursor: psycopg2.extensions.cursor, name: str, type: str, values: list[str]) -> None:
         column = self.columns[name].type
         stored = f"v::{column.replace('%', '%%')}::{'numeric' if column == 'money' else 'text'}"
-        fact = f'column "{name}" of type {column} cannot hold'
+        prefix = f'column "{name}" of type {column} cannot hold'
         hint = "Change the column's type with ALTER TABLE, or load the file into a new table."
         try:
             query = f"SELECT v, {stored} FROM pg_catalog.unnest(%s::text[]) v WHERE {stored}::{type} <> v::{type}"
             cursor.execute(f"{query} LIMIT 1", [values])
         except psycopg2.DataError as error:
             reason = shorten(error.diag.message_primary or "", 200)
-            raise UserError(f"{fact} the file's values: {reason}", sqlstate=DATA_EXCEPTION, hint=hint) from None
+            raise UserError(f"{prefix} the file's values: {reason}", sqlstate=DATA_EXCEPTION, hint=hint) from None
         for value, changed in cursor.fetchall():
-            message = f'{fact} "{shorten(value)}", which would become "{shorten(str(changed))}"'
+            message = f'{prefix} "{shorten(value)}", which would become "{shorten(str(changed))}"'
             raise UserError(message, sqlstate=DATA_EXCEPTION, hint=hint)
 
 

@@ -3,19 +3,20 @@
 import csv
 import io
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from PIL import Image
 
 from ...errors import DATA_EXCEPTION, UserError, listing
-from .tables import Content
+from ..common.progress import say
+from .tables import CopyData
 
 _SUFFIXES = (".png", ".jpg", ".jpeg")
 _FORMATS = ("PNG", "JPEG")
 
 
-def read_images(folder: Path, say: Callable[[str], None]) -> Content:
+def read_images(folder: Path) -> CopyData:
     """An image's label is the path of its folder. Hidden files, such as those that macOS adds, do not count."""
     files = []
     for parent, folders, names in os.walk(folder, followlinks=True, onerror=_raise):
@@ -31,7 +32,7 @@ def read_images(folder: Path, say: Callable[[str], None]) -> Content:
     if others := sorted(set(files).difference(images)):
         say(f"left out {listing(map(str, others), 3)}: not PNG or JPEG")
     columns = {"path": "text", "image": "bytea", "label": "text"}
-    return Content(columns=columns, chunks=_chunks(folder, images), size=len(images), unit=" images", key="path")
+    return CopyData(columns=columns, chunks=_chunks(folder, images), size=len(images), unit=" images", key="path")
 
 
 def _raise(error: OSError) -> None:

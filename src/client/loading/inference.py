@@ -1,20 +1,21 @@
-"""Gives each column of a CSV file or a worksheet the type that its values are spelled in, if that is reversible.
+"""Gives each column of a CSV file or a worksheet the type that its values are written in, if that is reversible.
 
 DuckDB's own detection is not used: it drops rows above a wider one, splits decimal commas, and guesses the order of
 day and month, all without a word.
 """
 
 import datetime
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ...errors import UNDEFINED_COLUMN, UserError, shorten, suggest
+from ..common.progress import say
 from .cells import Cells
 from .duck import Workspace, literal
+from .formats import NUMBER, SHORT_YEAR, UNIT, Format, formats
 from .naming import plain_name, unique_names
-from .records import Sheet, question
-from .spellings import NUMBER, SHORT_YEAR, UNIT, Spelling, spellings
-from .tables import Content
+from .records import Sheet, data_error
+from .tables import CopyData
 
 _SIGN = f"regexp_extract(v, '{UNIT}')"
 _DIGITS = r"trim(regexp_replace({}, '[eE].*|\D', '', 'g'), '0')"
@@ -32,8 +33,8 @@ _NULL_WORDS = "v IN ('NA', 'N/A', 'n/a', 'NULL', 'null', 'NaN')"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Conventions:
-    """What the user's flags say of the values."""
+class ValueOptions:
+    """The flags that say how to read a file's values."""
 
     decimal: str | None
     dates: str | None
@@ -43,114 +44,115 @@ class Conventions:
     number: Sequence[str]
 
 
-def read_sheet(
-    space: Workspace, sheet: Sheet, given: Conventions, is_text: Mapping[str, bool], say: Callable[[str], None]
-) -> Content:
+def read_sheet(space: Workspace, sheet: Sheet, options: ValueOptions, is_text: Mapping[str, bool]) -> CopyData:
     """Types the sheet's columns. `is_text` describes those of an existing table that is to take the rows."""
-    cells = Cells(space, sheet, given.null)
-    filled = cells.ask([p for p, name in enumerate(sheet.names) if not name.strip()], "count(*)", where="v <> ''")
-    places = [place for place, name in enumerate(sheet.names) if name.strip() or place in filled]
-    names = dict(zip(places, unique_names([sheet.names[place] for place in places]), strict=True))
-    verbatim, forced = _places(given.text, names), _places(given.number, names)
-    free = [place for place in places if place not in verbatim]
-    chosen = _choose(cells, {p: names[p] for p in free if not is_text.get(names[p])}, given, sheet)
-    read = cells.by_column({place: spelling.text for place, spelling in chosen.items()})
-    if sheet.header_in_doubt and set(cells.ask(chosen, "count(text)", read, "header").values()) == {1}:
-        fact = f'line {sheet.first_line} looks like a row of values: "{shorten(" | ".join(sheet.names), 60)}"'
-        raise question(fact, 'Give "--no-header" if it is one, or "--header" if these are the names of the columns.')
-    dates = [p for p in chosen if chosen[p].choice in ("dmy", "mdy") and not given.first_year]
-    for place, (line, value, text) in cells.first(dates, f"regexp_matches(v, '{SHORT_YEAR}')", read).items():
+    cells = Cells(space, sheet, options.null)
+    filled = cells.aggregate([p for p, name in enumerate(sheet.names) if not name.strip()], "count(*)", where="v <> ''")
+    indexes = [index for index, name in enumerate(sheet.names) if name.strip() or index in filled]
+    names = dict(zip(indexes, unique_names([sheet.names[index] for index in indexes]), strict=True))
+    verbatim, forced = _indexes(options.text, names), _indexes(options.number, names)
+    free = [index for index in indexes if index not in verbatim]
+    chosen = _choose(cells, {p: names[p] for p in free if not is_text.get(names[p])}, options, sheet)
+    read = cells.by_column({index: format.text for index, format in chosen.items()})
+    if sheet.header_in_doubt and set(cells.aggregate(chosen, "count(text)", read, "header").values()) == {1}:
+        message = f'line {sheet.first_line} looks like a row of values: "{shorten(" | ".join(sheet.names), 60)}"'
+        raise data_error(
+            message, 'Give "--no-header" if it is one, or "--header" if these are the names of the columns.'
+        )
+    dates = [p for p in chosen if chosen[p].choice in ("dmy", "mdy") and not options.first_year]
+    for index, (line, value, text) in cells.first(dates, f"regexp_matches(v, '{SHORT_YEAR}')", read).items():
         ahead = f"regexp_matches(v, '{SHORT_YEAR}') AND text[:4] > '{datetime.date.today().year}'"
-        for line, value, _ in cells.first([place], ahead, read).values():
-            fact = f'"{value}" in column "{names[place]}", line {line}, does not say its century'
-            raise question(fact, 'Give the earliest year that two digits can mean, as in "--first-year 1930".')
-        say(f'read "{value}" in column "{names[place]}", line {line}, as {text}; "--first-year" chooses the century')
+        for line, value, _ in cells.first([index], ahead, read).values():
+            message = f'"{value}" in column "{names[index]}", line {line}, does not say its century'
+            raise data_error(message, 'Give the earliest year that two digits can mean, as in "--first-year 1930".')
+        say(f'read "{value}" in column "{names[index]}", line {line}, as {text}; "--first-year" chooses the century')
 
-    numbers = [place for place in chosen if chosen[place].type == NUMBER]
-    inexact = [place for place, found in cells.ask(numbers, _INEXACT, read).items() if found]
-    losses = [*cells.ask(numbers, _IRREVERSIBLE, read).items(), *cells.ask(inexact, _MERGED, read).items()]
-    losses += cells.ask([p for p in numbers if chosen[p].choice == "," and sheet.decimal == "."], _LISTS).items()
-    for place in sorted({place for place, lost in losses if lost} - forced):
-        del chosen[place]
-        if names[place] not in is_text:
-            say(f'column "{names[place]}" is text, as numbers would lose what it says; "--number" converts it anyway')
+    numbers = [index for index in chosen if chosen[index].type == NUMBER]
+    inexact = [index for index, found in cells.aggregate(numbers, _INEXACT, read).items() if found]
+    losses = [*cells.aggregate(numbers, _IRREVERSIBLE, read).items(), *cells.aggregate(inexact, _MERGED, read).items()]
+    losses += cells.aggregate([p for p in numbers if chosen[p].choice == "," and sheet.decimal == "."], _LISTS).items()
+    for index in sorted({index for index, lost in losses if lost} - forced):
+        del chosen[index]
+        if names[index] not in is_text:
+            say(f'column "{names[index]}" is text, as numbers would lose what it says; "--number" converts it anyway')
     measure = r"bool_and(regexp_full_match(v, '-?\d[\d.,]* ?\D{1,8}')) AND count(DISTINCT ltrim(v, '-0123456789., '))=1"
-    for place, found in cells.ask({*free} - {*chosen}, measure, table="sample").items():
-        if found and names[place] not in is_text:
-            say(f'column "{names[place]}" is text, since its numbers have a unit')
+    for index, found in cells.aggregate({*free} - {*chosen}, measure, table="sample").items():
+        if found and names[index] not in is_text:
+            say(f'column "{names[index]}" is text, since its numbers have a unit')
 
-    typed = [place for place in free if place in chosen or is_text.get(names[place]) is False]
-    texts = dict.fromkeys(places, "nullif(v, '')") | _texts(cells, free, typed, names, given.null, say)
+    typed = [index for index in free if index in chosen or is_text.get(names[index]) is False]
+    texts = dict.fromkeys(indexes, "nullif(v, '')") | _texts(cells, free, typed, names, options.null)
     texts |= {p: f"if({cells.missing}, NULL, {chosen[p].text if p in chosen else 'v'})" for p in typed}
-    types = {place: "numeric" if place in inexact else spelling.type for place, spelling in chosen.items()}
+    types = {index: "numeric" if index in inexact else format.type for index, format in chosen.items()}
     rows = space.db.sql(f"SELECT list_transform(cells, lambda v, number: {cells.by_column(texts)}) AS texts FROM cells")
     content = space.content(rows, {name: (types.get(p, "text"), f"texts[{p + 1}]") for p, name in names.items()})
-    signs = cells.ask([p for p in chosen if chosen[p].type in ("bigint", NUMBER) and p not in forced], f"min({_SIGN})")
-    return replace(content, units={names[place]: sign for place, sign in signs.items()})
+    signs = cells.aggregate(
+        [p for p in chosen if chosen[p].type in ("bigint", NUMBER) and p not in forced], f"min({_SIGN})"
+    )
+    return replace(content, units={names[index]: sign for index, sign in signs.items()})
 
 
-def _places(wanted: Sequence[str], names: Mapping[int, str]) -> set[int]:
+def _indexes(wanted: Sequence[str], names: Mapping[int, str]) -> set[int]:
     for name in wanted:
         if plain_name(name) not in names.values():
             hint = suggest(name, names.values())
             raise UserError(f'the file has no column "{shorten(name)}"', sqlstate=UNDEFINED_COLUMN, hint=hint)
-    return {place for place, name in names.items() if name in map(plain_name, wanted)}
+    return {index for index, name in names.items() if name in map(plain_name, wanted)}
 
 
-def _choose(cells: Cells, names: Mapping[int, str], given: Conventions, sheet: Sheet) -> dict[int, Spelling]:
-    """Takes the first type that all of a column's values fit. Between two notations, the other columns decide."""
-    whole: dict[int, list[Spelling]] = {}
-    strays: dict[int, list[tuple[int, int, str, str]]] = {}
+def _choose(cells: Cells, names: Mapping[int, str], options: ValueOptions, sheet: Sheet) -> dict[int, Format]:
+    """Takes the first type that all of a column's values fit. Between two formats, the other columns decide."""
+    whole: dict[int, list[Format]] = {}
+    outliers: dict[int, list[tuple[int, int, str, str]]] = {}
     figures = "(count(text), count(*) - count(text), min((line, v)) FILTER (text IS NULL), min(line))"
-    for spelling in spellings(given.decimal, given.dates, given.first_year or 1969):
-        untyped = [place for place in names if whole.get(place, [spelling])[0].type == spelling.type]
-        some = cells.ask(untyped, "count(text)", spelling.text, "sample")
-        likely = [place for place in untyped if some.get(place) != 0]
-        for place, (fitting, others, stray, top) in cells.ask(likely, figures, spelling.text).items():
+    for format in formats(options.decimal, options.dates, options.first_year or 1969):
+        untyped = [index for index in names if whole.get(index, [format])[0].type == format.type]
+        some = cells.aggregate(untyped, "count(text)", format.text, "sample")
+        likely = [index for index in untyped if some.get(index) != 0]
+        for index, (fitting, others, outlier, top) in cells.aggregate(likely, figures, format.text).items():
             if not others:
-                whole.setdefault(place, []).append(spelling)
-            elif fitting >= 9 * others or (others == 1 and fitting >= (2 if stray[0] == top else 3)):
-                kind = "number" if spelling.type in ("bigint", "numeric", NUMBER) else spelling.type
-                strays.setdefault(place, []).append((others, stray[0], stray[1], kind))
-    for place in sorted(strays.keys() - whole.keys()):
-        _, line, value, kind = min(strays[place])
+                whole.setdefault(index, []).append(format)
+            elif fitting >= 9 * others or (others == 1 and fitting >= (2 if outlier[0] == top else 3)):
+                kind = "number" if format.type in ("bigint", "numeric", NUMBER) else format.type
+                outliers.setdefault(index, []).append((others, outlier[0], outlier[1], kind))
+    for index in sorted(outliers.keys() - whole.keys()):
+        _, line, value, kind = min(outliers[index])
         # Digits that are no number, such as the postal code 01067, make the whole column one of codes.
         if not value.isdigit():
-            raise question(
-                f'"{shorten(value)}" in column "{names[place]}", line {line}, is not a {kind} as the others are',
-                f'Give "--null" that value if it means a missing one, "--text {names[place]}" to keep the column as '
+            raise data_error(
+                f'"{shorten(value)}" in column "{names[index]}", line {line}, is not a {kind} as the others are',
+                f'Give "--null" that value if it means a missing one, "--text {names[index]}" to keep the column as '
                 'text, "--skip-first 1" for a row of units, or "--skip" or "--skip-last" for rows around the table.',
             )
-    lists = cells.ask([p for p in whole if whole[p][0].choice == "," and sheet.decimal == "."], _LISTS)
+    lists = cells.aggregate([p for p in whole if whole[p][0].choice == "," and sheet.decimal == "."], _LISTS)
     settled = {found[0].choice for p, found in whole.items() if len(found) == 1 and not lists.get(p)} | {sheet.decimal}
-    for rivals in {tuple(found) for found in whole.values() if len(found) > 1}:
-        places = [place for place in whole if tuple(whole[place]) == rivals]
-        for place, (line, value, _) in cells.first(places, f"text <> {rivals[1].text}", rivals[0].text).items():
-            whole[place] = [spelling for spelling in rivals if spelling.choice in settled]
-            if len(whole[place]) != 1:
-                flags = (f'"--{"decimal" if each.type == NUMBER else "dates"} {each.choice}"' for each in rivals)
-                fact = f'"{shorten(value)}" in column "{names[place]}", line {line}, can be read in two ways'
-                raise question(fact, f"Give {' or '.join(flags)}.")
-    return {place: found[0] for place, found in whole.items()}
+    for variants in {tuple(found) for found in whole.values() if len(found) > 1}:
+        indexes = [index for index in whole if tuple(whole[index]) == variants]
+        for index, (line, value, _) in cells.first(indexes, f"text <> {variants[1].text}", variants[0].text).items():
+            whole[index] = [format for format in variants if format.choice in settled]
+            if len(whole[index]) != 1:
+                flags = (f'"--{"decimal" if each.type == NUMBER else "dates"} {each.choice}"' for each in variants)
+                message = f'"{shorten(value)}" in column "{names[index]}", line {line}, can be read in two ways'
+                raise data_error(message, f"Give {' or '.join(flags)}.")
+    return {index: found[0] for index, found in whole.items()}
 
 
 def _texts(
     cells: Cells,
-    places: Collection[int],
+    indexes: Collection[int],
     typed: Collection[int],
     names: Mapping[int, str],
     nulls: Sequence[str],
-    say: Callable[[str], None],
 ) -> dict[int, str]:
     """In text, a word such as NA is NULL only if the typed columns use it so, and it cannot be one of the codes."""
-    words = cells.ask(places, "list(DISTINCT v ORDER BY v)", where=_NULL_WORDS)
-    meant = {word for place in typed for word in words.pop(place, ())}
-    categorical = cells.ask(words, "bool_and(regexp_full_match(v, '[A-Z]{2,5}'))")
+    words = cells.aggregate(indexes, "list(DISTINCT v ORDER BY v)", where=_NULL_WORDS)
+    meant = {word for index in typed for word in words.pop(index, ())}
+    coded = cells.aggregate(words, "bool_and(regexp_full_match(v, '[A-Z]{2,5}'))")
     texts = {}
-    for place in places:
-        missing = {"", "#N/A", "<NA>", r"\N", *nulls, *(meant - {"NA"} if categorical.get(place) else meant)}
-        texts[place] = f"if(v IN ({', '.join(map(literal, sorted(missing)))}), NULL, v)"
-        for word in sorted({*words.get(place, ())} - {*nulls}):
-            fate = 'NULL; "--text" keeps it' if word in missing else f'kept; "--null {word}" makes it NULL'
-            say(f'"{word}" in column "{names[place]}" is {fate}')
+    for index in indexes:
+        missing = {"", "#N/A", "<NA>", r"\N", *nulls, *(meant - {"NA"} if coded.get(index) else meant)}
+        texts[index] = f"if(v IN ({', '.join(map(literal, sorted(missing)))}), NULL, v)"
+        for word in sorted({*words.get(index, ())} - {*nulls}):
+            outcome = 'NULL; "--text" keeps it' if word in missing else f'kept; "--null {word}" makes it NULL'
+            say(f'"{word}" in column "{names[index]}" is {outcome}')
     return texts

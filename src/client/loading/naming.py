@@ -18,8 +18,8 @@ def plain_name(text: str) -> str:
 
 def unique_names(headers: Sequence[str]) -> list[str]:
     taken = dict.fromkeys(_SYSTEM_COLUMNS)
-    for place, header in enumerate(headers, 1):
-        name = stem = plain_name(header) or f"column_{place}"
+    for index, header in enumerate(headers, 1):
+        name = stem = plain_name(header) or f"column_{index}"
         count = 1
         while name in taken:
             count += 1

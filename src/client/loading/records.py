@@ -3,12 +3,13 @@
 import itertools
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ...errors import DATA_EXCEPTION, UserError, shorten
-from .tables import check_width
+from ..common.progress import say
+from .tables import check_column_count
 
 MAX_CELL_CHARACTERS = 10_000_000
 HEAD_LINES = 500
@@ -16,8 +17,8 @@ _CAPTION = re.compile(r"(grand |sub)?totals?\b.*|sum|.*:", re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Layout:
-    """What the user's flags say of the file. None leaves it to be found."""
+class FileLayout:
+    """The flags that say where a file's table is. None leaves one to be detected."""
 
     encoding: str
     delimiter: str | None
@@ -31,6 +32,8 @@ class Layout:
 
 
 class Record(NamedTuple):
+    """The cells of one row, and the line at which it starts."""
+
     line: int
     cells: list[str]
 
@@ -45,18 +48,18 @@ class Sheet(NamedTuple):
     rows: Iterator[Record]
 
 
-def question(fact: str, hint: str) -> UserError:
-    return UserError(fact, sqlstate=DATA_EXCEPTION, hint=hint)
+def data_error(message: str, hint: str) -> UserError:
+    return UserError(message, sqlstate=DATA_EXCEPTION, hint=hint)
 
 
-def find_table(rows: Iterable[Record], layout: Layout, decimal: str | None, say: Callable[[str], None]) -> Sheet:
+def find_table(rows: Iterable[Record], layout: FileLayout, decimal: str | None) -> Sheet:
     records = _without_last((row for row in rows if any(map(str.strip, row.cells))), layout.skip_last or 0)
     if not (head := list(itertools.islice(records, HEAD_LINES))):
         raise UserError("the file has no rows", sqlstate=DATA_EXCEPTION)
     named = layout.header is not False
     titles = _count_titles(head) if layout.skip is None and named else 0
     line, names = head[titles]
-    check_width(len(names))
+    check_column_count(len(names))
     if titles:
         say(f'left out the title above line {line}; "--skip" says how many lines to leave out')
     below = itertools.islice(itertools.chain(head, records), titles + named + layout.skip_first, None)
@@ -73,9 +76,9 @@ def _without_last(records: Iterator[Record], count: int) -> Iterator[Record]:
 
 def _count_titles(records: list[Record]) -> int:
     """A title ends before the table's last column, and either fills half the columns at most or has a gap below."""
-    filled = [[place for place, cell in enumerate(record.cells) if cell.strip()] for record in records]
+    filled = [[index for index, cell in enumerate(record.cells) if cell.strip()] for record in records]
     usual = Counter(len(record.cells) for record in records[len(records) // 2 :]).most_common(1)[0][0]
-    used = {place for places in filled for place in places if place < usual}
+    used = {index for indexes in filled for index in indexes if index < usual}
     for count, (record, below) in enumerate(itertools.pairwise(records)):
         sparse, apart = 2 * len(filled[count]) <= len(used), below.line > record.line + 1
         remark = record.cells[0].startswith("#") and len(record.cells) != usual
@@ -84,13 +87,13 @@ def _count_titles(records: list[Record]) -> int:
     return 0
 
 
-def _checked(records: Iterable[Record], first: Record, layout: Layout) -> Iterator[Record]:
+def _checked(records: Iterable[Record], first: Record, layout: FileLayout) -> Iterator[Record]:
     """Gives every row the header's width, and asks about a row that lacks it and about notes at the end."""
     width, last = len(first.cells), deque[Record](maxlen=HEAD_LINES)
-    named = [place for place, cell in enumerate(first.cells, 1) if cell.strip()]
+    named = [index for index, cell in enumerate(first.cells, 1) if cell.strip()]
     for line, cells in records:
         if (long := any(map(str.strip, cells[width:]))) or (len(cells) < named[-1] and not layout.pad):
-            raise question(
+            raise data_error(
                 f"line {line} has {len(cells)} cell{'s' * (len(cells) > 1)}, but line {first.line} has {width}: "
                 f'"{shorten(" | ".join(cells), 60)}"',
                 'Put a cell that holds the delimiter in quotes, or give "--delimiter", or "--skip N" for a title.'
@@ -104,7 +107,7 @@ def _checked(records: Iterable[Record], first: Record, layout: Layout) -> Iterat
     notes = list(itertools.takewhile(lambda record: _is_note(record.cells, len(named)), reversed(last)))
     if 0 < len(notes) < len(last) and layout.skip_last is None:
         hint = f'Give "--skip-last {len(notes)}" to end the table above it, or "--skip-last 0" to keep it.'
-        raise question(f"line {notes[-1].line} looks like a row of totals or a note", hint)
+        raise data_error(f"line {notes[-1].line} looks like a row of totals or a note", hint)
 
 
 def _is_note(cells: list[str], columns: int) -> bool:

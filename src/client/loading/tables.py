@@ -1,4 +1,4 @@
-"""Rows on their way into a table, and the one transaction that puts them there."""
+"""Copies rows into a table, in one transaction."""
 
 import functools
 import itertools
@@ -24,11 +24,11 @@ CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
-class Content:
+class CopyData:
     """Rows to be loaded.
 
     `columns` maps names to SQL types, and `units` those of numbers to the sign that the file wrote beside them, if any.
-    `chunks` are CSV without a header, each with its share of `size` `unit`s.
+    `chunks` are CSV without a header, each with its part of `size` `unit`s.
     """
 
     columns: Mapping[str, str]
@@ -43,13 +43,13 @@ def chunks_of(file: IO[bytes]) -> Iterator[tuple[bytes, int]]:
     return ((chunk, len(chunk)) for chunk in iter(functools.partial(file.read, CHUNK_BYTES), b""))
 
 
-def one_value(column: str, data: bytes) -> Content:
+def single_bytea(column: str, data: bytes) -> CopyData:
     pieces = (data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES))
     chunks = itertools.chain([(rb"\x", 0)], ((piece.hex().encode(), len(piece)) for piece in pieces))
-    return Content(columns={column: "bytea"}, chunks=chunks, size=len(data), unit="B")
+    return CopyData(columns={column: "bytea"}, chunks=chunks, size=len(data), unit="B")
 
 
-def check_width(columns: int) -> None:
+def check_column_count(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise UserError(
             f"there are {columns} columns, and a table can have {MAX_COLUMNS}",
@@ -74,27 +74,27 @@ def find(
     return found
 
 
-def is_kept(existing: ExistingTable, if_exists: IfExists) -> bool:
+def is_reused(existing: ExistingTable, if_exists: IfExists) -> bool:
     return if_exists == "append" or existing.customized
 
 
 def write(
     cursor: psycopg2.extensions.cursor,
     table: TableName,
-    content: Content,
+    content: CopyData,
     if_exists: IfExists,
     *,
     progress: bool | None,
 ) -> int:
     """Returns the number of rows."""
-    check_width(len(content.columns))
+    check_column_count(len(content.columns))
     bar = progress_bar(progress, total=content.size, unit=content.unit, unit_scale=True)
     with cursor.connection, bar, ExitStack() as stack:
         existing, chunks = find(cursor, table, if_exists, content.key), content.chunks
         name = (existing.name if existing else table).sql
-        if existing and is_kept(existing, if_exists):
+        if existing and is_reused(existing, if_exists):
             existing.check_units(content.units)
-            if existing.at_risk(content.columns):
+            if existing.lossy_columns(content.columns):
                 rows = stack.enter_context(TemporaryFile(prefix="pgfit-"))
                 rows.writelines(chunk for chunk, _ in chunks)
                 bar.total, bar.unit, chunks = rows.tell(), "B", chunks_of(rows)
@@ -108,7 +108,7 @@ def write(
                 cursor.execute(compose("DROP TABLE {name}", name=name).text)
             _create(cursor, name, content)
         copy = compose("COPY {name} ({names}) FROM STDIN (FORMAT csv)", name=name, names=sql.names(content.columns))
-        stream = _Stream(chunks, bar.update)
+        stream = _CopyReader(chunks, bar.update)
         try:
             cursor.copy_expert(copy.text, stream)
         except psycopg2.Error:
@@ -118,7 +118,7 @@ def write(
         return cursor.rowcount
 
 
-def _create(cursor: psycopg2.extensions.cursor, name: Sql, content: Content) -> None:
+def _create(cursor: psycopg2.extensions.cursor, name: Sql, content: CopyData) -> None:
     columns = sql.join(
         Sql(f"{sql.name(column).text} {type}{' PRIMARY KEY' * (column == content.key)}")
         for column, type in content.columns.items()
@@ -130,7 +130,7 @@ def _create(cursor: psycopg2.extensions.cursor, name: Sql, content: Content) -> 
             cursor.execute(f"COMMENT ON COLUMN {name.text}.{sql.name(column).text} IS {comment}")
 
 
-def _empty(cursor: psycopg2.extensions.cursor, table: ExistingTable, content: Content) -> None:
+def _empty(cursor: psycopg2.extensions.cursor, table: ExistingTable, content: CopyData) -> None:
     """Removes a table's rows, but not those of tables that inherit from it, and adds the columns that it lacks."""
     cursor.execute(f"TRUNCATE {'' if table.partitioned else 'ONLY '}{table.name.sql.text}")
     for column, type in content.columns.items():
@@ -138,8 +138,8 @@ def _empty(cursor: psycopg2.extensions.cursor, table: ExistingTable, content: Co
             cursor.execute(f"ALTER TABLE {table.name.sql.text} ADD {sql.name(column).text} {type}")
 
 
-class _Stream:
-    """psycopg2 keeps only the text of an exception that `read` raises, so `failure` keeps the exception."""
+class _CopyReader:
+    """The file that COPY reads. psycopg2 keeps only the text of an exception from `read`, so `failure` keeps it."""
 
     def __init__(self, chunks: Iterable[tuple[bytes, int]], advance: Callable[[int], object]) -> None:
         self._chunks, self._advance = iter(chunks), advance
@@ -147,8 +147,8 @@ class _Stream:
 
     def read(self, size: int = -1, /) -> bytes:
         try:
-            chunk, share = next(self._chunks, (b"", 0))
-            self._advance(share)
+            chunk, done = next(self._chunks, (b"", 0))
+            self._advance(done)
         except BaseException as error:
             self.failure = error
             raise

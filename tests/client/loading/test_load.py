@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from pgfit.client.loading import duck
-from pgfit.client.loading.spellings import NUMBER, spellings
+from pgfit.client.loading.formats import NUMBER, formats
 from support.commands import complaint_of, output_of
 from support.sql import columns
 
@@ -145,10 +145,10 @@ def test_a_late_value_decides_the_type(analyst, load, tmp_path):
 @given(st.lists(st.decimals(-(10**12), 10**12, places=2), min_size=30, max_size=30), st.sampled_from(",' "))
 def test_any_amount_is_read_back_in_either_notation(amounts, separator):
     with duck.workspace() as space:
-        for spelling in (spelling for spelling in spellings(None, None, 1969) if spelling.type == NUMBER):
-            marks = {".": spelling.choice, ",": "." if spelling.choice == separator else separator}
+        for format in (format for format in formats(None, None, 1969) if format.type == NUMBER):
+            marks = {".": format.choice, ",": "." if format.choice == separator else separator}
             texts = [f"{amount:,}".translate(str.maketrans(marks)) for amount in amounts]
-            read = space.db.sql(f"SELECT {spelling.text} FROM (SELECT unnest({texts!r}) AS v)".replace('"', "$$"))
+            read = space.db.sql(f"SELECT {format.text} FROM (SELECT unnest({texts!r}) AS v)".replace('"', "$$"))
             assert [Decimal(text) for (text,) in read.fetchall()] == amounts
 
 

@@ -131,7 +131,7 @@ INITIALIZERS = _words("""
 """)
 REGULARIZERS = _words("L1 L1L2 L2 OrthogonalRegularizer")
 CONSTRAINTS = _words("MaxNorm MinMaxNorm NonNeg UnitNorm")
-HELPER_ALIASES = {
+INITIALIZER_ALIASES = {
     "IdentityInitializer": "Identity",
     "OrthogonalInitializer": "Orthogonal",
     "normal": "RandomNormal",

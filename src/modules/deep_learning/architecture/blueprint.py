@@ -1,11 +1,14 @@
-"""Describes a network of pgfit's own making, for a worker to build."""
+"""Specifies a default network, for a worker to build."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True, kw_only=True)
 class Ensemble:
-    """The first `numbers` values get an embedding each. `start` is the output, before its activation, at first."""
+    """The settings of a TabM-style ensemble. `start` is its initial output, before the activation.
+
+    The first `numbers` values get an embedding each.
+    """
 
     members: int
     numbers: int
@@ -29,7 +32,7 @@ class Branch:
 
 @dataclass(frozen=True, kw_only=True)
 class Blueprint:
-    """A dense network of pgfit's own making. Its inputs are `values` numbers and `codes` category numbers."""
+    """The specification of a default network. Its inputs are `values` numbers and `codes` category numbers."""
 
     values: int
     codes: int

@@ -46,7 +46,7 @@ def expect(value: object, kind: type[T], what: str) -> T:
 
 
 def show(value: object) -> str:
-    """Spells a piece of the JSON on one short line, with the characters that PostgreSQL cannot hold escaped."""
+    """Returns a piece of the JSON on one short line, with the characters that PostgreSQL cannot hold escaped."""
     return shorten(json.dumps(value, ensure_ascii=False, default=repr).encode(errors="backslashreplace").decode())
 
 

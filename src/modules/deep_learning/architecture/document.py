@@ -9,9 +9,9 @@ from typing import Any
 from ....errors import UserError
 from ...features.encoders.base import InputSpec
 from . import allowed, checks
+from .analysis import analyze
 from .graph import Network, specs
 from .reader import SHAPE_KEYS, Reader, model_config
-from .survey import survey
 
 _SPATIAL = allowed.CONVOLUTIONS | allowed.POOLING | allowed.IMAGE
 
@@ -36,7 +36,7 @@ class Architecture:
                 detail=f"The architecture takes {len(self.inputs)}, but the data has {len(shapes)}.",
             )
         document = json.loads(self.text)
-        _forget_shapes(document)
+        _remove_shapes(document)
         layers = model_config(document)["layers"]
         if self.network.sequential and layers[0]["class_name"] != "InputLayer":
             layers.insert(0, {"class_name": "InputLayer", "config": {"name": self.inputs[0].name}})
@@ -55,7 +55,7 @@ def parse(text: str) -> Architecture:
     document = checks.expect(checks.load(text), dict, "a model")
     version = _version(document, text)
     network = Reader(version).model(document)
-    raw = survey(network)
+    raw = analyze(network)
     layers = [spec for spec in specs(network) if spec.family in ("layer", "legacy")]
     return Architecture(
         text=text,
@@ -79,7 +79,7 @@ def _version(document: dict[str, Any], text: str) -> tuple[int, int]:
     return (2, 10) if '"batch_input_shape"' in text else (3, 0)
 
 
-def _forget_shapes(model: dict[str, Any]) -> None:
+def _remove_shapes(model: dict[str, Any]) -> None:
     """Removes what a model recorded of its tensors' shapes. Nested models adapt theirs when they are built."""
     model_config(model).pop("build_input_shape", None)
     for layer in model_config(model)["layers"]:

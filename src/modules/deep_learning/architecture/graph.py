@@ -37,6 +37,8 @@ class TensorRef:
 
 @dataclass(frozen=True)
 class LayerCall:
+    """The `index`th call of a layer, whose arguments refer to other calls' outputs."""
+
     layer: str
     index: int
     args: list[Any]

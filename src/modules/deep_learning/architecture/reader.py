@@ -22,6 +22,8 @@ SHAPE_KEYS = ("batch_shape", "batch_input_shape")
 
 @dataclass(frozen=True)
 class Reader:
+    """Reads the JSON that one `version` of Keras wrote."""
+
     version: tuple[int, int]
 
     def model(self, entry: dict[str, Any]) -> Network:
@@ -58,8 +60,8 @@ class Reader:
             for name in layers
             for index, node in enumerate(expect(named[name].get("inbound_nodes"), list, '"inbound_nodes"'))
         ]
-        inputs = [ref.layer for ref in wiring.read_ends(config.get("input_layers"))]
-        outputs = wiring.read_ends(config.get("output_layers"))
+        inputs = [ref.layer for ref in wiring.read_endpoints(config.get("input_layers"))]
+        outputs = wiring.read_endpoints(config.get("output_layers"))
         if sorted(inputs) != sorted(ports) or not inputs or not outputs or not all(call.sources for call in calls):
             raise malformed("A model needs outputs, one input for each InputLayer, and a tensor for each call.")
         models = {name for name, layer in layers.items() if isinstance(layer, Network)}
@@ -70,7 +72,7 @@ class Reader:
             counted = {name for name in models if named[name]["class_name"] != "Sequential"}
             outputs = [replace(ref, call=max(ref.call - 1, 0)) if ref.layer in counted else ref for ref in outputs]
         calls = [upgrade_call(call, layers[call.layer], named[call.layer], self.version) for call in calls]
-        ordered = wiring.in_order(calls, ports, outputs)
+        ordered = wiring.sort_calls(calls, ports, outputs)
         return Network("", False, tuple(replace(ports[n], name=n) for n in inputs), layers, ordered, tuple(outputs))
 
     def layer(self, entry: Any) -> ObjectSpec | Network:
@@ -107,9 +109,9 @@ class Reader:
                 values.choose("activation layer", value["class_name"], allowed.ACTIVATION_LAYERS)
                 return self.layer(value)
             return values.activation(value)
-        for family in values.HELPERS:
+        for family in values.WEIGHT_OPTIONS:
             if role == family:
-                return values.helper(family, value)
+                return values.weight_option(family, value)
         return values.plain(value)
 
 

@@ -10,7 +10,7 @@ from .checks import MAX_RANK, MAX_VALUES, expect, malformed, refused, show, too_
 from .graph import Constant, Family, ObjectSpec, Shape, TensorRef
 
 _KERAS_MODULE = re.compile(r"(tf_keras|(tensorflow\.(python\.)?)?keras)(\.\w+)*", re.ASCII)
-HELPERS: dict[Family, frozenset[str]] = {
+WEIGHT_OPTIONS: dict[Family, frozenset[str]] = {
     "initializer": allowed.INITIALIZERS,
     "regularizer": allowed.REGULARIZERS,
     "constraint": allowed.CONSTRAINTS,
@@ -129,12 +129,12 @@ def activation(value: Any) -> ObjectSpec:
     )
 
 
-def helper(family: Family, value: Any) -> ObjectSpec:
+def weight_option(family: Family, value: Any) -> ObjectSpec:
     """Reads an initializer, regularizer or constraint, from an object or from a name such as "he_normal"."""
     entry = {"class_name": value} if isinstance(value, str) else expect(value, dict, f"the {family}")
     name = class_name(entry)
-    by_folded = {known.lower(): known for known in HELPERS[family]}
-    name = allowed.HELPER_ALIASES.get(name) or by_folded.get(name.replace("_", "").lower(), name)
-    kind = choose(family, name, HELPERS[family])
+    by_folded = {known.lower(): known for known in WEIGHT_OPTIONS[family]}
+    name = allowed.INITIALIZER_ALIASES.get(name) or by_folded.get(name.replace("_", "").lower(), name)
+    kind = choose(family, name, WEIGHT_OPTIONS[family])
     config = expect(entry.get("config", {}), dict, f"the configuration of {show(kind)}")
     return ObjectSpec(family, kind, {key: plain(item) for key, item in config.items() if key != "dtype"})

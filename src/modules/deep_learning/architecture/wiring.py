@@ -1,4 +1,4 @@
-"""Reads which layer of a functional model takes which tensors, in the spellings of Keras 2 and Keras 3."""
+"""Reads which layer of a functional model takes which tensors, in the formats of Keras 2 and Keras 3."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -35,13 +35,13 @@ def read_call(layer: str, index: int, node: Any, names: Collection[str]) -> Laye
     )
 
 
-def read_ends(ends: Any) -> list[TensorRef]:
+def read_endpoints(ends: Any) -> list[TensorRef]:
     """Reads a model's inputs or outputs in Keras's order, which sorts a dictionary by key."""
     if isinstance(ends, dict):
         ends = values.plain(ends) if "class_name" in ends else [ends[key] for key in sorted(ends)]
     if not isinstance(ends, list | tuple):
         raise malformed(f"Expected a model's input or output layers, but found {show(ends)}.")
-    return [values.reference(ends)] if _names_a_tensor(ends) else [ref for end in ends for ref in read_ends(end)]
+    return [values.reference(ends)] if _names_a_tensor(ends) else [ref for end in ends for ref in read_endpoints(end)]
 
 
 def count_from_zero(
@@ -62,7 +62,7 @@ def count_from_zero(
     return calls, [shift(ref) for ref in outputs]
 
 
-def in_order(calls: list[LayerCall], inputs: Collection[str], outputs: list[TensorRef]) -> tuple[LayerCall, ...]:
+def sort_calls(calls: list[LayerCall], inputs: Collection[str], outputs: list[TensorRef]) -> tuple[LayerCall, ...]:
     """Sorts calls so that each follows its sources, and keeps their given order where that already holds."""
     by_key = {(call.layer, call.index): call for call in calls}
     for ref in find(TensorRef, [outputs, [call.sources for call in calls]]):

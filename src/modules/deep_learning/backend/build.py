@@ -52,7 +52,7 @@ def build(architecture: Architecture) -> keras.Model:
     if architecture.inputs[0].shape is None:
         raise UserError("architecture declares no input shape", hint="Start the model with an Input layer.")
     builder = _Builder(architecture)
-    with _counting_weights(), warnings.catch_warnings(action="ignore"), _blaming("the model"):
+    with _counting_weights(), warnings.catch_warnings(action="ignore"), _building("the model"):
         model = builder.network(architecture.network, None)
     for layer in builder.frozen:
         layer.trainable = False
@@ -78,14 +78,14 @@ class _Builder:
         names: set[str] = set()
         given = shapes if shapes and len(shapes) == len(network.inputs) else [None] * len(network.inputs)
         inputs = [
-            keras.Input(_fitted(port, shape), dtype=port.dtype, name=_unique(port.name, names))
+            keras.Input(_input_shape(port, shape), dtype=port.dtype, name=_unique(port.name, names))
             for port, shape in zip(network.inputs, given, strict=True)
         ]
         made = {(port.name, 0): [tensor] for port, tensor in zip(network.inputs, inputs, strict=True)}
         layers: dict[str, Any] = {}
         for call in network.calls:
             part = network.layers[call.layer]
-            with _blaming(f"layer {show(part.name or getattr(part, 'kind', 'model'))}"):
+            with _building(f"layer {show(part.name or getattr(part, 'kind', 'model'))}"):
                 made[call.layer, call.index] = self._call(call, part, made, layers, names)
         outputs = [made[ref.layer, ref.call][ref.output] for ref in network.outputs]
         if shapes is None and any(tensor.dtype != "float32" for tensor in outputs):
@@ -165,8 +165,8 @@ class _Builder:
         return layer
 
     def _tensorflow_op(self, spec: ObjectSpec, call: LayerCall, name: str) -> Any:
-        places = {ref: {"tensor": at} for at, ref in enumerate(call.sources)}
-        args, kwargs = self._value([call.args, call.kwargs], places)
+        placeholders = {ref: {"tensor": at} for at, ref in enumerate(call.sources)}
+        args, kwargs = self._value([call.args, call.kwargs], placeholders)
         if "constants" in spec.options:
             args = args[0] if isinstance(args[0], list) else args
             for position, constant in sorted(spec.options["constants"].items()):
@@ -192,7 +192,7 @@ class _Builder:
         return value
 
 
-def _fitted(port: InputPort, given: Shape | None) -> Shape | None:
+def _input_shape(port: InputPort, given: Shape | None) -> Shape | None:
     """Returns an input's shape, where what a nested model is given overrides the sizes that it recorded."""
     if given is None or port.shape is None:
         return port.shape if given is None else given
@@ -236,7 +236,7 @@ def _counting_weights() -> Iterator[None]:
 
 
 @contextmanager
-def _blaming(what: str) -> Iterator[None]:
+def _building(what: str) -> Iterator[None]:
     try:
         yield
     except UserError:

@@ -34,7 +34,7 @@ def freeze(model: Any, frozen: int | Sequence[str]) -> None:
 def mix_precision(model: Any, policy: str) -> None:
     """The last layer with weights, and all after it, stay in float32, so that the loss does."""
     layers = [layer for layer in _layers(model) if not isinstance(layer, keras.Model)]
-    weighted = [place for place, layer in enumerate(layers) if layer.weights]
+    weighted = [index for index, layer in enumerate(layers) if layer.weights]
     for outer in layers[weighted[0] : weighted[-1]] if weighted and policy != "float32" else ():
         if _MIXED.fullmatch(type(outer).__name__) and type(outer) is not keras.layers.Normalization:
             for layer in outer._flatten_layers():

@@ -12,8 +12,8 @@ from .legacy import CuDNNGRU, CuDNNLSTM
 
 
 def load(model: keras.Model, flat: bytes) -> None:
-    slots = _slots(model)
-    sizes = [slot.size for slot in slots]
+    slices = _slices(model)
+    sizes = [part.size for part in slices]
     if len(flat) != 4 * sum(sizes):
         raise UserError(
             "model weights do not match the architecture",
@@ -21,16 +21,16 @@ def load(model: keras.Model, flat: bytes) -> None:
             detail=f"Expected {4 * sum(sizes)} bytes for {sum(sizes)} weights, but found {len(flat)} bytes.",
             hint="Use the weights of a model with this architecture, joined as float32.",
         )
-    for slot, values in zip(slots, np.split(np.frombuffer(flat, "<f4"), np.cumsum(sizes, dtype=int)), strict=False):
-        slot.write(values)
+    for part, values in zip(slices, np.split(np.frombuffer(flat, "<f4"), np.cumsum(sizes, dtype=int)), strict=False):
+        part.write(values)
 
 
 def dump(model: keras.Model) -> bytes:
-    return b"".join(np.asarray(slot.read(), "<f4").tobytes() for slot in _slots(model))
+    return b"".join(np.asarray(part.read(), "<f4").tobytes() for part in _slices(model))
 
 
-class _Slot:
-    """A variable's stretch of the flat weights."""
+class _Slice:
+    """A variable's slice of the flat weights."""
 
     def __init__(self, variable: Any) -> None:
         self.variable, self.size = variable, prod(variable.shape)
@@ -42,8 +42,8 @@ class _Slot:
         self.variable.assign(values.reshape(self.variable.shape).astype(self.variable.dtype))
 
 
-class _CuDNNKernel(_Slot):
-    """cuDNN fills each gate's block of columns with the transpose of that block."""
+class _CuDNNKernel(_Slice):
+    """A kernel in cuDNN's layout, which fills each gate's block of columns with the transpose of that block."""
 
     def __init__(self, variable: Any, gates: int) -> None:
         super().__init__(variable)
@@ -57,8 +57,8 @@ class _CuDNNKernel(_Slot):
         super().write(np.hstack([block.reshape(block.shape[::-1]).T for block in blocks]))
 
 
-class _CuDNNBias(_Slot):
-    """cuDNN's LSTM has two biases, and only their sum matters."""
+class _CuDNNBias(_Slice):
+    """An LSTM's bias in cuDNN's layout, which has two. Only their sum matters."""
 
     def __init__(self, variable: Any) -> None:
         super().__init__(variable)
@@ -71,16 +71,16 @@ class _CuDNNBias(_Slot):
         super().write(values.reshape(2, -1).sum(axis=0))
 
 
-def _slots(model: keras.Model) -> list[_Slot]:
+def _slices(model: keras.Model) -> list[_Slice]:
     variables = _keras_2_order(model) if getattr(model, "keras_2", False) else model.weights
-    slots = {id(variable): _Slot(variable) for variable in variables}
+    slices = {id(variable): _Slice(variable) for variable in variables}
     for layer in model._flatten_layers():
         if isinstance(layer, CuDNNGRU | CuDNNLSTM):
             cell, gates = layer.cell, 4 if isinstance(layer, CuDNNLSTM) else 3
-            slots |= {id(kernel): _CuDNNKernel(kernel, gates) for kernel in (cell.kernel, cell.recurrent_kernel)}
+            slices |= {id(kernel): _CuDNNKernel(kernel, gates) for kernel in (cell.kernel, cell.recurrent_kernel)}
             if isinstance(layer, CuDNNLSTM):
-                slots[id(cell.bias)] = _CuDNNBias(cell.bias)
-    return list(slots.values())
+                slices[id(cell.bias)] = _CuDNNBias(cell.bias)
+    return list(slices.values())
 
 
 def _keras_2_order(layer: keras.Layer) -> Iterator[Any]:

@@ -12,7 +12,7 @@ from keras import initializers, ops
 _FREQUENCIES = 12
 _FREQUENCY_DEVIATION = 0.3
 # Adam moves every weight at one pace. A gate is stored divided by this, so that it moves that much faster.
-_GATE_PACE = 3.0
+_GATE_SCALE = 3.0
 
 # Each is the weight of a penalty against the loss summed over all rows, so they matter less as a table grows.
 _GATE_PENALTIES = (0.375, 6.0)
@@ -45,7 +45,7 @@ class MemberInputs(keras.Layer):
             self.mixing = self.add_weight(name="mixing", shape=mixing, initializer=_normal(0.1 / _FREQUENCIES**0.5))
 
     def call(self, features: Any) -> Any:
-        gates = self.gates * _GATE_PACE
+        gates = self.gates * _GATE_SCALE
         if self.numbers:
             numbers = ops.expand_dims(ops.transpose(features[:, : self.numbers]), 2)
             waves = ops.cos(numbers * (self.frequencies * math.tau) + self.phases * math.tau)
@@ -57,7 +57,7 @@ class MemberInputs(keras.Layer):
     def penalty(self) -> Any:
         """Closes the gates of useless features: reluctantly for the first member, and readily for the last."""
         strengths = ops.exp(ops.linspace(*map(math.log, _GATE_PENALTIES), self.members))
-        gates = ops.mean(ops.sum(ops.abs(self.gates), 1) * strengths) * _GATE_PACE
+        gates = ops.mean(ops.sum(ops.abs(self.gates), 1) * strengths) * _GATE_SCALE
         return gates + _WAVE_PENALTY * ops.sum(ops.abs(self.mixing)) if self.numbers else gates
 
     def compute_output_shape(self, shape: Any) -> Any:
@@ -157,4 +157,4 @@ def _normal(deviation: float) -> Any:
 
 
 def _signs(shape: Any, dtype: Any = None) -> Any:
-    return ops.sign(_normal(1.0)(shape, dtype)) / _GATE_PACE
+    return ops.sign(_normal(1.0)(shape, dtype)) / _GATE_SCALE

@@ -7,10 +7,12 @@ import keras
 from keras import layers
 
 from ..architecture.blueprint import Blueprint, Branch, Ensemble
-from . import networks
 from .layers import MemberDense, MemberInputs, MemberOutputs
 
 _EMBEDDING_WIDTH = 8
+_LARGEST_FLATTENED_SIDE = 7
+_LARGEST_UNSTRIDED_SIDE = 48
+_MAX_FILTERS = 128
 
 
 # Keras writes object ids into its JSON. Giving the same text again lets a worker reuse its compiled loop.
@@ -22,20 +24,20 @@ def design(blueprint: Blueprint) -> str:
         parts.append(inputs[-1])
     if blueprint.codes:
         inputs.append(keras.Input((blueprint.codes,), name="codes"))
-        embedded = keras.layers.Embedding(blueprint.categories, _EMBEDDING_WIDTH, name="embedding")(inputs[-1])
-        parts.append(keras.layers.Flatten(name="embedded")(embedded))
-    for input, features in map(networks.build, blueprint.branches):
+        embedded = layers.Embedding(blueprint.categories, _EMBEDDING_WIDTH, name="embedding")(inputs[-1])
+        parts.append(layers.Flatten(name="embedded")(embedded))
+    for input, features in map(_branch, blueprint.branches):
         inputs.append(input)
         parts.append(features)
-    features = keras.layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
+    features = layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
     output = _ensemble(blueprint, blueprint.ensemble, features) if blueprint.ensemble else _plain(blueprint, features)
     text: str = keras.Model(inputs if len(inputs) > 1 else inputs[0], output, name="network").to_json()
     return text
 
 
 def _plain(blueprint: Blueprint, features: Any) -> Any:
-    hidden = _hidden(blueprint, functools.partial(keras.layers.Dense, activation="relu"), features)
-    return keras.layers.Dense(blueprint.outputs, blueprint.output_activation, name="output")(hidden)
+    hidden = _hidden(blueprint, functools.partial(layers.Dense, activation="relu"), features)
+    return layers.Dense(blueprint.outputs, blueprint.output_activation, name="output")(hidden)
 
 
 def _ensemble(blueprint: Blueprint, ensemble: Ensemble, features: Any) -> Any:
@@ -46,19 +48,14 @@ def _ensemble(blueprint: Blueprint, ensemble: Ensemble, features: Any) -> Any:
 
 
 def _hidden(blueprint: Blueprint, dense: Any, hidden: Any) -> Any:
-    for place, width in enumerate(blueprint.widths, 1):
-        hidden = dense(width, name=f"hidden_{place}")(hidden)
+    for index, width in enumerate(blueprint.widths, 1):
+        hidden = dense(width, name=f"hidden_{index}")(hidden)
         if blueprint.dropout:
-            hidden = keras.layers.Dropout(blueprint.dropout, name=f"dropout_{place}")(hidden)
+            hidden = layers.Dropout(blueprint.dropout, name=f"dropout_{index}")(hidden)
     return hidden
 
 
-_LARGEST_FLATTENED_SIDE = 7
-_LARGEST_UNSTRIDED_SIDE = 48
-_MAX_FILTERS = 128
-
-
-def build(branch: Branch) -> tuple[Any, Any]:
+def _branch(branch: Branch) -> tuple[Any, Any]:
     """Returns the branch's input and its features."""
     input = keras.Input(branch.shape, name=branch.name)
     return input, (_text if branch.vocabulary else _image)(branch, input)

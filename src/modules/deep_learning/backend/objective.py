@@ -9,18 +9,18 @@ import tensorflow as tf
 from ....errors import UserError, suggest
 from ..parameters import Function
 from ..training.engine import TrainingSpec
-from . import custom, layers
+from . import custom_functions, layers
 
 
 def make_loss(function: Function) -> Any:
     if function.pickled is not None:
-        return _CustomLoss(custom.load(function.written, function.pickled))
+        return _CustomLoss(custom_functions.load(function.written, function.pickled))
     return getattr(keras.losses, str(function.builtin))(**function.arguments)
 
 
 def make_metric(function: Function, width: int | None) -> Any:
     if function.pickled is not None:
-        return keras.metrics.MeanMetricWrapper(custom.load(function.written, function.pickled), name="custom")
+        return keras.metrics.MeanMetricWrapper(custom_functions.load(function.written, function.pickled), name="custom")
     name, arguments = str(function.builtin), dict(function.arguments)
     if name in ("Accuracy", "Crossentropy"):
         name = ("Binary" if width == 1 else "Categorical") + name
@@ -46,17 +46,17 @@ class Objective:
         self._losses = [(loss, make_loss(loss)) for loss in _per_output("loss", compile.losses, len(outputs))]
         self._loss_weights = _loss_weights(compile.loss_weights, model)
         self._metrics: dict[str, tuple[int, Function, int, Any]] = {}
-        for place, output in enumerate(outputs):
+        for index, output in enumerate(outputs):
             for weighted, functions in enumerate((compile.metrics, compile.weighted_metrics)):
                 for function in functions:
                     name = function.arguments.get("name") or function.written
-                    name = f"output_{place + 1}_{name}" if place else name
+                    name = f"output_{index + 1}_{name}" if index else name
                     while name in self._metrics:
                         name = f"weighted_{name}" if weighted else f"{name}_again"
-                    self._metrics[name] = place, function, weighted, make_metric(function, output.shape[-1])
-        for place, function, _, metric in self._metrics.values():
+                    self._metrics[name] = index, function, weighted, make_metric(function, output.shape[-1])
+        for index, function, _, metric in self._metrics.values():
             # Some metrics make their variables when they first see data.
-            like = tf.zeros([1, *(size or 1 for size in outputs[place].shape[1:])])
+            like = tf.zeros([1, *(size or 1 for size in outputs[index].shape[1:])])
             metric.update_state(_target_for(function, like, like), like)
 
     @property
@@ -68,11 +68,11 @@ class Objective:
 
     def loss(self, targets: Sequence[Any], outputs: Sequence[Any], weights: Any, *, training: bool = False) -> Any:
         terms = []
-        for place, (function, loss) in enumerate(self._losses):
-            output, members = outputs[place], layers.members_of(self._model.outputs[place]) if training else 1
-            target, shares = _tiled(targets[place], members), _tiled(weights, members)
-            term = loss(_target_for(function, target, output), output, _spread(shares, output))
-            terms.append(self._loss_weights[place] * term)
+        for index, (function, loss) in enumerate(self._losses):
+            output, members = outputs[index], layers.members_of(self._model.outputs[index]) if training else 1
+            target, row_weights = _tiled(targets[index], members), _tiled(weights, members)
+            term = loss(_target_for(function, target, output), output, _broadcast(row_weights, output))
+            terms.append(self._loss_weights[index] * term)
         return tf.add_n([tf.cast(tf.reduce_sum(term), tf.float32) for term in terms + self._model.losses])
 
     def penalised(self, loss: Any) -> Any:
@@ -85,11 +85,11 @@ class Objective:
         return loss + unit * self._spec.controls.penalty * layers.penalty(self._model)
 
     def update_metrics(self, targets: Sequence[Any], outputs: Sequence[Any], weights: Any) -> None:
-        for place, function, weighted, metric in self._metrics.values():
-            target, output = _target_for(function, targets[place], outputs[place]), outputs[place]
+        for index, function, weighted, metric in self._metrics.values():
+            target, output = _target_for(function, targets[index], outputs[index]), outputs[index]
             if (self._spec.center, self._spec.scale) != (0, 1):
                 target, output = (values * self._spec.scale + self._spec.center for values in (target, output))
-            metric.update_state(target, output, _spread(weights, output) if weighted else None)
+            metric.update_state(target, output, _broadcast(weights, output) if weighted else None)
 
 
 def _target_for(function: Function, target: Any, output: Any) -> Any:
@@ -108,7 +108,7 @@ def _tiled(values: Any, times: int) -> Any:
     return tf.concat([values] * times, 0) if times > 1 else values
 
 
-def _spread(weights: Any, output: Any) -> Any:
+def _broadcast(weights: Any, output: Any) -> Any:
     """Gives a row's weight to every step or pixel of its output."""
     return weights[(slice(None), *[None] * (output.shape.rank - 2))] if output.shape.rank > 2 else weights
 

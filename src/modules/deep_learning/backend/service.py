@@ -1,4 +1,4 @@
-"""Everything that a segment worker can be asked to do: the `Keras` protocol of `engine.py`."""
+"""Everything that a segment worker can be asked to do: the `Keras` protocol of `training/engine.py`."""
 
 import functools
 import itertools
@@ -22,24 +22,25 @@ from ..training.devices import Device
 from ..training.engine import Sums, TrainingSpec, TrainingState
 from . import flat_weights, networks
 from .build import build, output_activations
-from .export import to_onnx
+from .keras_files import keras_model
 from .loop import Loop, run_model
 from .objective import make_loss, make_metric
+from .onnx_export import to_onnx
 from .optimizers import make_optimizer
 from .runtime import accelerators, hardware, tensorboard
-from .runtime.variables import assign, random_variables, read
+from .runtime.variables import random_variables, read
 
 # A search returns to many loops in turn. The latest are kept while they fit, and two whatever their size.
-_FEWEST_LOOPS = 2
+_MIN_LOOPS = 2
 _BYTES_FOR_LOOPS = 384 << 20
 _BYTES_OF_GRAPHS = 12 << 20
-_KEPT_SCORERS = 4
+_CACHED_SCORERS = 4
 
 
 class KerasService:
     def __init__(self) -> None:
         self._loops: list[Loop] = []
-        self._scorers: LRUCache[str, Callable[..., Any]] = LRUCache(_KEPT_SCORERS)
+        self._scorers: LRUCache[str, Callable[..., Any]] = LRUCache(_CACHED_SCORERS)
 
     def devices(self, type: str) -> list[str]:
         return hardware.describe(type)
@@ -77,7 +78,7 @@ class KerasService:
         return read(model.weights)
 
     def flatten(self, architecture: Architecture, weights: Weights) -> bytes:
-        return flat_weights.dump(_with_weights(architecture, weights))
+        return flat_weights.dump(keras_model(architecture, weights))
 
     def write_events(self, folder: str, epoch: int, scalars: dict[str, float], weights: Weights) -> None:
         tensorboard.write_events(folder, epoch, scalars, weights)
@@ -98,7 +99,7 @@ class KerasService:
         return self._loop(spec).metrics(sums)
 
     def export(self, architecture: Architecture, weights: Weights, samples: Sequence[Array]) -> bytes | None:
-        model = _with_weights(architecture, weights)
+        model = keras_model(architecture, weights)
         # cuDNN's operations have no ONNX form.
         accelerators.avoid_cudnn(model)
         with accelerators.full_precision():
@@ -110,7 +111,7 @@ class KerasService:
         if key not in self._scorers:
             if model is None:
                 return None
-            forward = functools.partial(run_model, _with_weights(*model), training=False)
+            forward = functools.partial(run_model, keras_model(*model), training=False)
             self._scorers[key] = tf.function(
                 accelerators.deterministic(forward), autograph=False, reduce_retracing=True
             )
@@ -124,7 +125,7 @@ class KerasService:
         loop = next((loop for loop in self._loops if loop.spec == spec), None) or Loop(spec)
         loops = [loop, *(other for other in self._loops if other is not loop)]
         totals = itertools.accumulate(_BYTES_OF_GRAPHS + own.array_bytes for own in loops)
-        self._loops = loops[: max(sum(total <= _BYTES_FOR_LOOPS for total in totals), _FEWEST_LOOPS)]
+        self._loops = loops[: max(sum(total <= _BYTES_FOR_LOOPS for total in totals), _MIN_LOOPS)]
         return loop
 
 
@@ -135,9 +136,3 @@ def _without_rate(spec: TrainingSpec) -> tuple[TrainingSpec, float]:
         return spec, 1.0
     unit = replace(optimizer, arguments={**optimizer.arguments, "learning_rate": 1.0})
     return replace(spec, compile=replace(spec.compile, optimizer=unit)), optimizer.arguments["learning_rate"]
-
-
-def _with_weights(architecture: Architecture, weights: Weights) -> Any:
-    model = build(architecture)
-    assign(model.weights, weights)
-    return model

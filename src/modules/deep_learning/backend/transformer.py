@@ -55,6 +55,8 @@ class _Context:
 
 
 class _ByColumn(keras.layers.Layer):
+    """Linear attention from each column to the context."""
+
     def __init__(self, design: TransformerDesign) -> None:
         super().__init__()
         self._design, gates, values = design, CHANNELS * design.heads, design.heads * design.value_width
@@ -85,6 +87,8 @@ class _ByColumn(keras.layers.Layer):
 
 
 class _ByRow(keras.layers.Layer):
+    """Softmax attention from each row to the context's rows."""
+
     def __init__(self, design: TransformerDesign) -> None:
         super().__init__()
         self._design, values = design, design.heads * 2 * design.value_width
@@ -140,7 +144,10 @@ class _FeedForward(keras.layers.Layer):
 
 
 class InContextTransformer(keras.layers.Layer):
-    """Gives logits over the classes or the bars, or in the form "reading" the memory. A style is its first weight."""
+    """The prior-fitted network. It gives logits over the classes or the bars, or in the form "reading" the memory.
+
+    A style is its first weight.
+    """
 
     def __init__(self, *, design: Mapping[str, Any], form: str, **options: Any) -> None:
         super().__init__(**options)

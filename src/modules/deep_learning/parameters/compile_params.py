@@ -68,6 +68,8 @@ METRICS = LOSSES | _table(
 
 @dataclass(frozen=True)
 class Optimizer:
+    """A Keras optimizer's name and arguments. With `keras_2`, it follows the formulas of Keras 2."""
+
     name: str
     arguments: Mapping[str, float | bool] = field(default_factory=dict)
     keras_2: bool = False
@@ -89,7 +91,7 @@ class Function:
 
 @dataclass(frozen=True, kw_only=True)
 class CompileParams:
-    """There is one loss for every output of the model, or one for all of them. Each metric measures every output."""
+    """Parsed `compile_params`: a loss for each output or one for all, and metrics that each measure every output."""
 
     optimizer: Optimizer | None = None
     losses: tuple[Function, ...] = ()

@@ -36,6 +36,8 @@ class EarlyStopping:
 
 @dataclass(frozen=True)
 class TensorBoard:
+    """The arguments of the TensorBoard callback."""
+
     log_dir: str
     histogram_freq: int = 0
 

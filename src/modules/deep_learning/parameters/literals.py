@@ -21,7 +21,7 @@ _QUOTED_EXPRESSION = re.compile(r"\s*([\[{].*[\]}]|[A-Za-z_][\w.]*\s*\(.*\))\s*"
 
 @dataclass(frozen=True)
 class CallLiteral:
-    """`name(value, key=value)`. A bare or quoted name is a `str`."""
+    """A parsed `name(value, key=value)`. A bare or quoted name is a `str` instead."""
 
     name: str
     values: tuple[Any, ...] = ()
@@ -31,7 +31,7 @@ class CallLiteral:
         return unparse(self)
 
 
-class _Unreadable(Exception):
+class _ParseError(Exception):
     pass
 
 
@@ -41,7 +41,7 @@ def parse_items(argument: str, text: str, keys: Collection[str] | None) -> dict[
     with _reading(argument, text, hint) as line:
         call = _value(_tree(f"items({line})"), 0)
         if not isinstance(call, CallLiteral) or call.name != "items" or call.values:
-            raise _Unreadable("Every item needs a key and an equals sign.")
+            raise _ParseError("Every item needs a key and an equals sign.")
     items = {key.lower(): value for key, value in call.keywords.items()}
     if keys is not None:
         check_keys(argument, items, keys)
@@ -76,7 +76,7 @@ def _reading(argument: str, text: str, hint: str) -> Iterator[str]:
     check_length(argument, text)
     try:
         yield _LINE_BREAK.sub(" ", text)
-    except _Unreadable as error:
+    except _ParseError as error:
         raise UserError(f'could not parse {argument} "{shorten(text)}"', detail=str(error), hint=hint) from None
 
 
@@ -85,17 +85,17 @@ def _tree(text: str) -> ast.expr:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
-        raise _Unreadable("Look for a missing comma, quote, bracket or value.") from None
+        raise _ParseError("Look for a missing comma, quote, bracket or value.") from None
 
 
 def _value(node: ast.expr, depth: int) -> Any:
     if depth > _MAX_DEPTH:
-        raise _Unreadable(f"Values nest more than {_MAX_DEPTH} deep.")
+        raise _ParseError(f"Values nest more than {_MAX_DEPTH} deep.")
     match node:
         case ast.Constant(str(text)):
             return _value(_tree(text), depth + 1) if _QUOTED_EXPRESSION.fullmatch(text) else _unquote(text)
         case ast.Constant(int(value)) if value >= 2**63:
-            raise _Unreadable("A number is too large.")
+            raise _ParseError("A number is too large.")
         case ast.Constant(int() | float() | None as value):
             return value
         case ast.UnaryOp(ast.USub() | ast.UAdd() as sign, ast.Constant(int() | float()) as operand):
@@ -110,7 +110,7 @@ def _value(node: ast.expr, depth: int) -> Any:
             if all(keyword.arg for keyword in keywords):
                 named = {str(keyword.arg): _value(keyword.value, depth + 1) for keyword in keywords}
                 return CallLiteral(word, tuple(_value(value, depth + 1) for value in values), named)
-    raise _Unreadable("Nothing is evaluated, so arithmetic and other expressions cannot be used.")
+    raise _ParseError("Nothing is evaluated, so arithmetic and other expressions cannot be used.")
 
 
 def _unquote(text: str) -> Any:
@@ -125,5 +125,5 @@ def _key(node: ast.expr | None, depth: int) -> str | int | float:
         return node.value
     key = None if node is None else _value(node, depth + 1)
     if not isinstance(key, str | int | float):
-        raise _Unreadable("The key of a dictionary must be a number or a string.")
+        raise _ParseError("The key of a dictionary must be a number or a string.")
     return key

@@ -17,7 +17,7 @@ from pgfit.modules.deep_learning.architecture import allowed, parse
 from pgfit.modules.deep_learning.architecture.outputs import with_hidden
 from pgfit.modules.deep_learning.backend import flat_weights, legacy
 from pgfit.modules.deep_learning.backend.build import build, output_activations
-from pgfit.modules.deep_learning.backend.export import to_onnx
+from pgfit.modules.deep_learning.backend.onnx_export import to_onnx
 from support import networks
 from support.architecture_json import call, graph, layer, node, sequential, tensor
 from support.commands import ROOT

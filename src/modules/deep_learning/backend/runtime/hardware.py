@@ -1,4 +1,4 @@
-"""Tells TensorFlow what to compute on. It takes such orders only before its first operation."""
+"""Tells TensorFlow what to compute on. It accepts such settings only before its first operation."""
 
 import ctypes
 from typing import Any

@@ -13,8 +13,8 @@ from .failures import reason
 def write_events(folder: str, epoch: int, scalars: Mapping[str, float], weights: Weights) -> None:
     summaries = [tf.raw_ops.ScalarSummary(tags=f"epoch_{name}", values=value) for name, value in scalars.items()]
     summaries += [
-        tf.raw_ops.HistogramSummary(tag=f"weights/{place}", values=array.astype(np.float32))
-        for place, array in enumerate(weights)
+        tf.raw_ops.HistogramSummary(tag=f"weights/{index}", values=array.astype(np.float32))
+        for index, array in enumerate(weights)
         if np.isfinite(array).all()
     ]
     try:

@@ -1,4 +1,4 @@
-"""The words and flags of the `pgfit` command, and its help."""
+"""The argument parser of the `pgfit` command, and its help."""
 
 import argparse
 import csv
@@ -10,7 +10,7 @@ from .. import __version__
 from ..install.extension import DEFAULT_SCHEMA
 from .embedded.server import DIRECTORY_VARIABLE
 
-_Choices: TypeAlias = "argparse._SubParsersAction[_Parser]"
+_Subparsers: TypeAlias = "argparse._SubParsersAction[_Parser]"
 
 _DIR_HELP = f"the embedded server's folder (default: ${DIRECTORY_VARIABLE}, or ~/.local/share/pgfit/server)"
 _DSN_HELP = "a connection string (default: libpq's variables, then the embedded server)"
@@ -24,7 +24,7 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f'pgfit: {message}. See "{self.prog} --help".\n')
 
 
-def parser() -> _Parser:
+def build_parser() -> _Parser:
     """The parsed `run` names a module beside this one and a function of it."""
     top = _Parser(
         prog="pgfit",
@@ -45,7 +45,7 @@ def parser() -> _Parser:
     return top
 
 
-def _add(choices: _Choices, word: str, run: str, summary: str, *examples: str) -> _Parser:
+def _add(choices: _Subparsers, word: str, run: str, summary: str, *examples: str) -> _Parser:
     parser = choices.add_parser(
         word,
         help=summary,
@@ -60,7 +60,7 @@ def _add(choices: _Choices, word: str, run: str, summary: str, *examples: str) -
     return parser
 
 
-def _connecting(choices: _Choices, word: str, run: str, summary: str, *examples: str) -> _Parser:
+def _connecting(choices: _Subparsers, word: str, run: str, summary: str, *examples: str) -> _Parser:
     parser = _add(choices, word, run, summary, *examples)
     server = parser.add_mutually_exclusive_group()
     server.add_argument("--dsn", help=_DSN_HELP)
@@ -72,7 +72,7 @@ def _examples(*commands: str) -> str:
     return "examples:\n" + textwrap.indent("\n".join(commands), "  pgfit ")
 
 
-def _embedded(choices: _Choices) -> None:
+def _embedded(choices: _Subparsers) -> None:
     demo = _add(choices, "demo", "commands.demo", "fit, evaluate and predict on a real table, showing the SQL", "demo")
     server = choices.add_parser("server", help="start, stop or ask after the embedded server")
     actions = server.add_subparsers(metavar="ACTION", required=True)
@@ -89,7 +89,7 @@ def _embedded(choices: _Choices) -> None:
         parser.add_argument("--dir", type=Path, metavar="D", help=_DIR_HELP)
 
 
-def _load(choices: _Choices) -> None:
+def _load(choices: _Subparsers) -> None:
     parser = _connecting(
         choices,
         "load",
@@ -124,7 +124,7 @@ def _load(choices: _Choices) -> None:
     add("--number", type=_words, action="extend", default=[], metavar="A,B", help="columns to convert despite a loss")
 
 
-def _models(choices: _Choices) -> None:
+def _models(choices: _Subparsers) -> None:
     parser = _connecting(
         choices,
         "import",
@@ -168,7 +168,7 @@ def _models(choices: _Choices) -> None:
     report.add_argument("--source", metavar="S", help="a table or a query to measure the version on")
 
 
-def _installing(choices: _Choices) -> None:
+def _installing(choices: _Subparsers) -> None:
     install = _add(
         choices,
         "install",
@@ -178,17 +178,17 @@ def _installing(choices: _Choices) -> None:
     )
     install.add_argument("--pg-config", metavar="P", help="that server's pg_config (default: the one on the PATH)")
     install.add_argument("--schema", metavar="S", default=DEFAULT_SCHEMA, help="for the SQL (default: %(default)s)")
-    reach = install.add_mutually_exclusive_group()
-    reach.add_argument("--dsn", help="Greenplum: the cluster, whose hosts ssh then covers (default: libpq's variables)")
-    reach.add_argument("--this-host", action="store_true", help="Greenplum: leave the other hosts alone")
+    hosts = install.add_mutually_exclusive_group()
+    hosts.add_argument("--dsn", help="Greenplum: the cluster, whose hosts ssh then covers (default: libpq's variables)")
+    hosts.add_argument("--this-host", action="store_true", help="Greenplum: leave the other hosts alone")
 
     doctor = _add(
         choices, "doctor", "commands.doctor", "say what is wrong and how to mend it", "doctor --dsn dbname=shop"
     )
-    patient = doctor.add_mutually_exclusive_group()
-    patient.add_argument("--dsn", help=_DSN_HELP)
-    patient.add_argument("--pg-config", metavar="P", help="an installation, examined without connecting")
-    patient.add_argument("--dir", type=Path, metavar="D", help=_DIR_HELP)
+    server = doctor.add_mutually_exclusive_group()
+    server.add_argument("--dsn", help=_DSN_HELP)
+    server.add_argument("--pg-config", metavar="P", help="an installation, examined without connecting")
+    server.add_argument("--dir", type=Path, metavar="D", help=_DIR_HELP)
 
 
 def _words(text: str) -> list[str]:

@@ -12,11 +12,11 @@ from ....errors import DATA_EXCEPTION, FEATURE_NOT_SUPPORTED, UserError
 from .runtime.failures import reason
 
 _CODE_ARGUMENTS = 18
-_BYTECODE_PLACE = 6
+_BYTECODE_INDEX = 6
 _LAST_OPERATIONS = ("RETURN", "RAISE", "RERAISE", "JUMP_BACKWARD")
 
 
-class _OtherPython(Exception):
+class _VersionMismatch(Exception):
     pass
 
 
@@ -25,18 +25,18 @@ def _code(*arguments: Any) -> types.CodeType:
     # Since Python 3.10, dill puts an old form of the line table first.
     arguments = arguments if isinstance(arguments[0], int) else arguments[1:]
     if len(arguments) != _CODE_ARGUMENTS:
-        raise _OtherPython
-    bytecode = arguments[_BYTECODE_PLACE]
+        raise _VersionMismatch
+    bytecode = arguments[_BYTECODE_INDEX]
     if dis.opmap["RESUME"] not in bytecode[::2] or any(dis.opname[op].startswith("<") for op in bytecode[::2]):
-        raise _OtherPython
+        raise _VersionMismatch
     code = types.CodeType(*arguments)
     try:
         names = [instruction.opname for instruction in dis.get_instructions(code)]
     except IndexError:
-        raise _OtherPython from None
+        raise _VersionMismatch from None
     # Each Python leaves a different number of empty cache slots after an instruction.
     if code.co_code != bytecode or "CACHE" in names or not names[-1].startswith(_LAST_OPERATIONS):
-        raise _OtherPython
+        raise _VersionMismatch
     return code
 
 
@@ -52,7 +52,7 @@ class _Unpickler(dill.Unpickler):
 def load(name: str, pickled: bytes) -> Any:
     try:
         function = _Unpickler(io.BytesIO(pickled), encoding="latin1").load()
-    except _OtherPython:
+    except _VersionMismatch:
         version = "{}.{}".format(*sys.version_info)
         raise UserError(
             f'custom function "{name}" was pickled by another version of Python',

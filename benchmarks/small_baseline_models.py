@@ -5,7 +5,7 @@ import pandas as pd
 from sklearn import compose, ensemble, impute, linear_model, metrics, neighbors, pipeline, preprocessing, tree
 
 # For classes, and for a number.
-RIVALS = {
+MODELS = {
     "nearest neighbours": (neighbors.KNeighborsClassifier(), neighbors.KNeighborsRegressor()),
     "tree": (tree.DecisionTreeClassifier(random_state=0), tree.DecisionTreeRegressor(random_state=0)),
     "forest": (ensemble.RandomForestClassifier(random_state=0), ensemble.RandomForestRegressor(random_state=0)),
@@ -13,7 +13,7 @@ RIVALS = {
 }
 
 
-def score(rival: str, task: str, training: pd.DataFrame, test: pd.DataFrame) -> float:
+def score(baseline: str, task: str, training: pd.DataFrame, test: pd.DataFrame) -> float:
     """Returns R², or the ROC AUC of each class against the rest, averaged."""
     features, actual = training.drop(columns="y"), test["y"].to_numpy()
     one_hot = preprocessing.OneHotEncoder(handle_unknown="ignore", sparse_output=False)
@@ -21,7 +21,9 @@ def score(rival: str, task: str, training: pd.DataFrame, test: pd.DataFrame) -> 
     encoder = compose.make_column_transformer(
         (one_hot, list(features.select_dtypes(exclude="number"))), remainder=numbers
     )
-    model = pipeline.make_pipeline(encoder, RIVALS[rival][task == "regression"]).fit(features, training["y"].to_numpy())
+    model = pipeline.make_pipeline(encoder, MODELS[baseline][task == "regression"]).fit(
+        features, training["y"].to_numpy()
+    )
     if task == "regression":
         return float(metrics.r2_score(actual, model.predict(test.drop(columns="y"))))
     chances = zip(model.classes_, model.predict_proba(test.drop(columns="y")).T, strict=True)

@@ -14,7 +14,7 @@ from ...errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UNDEFINED_OBJECT, UserE
 from ...modules.data.rows import Array
 from .duck import MAX_AXES
 from .naming import unique_names
-from .tables import Content
+from .tables import CopyData
 
 _CHUNK_VALUES = 1 << 18
 _TYPES = {
@@ -29,7 +29,7 @@ _TYPES = {
 _BRACES = str.maketrans("[]", "{}")
 
 
-def read_arrays(paths: Sequence[Path], wanted: Sequence[str] | None) -> Content:
+def read_arrays(paths: Sequence[Path], wanted: Sequence[str] | None) -> CopyData:
     """`wanted` chooses among the arrays by name."""
     found = [item for path in paths for item in _open(path)]
     for name in wanted or ():
@@ -49,7 +49,7 @@ def read_arrays(paths: Sequence[Path], wanted: Sequence[str] | None) -> Content:
     columns = dict(zip(unique_names([name for name, _ in fields]), (array for _, array in fields), strict=True))
     columns = {name: _as_text(name, array) for name, array in columns.items()}
     types = {name: _type(name, array) for name, array in columns.items()}
-    return Content(columns=types, chunks=_chunks(columns, count), size=count, unit=" rows", key="id")
+    return CopyData(columns=types, chunks=_chunks(columns, count), size=count, unit=" rows", key="id")
 
 
 def _open(path: Path) -> list[tuple[str, Array]]:

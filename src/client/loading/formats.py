@@ -1,6 +1,6 @@
-"""The ways in which a file spells numbers, dates and the like.
+"""The formats in which a file writes numbers, dates and the like.
 
-Each is an expression for DuckDB that gives the text `v` as PostgreSQL reads it, or NULL if `v` is not so spelled.
+Each is an expression for DuckDB that gives the text `v` as PostgreSQL reads it, or NULL if `v` has another format.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ _WHOLE = r"(0|[1-9]\d*)"
 _CLOCK = r"\d\d?:\d\d(:\d\d([.,]\d{1,6}0*)?)?"
 _TIME = rf"{_CLOCK}( ?[AaPp][Mm])?"
 _ZONE = r" ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)"
-# A choice, the pattern of its dates, and their formats once single blanks part the day, the month and the year.
+# A value of `--dates`, the pattern of its dates, and their formats once single blanks part day, month and year.
 _DATES: list[tuple[str | None, str, list[str]]] = [
     (None, r"\d{4}[-/.]\d\d?[-/.]\d\d?", ["%Y %m %d"]),
     (None, r"\d\d?\.?[- /][A-Za-z]{3,9}[.,]?[- /](\d\d){1,2}", ["%d %b %Y", "%d %B %Y"]),
@@ -25,24 +25,24 @@ _DATES: list[tuple[str | None, str, list[str]]] = [
 ]
 
 
-class Spelling(NamedTuple):
-    """One notation of a type. Where it has a rival, `choice` is its value of `--decimal` or `--dates`."""
+class Format(NamedTuple):
+    """One way to write a type. Where there are two, `choice` is its value of `--decimal` or `--dates`."""
 
     type: str
     text: str
     choice: str | None = None
 
 
-def spellings(decimal: str | None, dates: str | None, first_year: int) -> list[Spelling]:
-    """Lists the spellings that the user has not ruled out, the narrowest type first."""
-    moments = [_moments(order, first_year) for order in ([dates] if dates else ["dmy", "mdy"])]
+def formats(decimal: str | None, dates: str | None, first_year: int) -> list[Format]:
+    """Lists the formats that the user has not ruled out, the narrowest type first."""
+    moments = [_date_formats(order, first_year) for order in ([dates] if dates else ["dmy", "mdy"])]
     return [
-        Spelling("bigint", _where(r"0|-?[1-9]\d{0,17}", "v")),
-        Spelling("numeric", _where(f"-?{_WHOLE}", "v")),
-        *(Spelling(NUMBER, _number(point), point) for point in decimal or ".,"),
-        Spelling("boolean", _where("(?i)true|false", "lower(v)")),
-        Spelling("time", _where(_TIME, _time("v"))),
-        *(spelling for rivals in zip(*moments, strict=True) for spelling in rivals),
+        Format("bigint", _where(r"0|-?[1-9]\d{0,17}", "v")),
+        Format("numeric", _where(f"-?{_WHOLE}", "v")),
+        *(Format(NUMBER, _number(point), point) for point in decimal or ".,"),
+        Format("boolean", _where("(?i)true|false", "lower(v)")),
+        Format("time", _where(_TIME, _time("v"))),
+        *(format for variants in zip(*moments, strict=True) for format in variants),
     ]
 
 
@@ -69,7 +69,7 @@ def _time(value: str) -> str:
     return f"coalesce({twelve}, {plain})::varchar"
 
 
-def _moments(choice: str, first_year: int) -> list[Spelling]:
+def _date_formats(choice: str, first_year: int) -> list[Format]:
     day = f"regexp_replace(v, ',?[ T]+{_TIME}({_ZONE})?$', '')"
     year = f"{first_year} + (try_cast(d[-2:] AS int) + {-first_year % 100}) % 100"
     full = f"regexp_replace(if(regexp_matches(d, '{SHORT_YEAR}'), d[:-3] || ({year}), d), '[-/., ]+', ' ', 'g')"
@@ -78,7 +78,7 @@ def _moments(choice: str, first_year: int) -> list[Spelling]:
     time = f"""if(contains(v, ':'), {_time(f"regexp_extract(v, '{_TIME}')")}, '00:00:00')"""
     zone = f"nullif(regexp_extract(v, '{_TIME}{_ZONE}$', 4), '')"
     return [
-        Spelling("date", f"CASE WHEN NOT contains(v, ':') THEN {date} END", choice),
-        Spelling("timestamp", f"CASE WHEN {zone} IS NULL THEN {date} || ' ' || {time} END", choice),
-        Spelling("timestamptz", f"{date} || ' ' || {time} || ' ' || {zone}", choice),
+        Format("date", f"CASE WHEN NOT contains(v, ':') THEN {date} END", choice),
+        Format("timestamp", f"CASE WHEN {zone} IS NULL THEN {date} || ' ' || {time} END", choice),
+        Format("timestamptz", f"{date} || ' ' || {time} || ' ' || {zone}", choice),
     ]

@@ -6,7 +6,7 @@ import re
 import warnings
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from decimal import Decimal
 from pathlib import Path
@@ -18,8 +18,9 @@ from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
 from ...errors import UNDEFINED_OBJECT, UserError, listing, shorten, suggest
-from .records import HEAD_LINES, Layout, Record, Sheet, find_table, question
-from .spellings import UNIT
+from ..common.progress import say
+from .formats import UNIT
+from .records import HEAD_LINES, FileLayout, Record, Sheet, data_error, find_table
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, TypeError, ValueError)
 # Libraries that write formulas without calculating them give the workbook this id, and some give each the result 0.
@@ -27,15 +28,15 @@ _UNCALCULATED = 124519
 
 
 @contextmanager
-def opened(path: Path, layout: Layout, point: str, say: Callable[[str], None]) -> Iterator[Sheet]:
+def opened(path: Path, layout: FileLayout, point: str) -> Iterator[Sheet]:
     """Gives the table of a workbook, in which numbers are written with the decimal mark `point`."""
     # The warnings are about styles and extensions, which do not change a value.
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         with _reading():
             book = openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)
-            sheet = _choose({sheet.title: sheet for sheet in book.worksheets}, layout.sheet, say)
+            sheet = _choose({sheet.title: sheet for sheet in book.worksheets}, layout.sheet)
         with closing(book):
-            yield find_table(_records(sheet, layout.skip or 0, point), layout, point, say)
+            yield find_table(_records(sheet, layout.skip or 0, point), layout, point)
 
 
 @contextmanager
@@ -43,11 +44,11 @@ def _reading() -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
-        fact = f"the file is damaged, has a password, or is no Excel workbook: {shorten(str(error))}"
-        raise question(fact, "Open it in a spreadsheet program, and save it as .xlsx.") from None
+        message = f"the file is damaged, has a password, or is no Excel workbook: {shorten(str(error))}"
+        raise data_error(message, "Open it in a spreadsheet program, and save it as .xlsx.") from None
 
 
-def _choose(sheets: dict[str, Any], wanted: str | None, say: Callable[[str], None]) -> Any:
+def _choose(sheets: dict[str, Any], wanted: str | None) -> Any:
     """Without a name, takes the only sheet that is filled, or else the only one with several rows and columns."""
     counts = {}
     for name, sheet in sheets.items():
@@ -62,7 +63,7 @@ def _choose(sheets: dict[str, Any], wanted: str | None, say: Callable[[str], Non
     used = [name for name in sheets if counts[name]] or list(sheets)[:1]
     tables = [name for name in used if sum(count > 1 for count in counts[name]) > 1] or used
     if len(tables) > 1:
-        raise question(f"the workbook has several sheets: {listing(used)}", 'Choose one with "--sheet".')
+        raise data_error(f"the workbook has several sheets: {listing(used)}", 'Choose one with "--sheet".')
     if others := [name for name in used if name not in tables]:
         say(f'took sheet "{tables[0]}" and left out {listing(others)}; "--sheet" chooses another')
     return sheets[tables[0]]
@@ -71,21 +72,21 @@ def _choose(sheets: dict[str, Any], wanted: str | None, say: Callable[[str], Non
 def _records(sheet: Any, skip: int, point: str) -> Iterator[Record]:
     """A cell that is merged over several rows gives each of them its value."""
     with _reading():
-        merged = _survey(sheet)
+        merged = _merged_cells(sheet)
         width, above = 0, list[str]()
         for row in sheet.iter_rows(values_only=True):
-            width = max([width, *(place for place, value in enumerate(row[width:], width + 1) if value is not None)])
+            width = max([width, *(index for index, value in enumerate(row[width:], width + 1) if value is not None)])
         for line, row in enumerate(sheet.iter_rows(max_col=max(width, 1)), 1):
             cells = [_text(cell, point) for cell in row]
-            for place in merged.get(line, ()):
-                cells[place : place + 1] = above[place : place + 1]
+            for index in merged.get(line, ()):
+                cells[index : index + 1] = above[index : index + 1]
             above = cells
             if line > skip:
                 yield Record(line, cells)
 
 
-def _survey(sheet: Any) -> dict[int, list[int]]:
-    """Refuses formulas without results. Returns for each line the places that are merged with the cell above."""
+def _merged_cells(sheet: Any) -> dict[int, list[int]]:
+    """Refuses formulas without results. Returns for each line the columns that are merged with the cell above."""
     merged: dict[int, list[int]] = {}
     results: dict[bool, str] = {}
     # When it streams, openpyxl tells neither merged cells nor a formula without a result from an empty cell.
@@ -109,7 +110,7 @@ def _survey(sheet: Any) -> dict[int, list[int]]:
 
 def _uncalculated(cell: str) -> UserError:
     hint = "Open the workbook in a spreadsheet program, recalculate it, and save it."
-    return question(f"the formula in cell {cell} has no stored result", hint)
+    return data_error(f"the formula in cell {cell} has no stored result", hint)
 
 
 def _text(cell: Any, point: str) -> str:

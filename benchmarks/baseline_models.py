@@ -33,13 +33,13 @@ def _linear(classes: bool, texts: list[str]) -> Any:
     )
 
 
-RIVALS = {"CatBoost": _catboost, "HistGradientBoosting": _hist_gradient_boosting, "linear": _linear}
+MODELS = {"CatBoost": _catboost, "HistGradientBoosting": _hist_gradient_boosting, "linear": _linear}
 
 
-def fitted(rival: str, task: str, training: pd.DataFrame) -> Any:
+def fitted(baseline: str, task: str, training: pd.DataFrame) -> Any:
     features = _features(training)
     texts = list(features.select_dtypes(exclude="number"))
-    return RIVALS[rival](task == "classification", texts).fit(features, training["y"].to_numpy())
+    return MODELS[baseline](task == "classification", texts).fit(features, training["y"].to_numpy())
 
 
 def error(model: Any, task: str, test: pd.DataFrame) -> float:

@@ -5,24 +5,24 @@ import gzip
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
 from ...errors import DATA_EXCEPTION, UserError
-from .records import HEAD_LINES, MAX_CELL_CHARACTERS, Layout, Record, Sheet, find_table, question
+from .records import HEAD_LINES, MAX_CELL_CHARACTERS, FileLayout, Record, Sheet, data_error, find_table
 
 
-def read_csv(path: Path, layout: Layout, point: str | None, say: Callable[[str], None]) -> Sheet:
+def read_csv(path: Path, layout: FileLayout, point: str | None) -> Sheet:
     """Gives the table of a file. `point` is its decimal mark, if the user has named one."""
     csv.field_size_limit(MAX_CELL_CHARACTERS)
     lines, skipped = _lines(path, layout.encoding), layout.skip or 0
     head = list(itertools.islice(lines, skipped, skipped + HEAD_LINES))
     if stated := re.fullmatch(r'"?sep=(.)"?\s*', head[0] if head else ""):
         head, skipped = head[1:], skipped + 1
-    delimiter = layout.delimiter or (stated[1] if stated else max(",;\t|", key=lambda mark: _evenness(head, mark)))
+    delimiter = layout.delimiter or (stated[1] if stated else max(",;\t|", key=lambda mark: _consistency(head, mark)))
     records = _records(itertools.chain(head, lines), delimiter, layout.quotes, skipped)
-    return find_table(records, layout, point or ("." if delimiter == "," else None), say)
+    return find_table(records, layout, point or ("." if delimiter == "," else None))
 
 
 def _lines(path: Path, encoding: str) -> Iterator[str]:
@@ -30,17 +30,17 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
         with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rt", encoding=encoding, newline="") as file:
             for number, line in enumerate(file, 1):
                 if "\0" in line:
-                    fact = f"line {number} holds a NUL character, which no text in PostgreSQL can"
-                    raise question(fact, 'Remove it, or give "--encoding" if the file is in utf-16.')
+                    message = f"line {number} holds a NUL character, which no text in PostgreSQL can"
+                    raise data_error(message, 'Remove it, or give "--encoding" if the file is in utf-16.')
                 yield line.removeprefix("\ufeff")
     except UnicodeError:
         hint = 'Give "--encoding": Excel on Windows writes cp1252 for "CSV" and utf-16 for "Unicode Text".'
-        raise question(f"the file is not text in {encoding}", hint) from None
+        raise data_error(f"the file is not text in {encoding}", hint) from None
     except EOFError:
         raise UserError("the file is cut short", sqlstate=DATA_EXCEPTION) from None
 
 
-def _evenness(lines: list[str], delimiter: str) -> tuple[int, int]:
+def _consistency(lines: list[str], delimiter: str) -> tuple[int, int]:
     """Counts the rows that have the commonest number of cells, if that is several, and gives that number."""
     rows = csv.reader((line[:100_000] for line in lines), delimiter=delimiter, skipinitialspace=True)
     widths = Counter(len(row) for row in rows if any(row))
@@ -63,7 +63,7 @@ def _records(lines: Iterator[str], delimiter: str, quotes: bool | None, skipped:
             line += len(taken)
     except csv.Error as error:
         hint = 'Inside a cell in quotes, a quote is written twice. Give "--no-quotes" if quotes are part of the text.'
-        raise question(f"the row at line {line} cannot be read: {error}", hint) from None
+        raise data_error(f"the row at line {line} cannot be read: {error}", hint) from None
     if doubt and not quotes:
         hint = 'Give "--no-quotes" if each line is a row, or "--quotes" if a cell holds line breaks.'
-        raise question(f"a quote in line {doubt} joins lines that look like rows", hint)
+        raise data_error(f"a quote in line {doubt} joins lines that look like rows", hint)

@@ -29,7 +29,9 @@ class _Tensor:
 
 
 @dataclass
-class _Survey:
+class _Analyzer:
+    """Walks a network, collecting the inputs that it needs `raw` and a lower bound of each layer's `weights`."""
+
     raw: dict[int, int | None] = field(default_factory=dict)
     weights: dict[int, int] = field(default_factory=dict)
     calls: int = 0
@@ -64,7 +66,7 @@ class _Survey:
         return [_Tensor(origins if kind in _KEEPS_VALUES else frozenset(), width, size)]
 
 
-def survey(network: Network) -> dict[int, int | None]:
+def analyze(network: Network) -> dict[int, int | None]:
     """Refuses a network that is surely too large.
 
     Returns the positions of the inputs that it needs raw, each with the number of codes that it looks up, if it does.
@@ -72,7 +74,7 @@ def survey(network: Network) -> dict[int, int | None]:
     shapes = [[axis or 1 for axis in port.shape or (1,)] for port in network.inputs]
     if sum(prod(shape) for shape in shapes) > MAX_VALUES:
         raise too_large("values in one row", MAX_VALUES)
-    found = _Survey()
+    found = _Analyzer()
     found.network(network, [_Tensor(frozenset({at}), shape[-1], prod(shape)) for at, shape in enumerate(shapes)])
     if sum(found.weights.values()) > MAX_WEIGHTS:
         raise too_large("weights", MAX_WEIGHTS)

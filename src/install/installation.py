@@ -12,12 +12,12 @@ _WHICH_PG_CONFIG = 'Give "--pg-config" the one of your server, such as /usr/lib/
 
 
 @dataclass(frozen=True, kw_only=True)
-class Target:
+class Installation:
     version: str
     extension_directory: Path
 
     @classmethod
-    def ask(cls, pg_config: str) -> "Target":
+    def from_pg_config(cls, pg_config: str) -> "Installation":
         try:
             done = subprocess.run(
                 [pg_config, "--version", "--sharedir"],

@@ -1,4 +1,4 @@
-"""Ways to run a command as the server's operating-system user, or as near to that as the caller's rights allow."""
+"""What the checks share: findings, and ways to run a command as the server's user, or as near as rights allow."""
 
 import json
 import os
@@ -6,7 +6,7 @@ import pwd
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 from psycopg2.extensions import cursor as Cursor
 
@@ -16,18 +16,20 @@ _SERVER_USERS = ("postgres", "gpadmin")
 @dataclass(frozen=True)
 class CommandResult:
     succeeded: bool
-    output: str
-    complaint: str
+    stdout: str
+    stderr: str
 
 
 class Runner(Protocol):
+    """Runs commands. `who` names its user in messages."""
+
     who: str
 
     def run(self, command: Sequence[str]) -> CommandResult: ...
 
 
 class LocalRunner:
-    """Root becomes the user that servers usually have. Anyone else can only be themselves."""
+    """Runs commands on this machine: for root as the user that servers usually have, and otherwise as the caller."""
 
     def __init__(self) -> None:
         candidates = [user for user in pwd.getpwall() if user.pw_name in _SERVER_USERS]
@@ -82,3 +84,15 @@ class ServerRunner:
         self._cursor.execute(_RUN_IN_SERVER)
         self._cursor.execute("SELECT pg_catalog.current_setting('pgfit_doctor.value')")
         return CommandResult(*json.loads(self._cursor.fetchall()[0][0]))
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One result of a check, and how to fix it."""
+
+    level: Literal["ok", "warning", "problem"]
+    message: str
+    hint: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.level:8} {self.message}" + (f"\n{'':8} {self.hint}" if self.hint else "")
