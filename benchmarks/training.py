@@ -16,7 +16,7 @@ from .workloads import Workload
 
 Log = Sequence[Sequence[float]]
 
-_RIVALS = {"jax": "Keras on JAX", "steps_per_execution": "steps_per_execution", "pytorch": "PyTorch"}
+_BASELINES = {"jax": "Keras on JAX", "steps_per_execution": "steps_per_execution", "pytorch": "PyTorch"}
 
 
 def steady_rate(rows: int, epochs: Log) -> float:
@@ -33,7 +33,7 @@ def run(bench: Bench) -> Iterator[str]:
         for _ in range(bench.repeats):
             for work in targets:
                 logs[work, "pgfit"].append(connection.epochs(work.fit(connection)))
-            for method in ("keras", "madlib", *_RIVALS):
+            for method in ("keras", "madlib", *_BASELINES):
                 works = [work for work in targets if method == "keras" or work.widths]
                 described = json.dumps([asdict(work) for work in works])
                 backend = "jax" if method == "jax" else "tensorflow"
@@ -55,9 +55,9 @@ def run(bench: Bench) -> Iterator[str]:
         yield against(work, "keras", "model.fit", target)
         if work.widths:
             yield against(work, "madlib", "MADlib's method", 6)
-            fastest = max(_RIVALS, key=lambda method: rates[work, method])
+            fastest = max(_BASELINES, key=lambda method: rates[work, method])
             yield from (
-                against(work, method, title, 1.2 if method == fastest else None) for method, title in _RIVALS.items()
+                against(work, method, title, 1.2 if method == fastest else None) for method, title in _BASELINES.items()
             )
     peak = _peak_flops()
     for work in (small, large):

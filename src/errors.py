@@ -60,6 +60,10 @@ class UserError(Exception):
         return {"message": self.message, "sqlstate": self.sqlstate, "detail": self.detail, "hint": self.hint}
 
 
+def data_error(message: str, hint: str = "") -> UserError:
+    return UserError(message, sqlstate=DATA_EXCEPTION, hint=hint)
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     """Returns a hint that names the nearest known word, or lists the first of them when none is near."""
     by_folded = {name.casefold(): name for name in known}

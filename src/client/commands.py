@@ -70,21 +70,18 @@ def psql(arguments: Namespace) -> int:
 
 def install(arguments: Namespace) -> int:
     pg_config = arguments.pg_config or "pg_config"
-    installation = Installation.from_pg_config(pg_config)
-    for path in installation.install(arguments.schema):
+    postgres = Installation.from_pg_config(pg_config)
+    for path in postgres.install(arguments.schema):
         print(f"Wrote {path}")
-    if not installation.has_plpython():
-        print(replace(missing_plpython(installation.version, installation.dialect), level="warning"))
+    if not postgres.has_plpython():
+        print(replace(missing_plpython(postgres.version, postgres.dialect), level="warning"))
     if folder := inaccessible_folder(LaunchConfig.of()):
         print(Finding("warning", "the server's user may be unable to run this Python", relocation_hint(folder)))
-    if (
-        installation.dialect is not Dialect.POSTGRES
-        and not arguments.this_host
-        and not _install_on_hosts(arguments, pg_config)
-    ):
+    whole_cluster = postgres.dialect is not Dialect.POSTGRES and not arguments.this_host
+    if whole_cluster and not _install_on_hosts(arguments, pg_config):
         return 1
     print(f'\nTo put pgfit into schema "{arguments.schema}" of a database, run there as a superuser:\n')
-    print(f"    {installation.dialect.creation}")
+    print(f"    {postgres.dialect.creation}")
     print(f"\nThen check it with: {_program()} doctor --dsn 'dbname=... user=...'")
     return 0
 

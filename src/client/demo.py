@@ -21,7 +21,7 @@ _COPY = """
 COPY penguins (species, island, bill_length_mm, bill_depth_mm, flipper_length_mm, body_mass_g, sex, year)
 FROM STDIN (FORMAT csv, HEADER MATCH, NULL 'NA')"""
 
-_PSQL_SETTINGS = ["pager=off", "null=NULL", "columns=120", "expanded=auto", "xheader_width=column"]
+_PSET = ["pager=off", "null=NULL", "columns=120", "expanded=auto", "xheader_width=column"]
 _STEPS = [
     ("An ordinary table, with text, numbers and NULLs.", "SELECT * FROM penguins ORDER BY id LIMIT 5;"),
     (
@@ -46,12 +46,7 @@ _STEPS = [
 def run_demo(cluster: Cluster) -> None:
     load_penguins(cluster.dsn)
     print(f"{CREDIT}\n", flush=True)
-    arguments = [
-        "--no-psqlrc",
-        "--echo-queries",
-        "--set=ON_ERROR_STOP=1",
-        *(f"--pset={setting}" for setting in _PSQL_SETTINGS),
-    ]
+    arguments = ["--no-psqlrc", "--echo-queries", "--set=ON_ERROR_STOP=1", *(f"--pset={own}" for own in _PSET)]
     arguments += [f"--command=-- {remark}\n{statement}" for remark, statement in _STEPS]
     command, environment = cluster.psql(arguments)
     if subprocess.run(command, env=environment).returncode != 0:

@@ -35,6 +35,8 @@ _NUMERIC_AS_FLOAT = psycopg2.extensions.new_type(
 
 
 class KerasModel(Protocol):
+    """What the client needs of a `keras.Model`, without importing Keras."""
+
     def to_json(self) -> str: ...
 
     def save(self, filepath: str, /) -> object: ...

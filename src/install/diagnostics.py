@@ -6,11 +6,13 @@ import pwd
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, Protocol
 
 from psycopg2.extensions import cursor as Cursor
 
 _SERVER_USERS = ("postgres", "gpadmin")
+capture = partial(subprocess.run, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
 
 
 @dataclass(frozen=True)
@@ -39,16 +41,13 @@ class LocalRunner:
     def run(self, command: Sequence[str]) -> CommandResult:
         user = self._user
         try:
-            done = subprocess.run(
+            done = capture(
                 command,
                 user=user.pw_uid if user else None,
                 group=user.pw_gid if user else None,
                 extra_groups=os.getgrouplist(user.pw_name, user.pw_gid) if user else None,
                 env={**os.environ, "HOME": user.pw_dir} if user else None,
                 cwd="/",
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                errors="replace",
             )
         except OSError as error:
             return CommandResult(False, "", error.strerror or "")
@@ -88,8 +87,6 @@ class ServerRunner:
 
 @dataclass(frozen=True)
 class Finding:
-    """One result of a check, and how to fix it."""
-
     level: Literal["ok", "warning", "problem"]
     message: str
     hint: str = ""

@@ -2,14 +2,13 @@
 
 import shlex
 import socket
-import subprocess
 from collections.abc import Iterable, Iterator
 
 from psycopg2.extensions import cursor as Cursor
 
 from .. import __version__
 from ..errors import shorten
-from .diagnostics import Finding
+from .diagnostics import Finding, capture
 from .extension import SCRIPT_FILE, LaunchConfig
 
 
@@ -37,12 +36,7 @@ def install_on(hosts: Iterable[str], command: str) -> Iterator[Finding]:
 
 def _failure(host: str, command: str) -> str | None:
     try:
-        done = subprocess.run(
-            ["ssh", "-o", "BatchMode=yes", "--", host, command],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-        )
+        done = capture(["ssh", "-o", "BatchMode=yes", "--", host, command])
     except OSError as error:
         return f"ssh: {error.strerror}"
     if done.returncode:

@@ -1,10 +1,10 @@
 """An existing PostgreSQL installation, as its pg_config describes it."""
 
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import INSUFFICIENT_PRIVILEGE, UserError
+from .diagnostics import capture
 from .dialects import Dialect
 from .extension import LaunchConfig, compile_package, write_extension
 
@@ -19,13 +19,7 @@ class Installation:
     @classmethod
     def from_pg_config(cls, pg_config: str) -> "Installation":
         try:
-            done = subprocess.run(
-                [pg_config, "--version", "--sharedir"],
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
+            done = capture([pg_config, "--version", "--sharedir"])
         except OSError as error:
             raise UserError(f'could not run "{pg_config}": {error.strerror}', hint=_WHICH_PG_CONFIG) from error
         lines = done.stdout.splitlines()

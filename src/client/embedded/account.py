@@ -13,8 +13,6 @@ _NOBODY = 65534
 
 @dataclass(frozen=True)
 class Account:
-    """The operating-system user that a server runs as."""
-
     wrapper: tuple[str, ...]
     """What goes before a command to run it under this account."""
     uid: int

@@ -7,7 +7,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ...errors import DATA_EXCEPTION, UserError
+from ...errors import data_error
 from ..common.progress import progress_bar
 from .duck import Workspace, literal
 from .records import MAX_CELL_CHARACTERS, Sheet
@@ -28,7 +28,7 @@ class Cells:
             for line, cells in progress_bar(None, iterable=sheet.rows, desc="reading", unit=" rows", unit_scale=True):
                 file.write(f'{{"line": {line}, "cells": {encode(list(map(str.strip, cells)))}}}\n')
         if not path.stat().st_size:
-            raise UserError("the file has no rows below its header", sqlstate=DATA_EXCEPTION)
+            raise data_error("the file has no rows below its header")
         self._db.execute(
             f"""CREATE TABLE cells AS FROM read_json({literal(str(path))}, format = 'newline_delimited',
                 columns = {{line: 'bigint', cells: 'varchar[]'}}, maximum_object_size = {2 * MAX_CELL_CHARACTERS});
@@ -44,10 +44,8 @@ class Cells:
         if not (numbers := [index + 1 for index in indexes]):
             return {}
         values = f"SELECT line, unnest({numbers}) AS number, unnest(list_select(cells, {numbers})) AS v FROM {table}"
-        filtered = f"SELECT *, {text} AS text FROM ({values}) WHERE {where or f'NOT {self.missing}'}"
-        return dict(
-            self._db.sql(f"SELECT number - 1, {aggregate} FROM ({filtered}) GROUP BY number ORDER BY 1").fetchall()
-        )
+        rows = f"SELECT *, {text} AS text FROM ({values}) WHERE {where or f'NOT {self.missing}'}"
+        return dict(self._db.sql(f"SELECT number - 1, {aggregate} FROM ({rows}) GROUP BY number ORDER BY 1").fetchall())
 
     def first(self, indexes: Collection[int], test: str, text: str = "v") -> dict[int, tuple[int, str, str]]:
         """Gives the line, the cell and its `text` where each column first passes a test."""
@@ -55,6 +53,6 @@ class Cells:
 
     def by_column(self, texts: Mapping[int, str]) -> str:
         """Makes one expression of an expression for each column."""
-        bits = {text: "".join("01"[texts.get(p) == text] for p in range(-1, self._width)) for text in {*texts.values()}}
+        bits = {text: "".join("01"[texts.get(i) == text] for i in range(-1, self._width)) for text in {*texts.values()}}
         cases = (f"WHEN get_bit('{among}'::bit, number::int) = 1 THEN {text}" for text, among in bits.items())
         return f"CASE {' '.join(cases)} END" if texts else "NULL"

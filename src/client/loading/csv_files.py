@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from ...errors import DATA_EXCEPTION, UserError
-from .records import HEAD_LINES, MAX_CELL_CHARACTERS, FileLayout, Record, Sheet, data_error, find_table
+from ...errors import data_error
+from .records import HEAD_LINES, MAX_CELL_CHARACTERS, FileLayout, Record, Sheet, find_table
 
 
 def read_csv(path: Path, layout: FileLayout, point: str | None) -> Sheet:
@@ -37,7 +37,7 @@ def _lines(path: Path, encoding: str) -> Iterator[str]:
         hint = 'Give "--encoding": Excel on Windows writes cp1252 for "CSV" and utf-16 for "Unicode Text".'
         raise data_error(f"the file is not text in {encoding}", hint) from None
     except EOFError:
-        raise UserError("the file is cut short", sqlstate=DATA_EXCEPTION) from None
+        raise data_error("the file is cut short") from None
 
 
 def _consistency(lines: list[str], delimiter: str) -> tuple[int, int]:

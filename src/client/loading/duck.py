@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 import numpy as np
 
-from ...errors import DATA_EXCEPTION, UserError, shorten
+from ...errors import UserError, data_error, shorten
 from ...modules.data.literals import to_json
 from ...ports.postgres.bridge import sql
 from ..common.progress import say
@@ -70,7 +70,7 @@ def workspace() -> Iterator[Workspace]:
                 yield Workspace(db, Path(folder))
         except duckdb.Error as error:
             reason = shorten(str(error).partition("\n")[0].replace(f"{folder}/", ""), 200)
-            raise UserError(f"could not read the rows: {reason}", sqlstate=DATA_EXCEPTION) from None
+            raise data_error(f"could not read the rows: {reason}") from None
         except RuntimeError as error:
             # This is how DuckDB passes on Ctrl-C.
             raise (KeyboardInterrupt() if str(error) == "Query interrupted" else error) from None

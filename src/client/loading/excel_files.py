@@ -17,10 +17,10 @@ from defusedxml.ElementTree import iterparse
 from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
-from ...errors import UNDEFINED_OBJECT, UserError, listing, shorten, suggest
+from ...errors import UNDEFINED_OBJECT, UserError, data_error, listing, shorten, suggest
 from ..common.progress import say
 from .formats import UNIT
-from .records import HEAD_LINES, FileLayout, Record, Sheet, data_error, find_table
+from .records import HEAD_LINES, FileLayout, Record, Sheet, find_table
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, TypeError, ValueError)
 # Libraries that write formulas without calculating them give the workbook this id, and some give each the result 0.

@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 
 import psycopg2.extensions
 
-from ...errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UserError, shorten
+from ...errors import DATATYPE_MISMATCH, UserError, data_error, shorten
 from ...ports.postgres.bridge.names import TableName
 
 UNIT_COMMENT = "Written in the file with "
@@ -111,10 +111,10 @@ class ExistingTable:
             cursor.execute(f"{query} LIMIT 1", [values])
         except psycopg2.DataError as error:
             reason = shorten(error.diag.message_primary or "", 200)
-            raise UserError(f"{prefix} the file's values: {reason}", sqlstate=DATA_EXCEPTION, hint=hint) from None
+            raise data_error(f"{prefix} the file's values: {reason}", hint) from None
         for value, changed in cursor.fetchall():
             message = f'{prefix} "{shorten(value)}", which would become "{shorten(str(changed))}"'
-            raise UserError(message, sqlstate=DATA_EXCEPTION, hint=hint)
+            raise data_error(message, hint)
 
 
 def _batches(rows: Iterable[list[str]]) -> Iterator[list[list[str]]]:

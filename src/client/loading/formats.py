@@ -58,9 +58,9 @@ def _number(point: str) -> str:
     amount = rf"({UNIT}[{_SPACES}]?{digits}|{digits}([{_SPACES}]?{UNIT}|[eE][-+]?\d{{1,3}})?)"
     bare = f"replace(regexp_replace(replace(v, '\u2212', '-'), '[^-0-9eE{point}]', '', 'g'), ',', '.')"
     value = f"if(v[-1] IN (')', '-'), '-', '') || rtrim({bare}, '-') || if(contains(v, '%'), 'e-2', '')"
-    spelled = _where(rf"[-+\x{{2212}}]?{amount}|{UNIT}[{_SPACES}]?-{digits}|\({amount}\)|{digits}-", value)
+    formatted = _where(rf"[-+\x{{2212}}]?{amount}|{UNIT}[{_SPACES}]?-{digits}|\({amount}\)|{digits}-", value)
     plain = _where(rf"-?{_WHOLE}(\.\d+)?", "v") if point == "." else "NULL"
-    return f"coalesce({plain}, {spelled}, {_where('(?i)[-+]?inf(inity)?', 'v')})"
+    return f"coalesce({plain}, {formatted}, {_where('(?i)[-+]?inf(inity)?', 'v')})"
 
 
 def _time(value: str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
-from ...errors import DATA_EXCEPTION, UserError, listing
+from ...errors import data_error, listing
 from ..common.progress import say
 from .tables import CopyData
 
@@ -24,10 +24,8 @@ def read_images(folder: Path) -> CopyData:
         files += [Path(parent, name).relative_to(folder) for name in names if not name.startswith(".")]
     images = sorted(path for path in files if path.suffix.lower() in _SUFFIXES)
     if not images:
-        raise UserError(
-            f"{folder} holds no PNG or JPEG file",
-            sqlstate=DATA_EXCEPTION,
-            hint="Give a folder that has a folder of images for each class.",
+        raise data_error(
+            f"{folder} holds no PNG or JPEG file", "Give a folder that has a folder of images for each class."
         )
     if others := sorted(set(files).difference(images)):
         say(f"left out {listing(map(str, others), 3)}: not PNG or JPEG")
@@ -45,10 +43,8 @@ def _chunks(folder: Path, images: Sequence[Path]) -> Iterator[tuple[bytes, int]]
         try:
             Image.open(io.BytesIO(data), formats=_FORMATS).verify()
         except (OSError, SyntaxError, ValueError, Image.DecompressionBombError):
-            raise UserError(
-                f"{folder / path} is damaged, too large, or no PNG or JPEG image",
-                sqlstate=DATA_EXCEPTION,
-                hint="Convert or remove it.",
+            raise data_error(
+                f"{folder / path} is damaged, too large, or no PNG or JPEG image", "Convert or remove it."
             ) from None
         text = io.StringIO()
         csv.writer(text).writerow([path, rf"\x{data.hex()}", "/".join(path.parent.parts)])

@@ -8,13 +8,13 @@ import datetime
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ...errors import UNDEFINED_COLUMN, UserError, shorten, suggest
+from ...errors import UNDEFINED_COLUMN, UserError, data_error, shorten, suggest
 from ..common.progress import say
 from .cells import Cells
 from .duck import Workspace, literal
 from .formats import NUMBER, SHORT_YEAR, UNIT, Format, formats
 from .naming import plain_name, unique_names
-from .records import Sheet, data_error
+from .records import Sheet
 from .tables import CopyData
 
 _SIGN = f"regexp_extract(v, '{UNIT}')"
@@ -47,19 +47,18 @@ class ValueOptions:
 def read_sheet(space: Workspace, sheet: Sheet, options: ValueOptions, is_text: Mapping[str, bool]) -> CopyData:
     """Types the sheet's columns. `is_text` describes those of an existing table that is to take the rows."""
     cells = Cells(space, sheet, options.null)
-    filled = cells.aggregate([p for p, name in enumerate(sheet.names) if not name.strip()], "count(*)", where="v <> ''")
+    filled = cells.aggregate([i for i, name in enumerate(sheet.names) if not name.strip()], "count(*)", where="v <> ''")
     indexes = [index for index, name in enumerate(sheet.names) if name.strip() or index in filled]
     names = dict(zip(indexes, unique_names([sheet.names[index] for index in indexes]), strict=True))
     verbatim, forced = _indexes(options.text, names), _indexes(options.number, names)
     free = [index for index in indexes if index not in verbatim]
-    chosen = _choose(cells, {p: names[p] for p in free if not is_text.get(names[p])}, options, sheet)
+    chosen = _choose(cells, {i: names[i] for i in free if not is_text.get(names[i])}, options, sheet)
     read = cells.by_column({index: format.text for index, format in chosen.items()})
     if sheet.header_in_doubt and set(cells.aggregate(chosen, "count(text)", read, "header").values()) == {1}:
         message = f'line {sheet.first_line} looks like a row of values: "{shorten(" | ".join(sheet.names), 60)}"'
-        raise data_error(
-            message, 'Give "--no-header" if it is one, or "--header" if these are the names of the columns.'
-        )
-    dates = [p for p in chosen if chosen[p].choice in ("dmy", "mdy") and not options.first_year]
+        hint = 'Give "--no-header" if it is one, or "--header" if these are the names of the columns.'
+        raise data_error(message, hint)
+    dates = [i for i in chosen if chosen[i].choice in ("dmy", "mdy") and not options.first_year]
     for index, (line, value, text) in cells.first(dates, f"regexp_matches(v, '{SHORT_YEAR}')", read).items():
         ahead = f"regexp_matches(v, '{SHORT_YEAR}') AND text[:4] > '{datetime.date.today().year}'"
         for line, value, _ in cells.first([index], ahead, read).values():
@@ -70,7 +69,7 @@ def read_sheet(space: Workspace, sheet: Sheet, options: ValueOptions, is_text: M
     numbers = [index for index in chosen if chosen[index].type == NUMBER]
     inexact = [index for index, found in cells.aggregate(numbers, _INEXACT, read).items() if found]
     losses = [*cells.aggregate(numbers, _IRREVERSIBLE, read).items(), *cells.aggregate(inexact, _MERGED, read).items()]
-    losses += cells.aggregate([p for p in numbers if chosen[p].choice == "," and sheet.decimal == "."], _LISTS).items()
+    losses += cells.aggregate([i for i in numbers if chosen[i].choice == "," and sheet.decimal == "."], _LISTS).items()
     for index in sorted({index for index, lost in losses if lost} - forced):
         del chosen[index]
         if names[index] not in is_text:
@@ -82,13 +81,12 @@ def read_sheet(space: Workspace, sheet: Sheet, options: ValueOptions, is_text: M
 
     typed = [index for index in free if index in chosen or is_text.get(names[index]) is False]
     texts = dict.fromkeys(indexes, "nullif(v, '')") | _texts(cells, free, typed, names, options.null)
-    texts |= {p: f"if({cells.missing}, NULL, {chosen[p].text if p in chosen else 'v'})" for p in typed}
+    texts |= {i: f"if({cells.missing}, NULL, {chosen[i].text if i in chosen else 'v'})" for i in typed}
     types = {index: "numeric" if index in inexact else format.type for index, format in chosen.items()}
     rows = space.db.sql(f"SELECT list_transform(cells, lambda v, number: {cells.by_column(texts)}) AS texts FROM cells")
-    content = space.content(rows, {name: (types.get(p, "text"), f"texts[{p + 1}]") for p, name in names.items()})
-    signs = cells.aggregate(
-        [p for p in chosen if chosen[p].type in ("bigint", NUMBER) and p not in forced], f"min({_SIGN})"
-    )
+    content = space.content(rows, {name: (types.get(i, "text"), f"texts[{i + 1}]") for i, name in names.items()})
+    amounts = [i for i in chosen if chosen[i].type in ("bigint", NUMBER) and i not in forced]
+    signs = cells.aggregate(amounts, f"min({_SIGN})")
     return replace(content, units={names[index]: sign for index, sign in signs.items()})
 
 
@@ -124,8 +122,8 @@ def _choose(cells: Cells, names: Mapping[int, str], options: ValueOptions, sheet
                 f'Give "--null" that value if it means a missing one, "--text {names[index]}" to keep the column as '
                 'text, "--skip-first 1" for a row of units, or "--skip" or "--skip-last" for rows around the table.',
             )
-    lists = cells.aggregate([p for p in whole if whole[p][0].choice == "," and sheet.decimal == "."], _LISTS)
-    settled = {found[0].choice for p, found in whole.items() if len(found) == 1 and not lists.get(p)} | {sheet.decimal}
+    lists = cells.aggregate([i for i in whole if whole[i][0].choice == "," and sheet.decimal == "."], _LISTS)
+    settled = {found[0].choice for i, found in whole.items() if len(found) == 1 and not lists.get(i)} | {sheet.decimal}
     for variants in {tuple(found) for found in whole.values() if len(found) > 1}:
         indexes = [index for index in whole if tuple(whole[index]) == variants]
         for index, (line, value, _) in cells.first(indexes, f"text <> {variants[1].text}", variants[0].text).items():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UNDEFINED_OBJECT, UserError, shorten, suggest
+from ...errors import DATATYPE_MISMATCH, UNDEFINED_OBJECT, UserError, data_error, shorten, suggest
 from ...modules.data.rows import Array
 from .duck import MAX_AXES
 from .naming import unique_names
@@ -37,10 +37,9 @@ def read_arrays(paths: Sequence[Path], wanted: Sequence[str] | None) -> CopyData
             raise UserError(f'there is no array "{name}"', sqlstate=UNDEFINED_OBJECT, hint=suggest(name, dict(found)))
     found = [(name, array) for name, array in found if not wanted or name in wanted]
     if len({array.shape[:1] for _, array in found}) != 1 or not found[0][1].shape:
-        raise UserError(
+        raise data_error(
             "the arrays do not have one number of rows: " + shorten(", ".join(f"{n} {a.shape}" for n, a in found), 200),
-            sqlstate=DATA_EXCEPTION,
-            hint='Choose those that belong together, as in "--arrays x_train,y_train".',
+            'Choose those that belong together, as in "--arrays x_train,y_train".',
         )
     count = len(found[0][1])
     fields = [("id", np.arange(count))]
@@ -60,10 +59,9 @@ def _open(path: Path) -> list[tuple[str, Array]]:
         with opened:
             return [(name, np.asarray(array)) for name, array in opened.items()]
     except (ValueError, EOFError, zipfile.BadZipFile):
-        raise UserError(
+        raise data_error(
             f"{path} is damaged, holds Python objects, or is no NumPy file",
-            sqlstate=DATA_EXCEPTION,
-            hint="Reading objects would run code, so save arrays of numbers or strings.",
+            "Reading objects would run code, so save arrays of numbers or strings.",
         ) from None
 
 
@@ -75,7 +73,7 @@ def _as_text(name: str, array: Array) -> Array:
         return np.strings.decode(array) if array.dtype.kind == "S" else array
     except UnicodeError:
         hint = "Decode it before you save it."
-        raise UserError(f'array "{name}" is not text in utf-8', sqlstate=DATA_EXCEPTION, hint=hint) from None
+        raise data_error(f'array "{name}" is not text in utf-8', hint) from None
 
 
 def _type(name: str, array: Array) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...errors import DATA_EXCEPTION, UserError, shorten
+from ...errors import data_error, shorten
 from ..common.progress import say
 from .tables import check_column_count
 
@@ -48,14 +48,10 @@ class Sheet(NamedTuple):
     rows: Iterator[Record]
 
 
-def data_error(message: str, hint: str) -> UserError:
-    return UserError(message, sqlstate=DATA_EXCEPTION, hint=hint)
-
-
 def find_table(rows: Iterable[Record], layout: FileLayout, decimal: str | None) -> Sheet:
     records = _without_last((row for row in rows if any(map(str.strip, row.cells))), layout.skip_last or 0)
     if not (head := list(itertools.islice(records, HEAD_LINES))):
-        raise UserError("the file has no rows", sqlstate=DATA_EXCEPTION)
+        raise data_error("the file has no rows")
     named = layout.header is not False
     titles = _count_titles(head) if layout.skip is None and named else 0
     line, names = head[titles]

@@ -12,8 +12,6 @@ _KEYS_PER_SEGMENT = 50
 
 
 class Primary(NamedTuple):
-    """A primary segment, as gp_segment_configuration lists it."""
-
     content: int
     dbid: int
     host: str

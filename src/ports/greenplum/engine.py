@@ -13,7 +13,7 @@ import numpy as np
 from ...modules.data.rows import Array, Field
 from ...modules.data.sources import Job, Result, ShardedTable, Source
 from ...modules.deep_learning.training.batches import BatchSource
-from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
+from ...modules.deep_learning.training.engine import Sums, TrainingSpec, TrainingState
 from ...modules.model.serialization import Weights
 from ..local.engine import LocalEngine
 from ..postgres.bridge.database import Database
@@ -31,12 +31,8 @@ class GreenplumEngine:
     """
 
     def __init__(self, db: Database, local: LocalEngine, device: str) -> None:
-        self.segments, self._local = Dispatcher(db, device), local
+        self.segments, self._local, self.keras = Dispatcher(db, device), local, local.keras
         self._tables = itertools.count()
-
-    @property
-    def keras(self) -> Keras:
-        return self._local.keras
 
     @property
     def used_workers(self) -> bool:

@@ -73,8 +73,6 @@ class SegmentReply:
 
 
 class _SpoolFinder(pickle.Pickler):
-    """A pickler that notes the spools it meets."""
-
     def __init__(self, buffer: io.BytesIO) -> None:
         super().__init__(buffer, pickle.HIGHEST_PROTOCOL)
         self.spools: dict[str, int] = {}

@@ -36,8 +36,6 @@ def tensorflow_gpus() -> list[str]:
 
 
 class LocalEngine(SpoolEngine):
-    """The `Engine` whose workers are processes on this machine."""
-
     def __init__(
         self,
         pool: Pool,
@@ -110,7 +108,7 @@ class LocalEngine(SpoolEngine):
                 self._use(held)
         # A call nested in this one may have replaced the workers, or a round that failed may have stopped them.
         # One that died by itself is reported instead.
-        if not self._workers or any(worker.stopped or worker.is_busy for worker in self._workers):
+        if not self._workers or any(worker.stopped or worker.reply_pending for worker in self._workers):
             self.start_workers()
         count = len(self._workers)
         try:

@@ -74,7 +74,7 @@ class WorkerProcess:
         self._link, theirs = Pipe()
         # TensorFlow's output does not belong in the server's log, but its last line explains a crash.
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
-        self._awaited = self._configured = False
+        self.reply_pending = self._configured = False
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-m", config.module, str(theirs.fileno())],
@@ -92,11 +92,7 @@ class WorkerProcess:
     @property
     def usable(self) -> bool:
         """False once it has died, or if a reply was never collected and so would answer the next request."""
-        return not self._awaited and self._process.poll() is None
-
-    @property
-    def is_busy(self) -> bool:
-        return self._awaited
+        return not self.reply_pending and self._process.poll() is None
 
     @property
     def stopped(self) -> bool:
@@ -128,7 +124,7 @@ class WorkerProcess:
             reply = self._link.recv_bytes()
         except (EOFError, OSError):
             raise self._died() from None
-        self._awaited = False
+        self.reply_pending = False
         self.bytes_moved += len(reply)
         result, error = pickle.loads(reply)
         if error:
@@ -164,7 +160,7 @@ class WorkerProcess:
 
     def _send(self, method: str, arguments: Sequence[object]) -> None:
         request = pickle.dumps((method, arguments), pickle.HIGHEST_PROTOCOL)
-        self._awaited = True
+        self.reply_pending = True
         self.bytes_moved += len(request)
         try:
             self._link.send_bytes(request)

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from operator import attrgetter
 
 from ...errors import CONFIGURATION_LIMIT_EXCEEDED, UserError
 from .ledger import Entry
@@ -11,6 +12,7 @@ from .memory import MemoryAccount
 from .resources import WORKER_BYTES
 
 _POLL_SECONDS = 0.05
+_worker_limits = attrgetter("role", "max_workers", "max_role_workers")
 
 
 class WorkerQuota:
@@ -87,11 +89,7 @@ class WorkerQuota:
     def _apply_limits(self, limits: Limits, account: MemoryAccount) -> None:
         """Gives up the workers of earlier calls that another role, or a lowered setting, would not have got."""
         old, self._limits = self._limits, limits
-        if (old.role, old.max_workers, old.max_role_workers) != (
-            limits.role,
-            limits.max_workers,
-            limits.max_role_workers,
-        ):
+        if _worker_limits(old) != _worker_limits(limits):
             account.ledger.update(role=limits.role)
             others = account.ledger.others()
             room = min(limits.max_workers - _workers(others), limits.max_role_workers - _workers(others, limits.role))

@@ -5,8 +5,6 @@ from typing import Any
 
 from ...errors import EXTERNAL_ROUTINE_EXCEPTION, UNABLE_TO_CONNECT, UserError
 
-_CHECK_HINT = 'Check the cluster with "ray status", and the setting "ray_address".'
-
 
 class ClusterError(UserError):
     """The cluster failed, rather than the work that it was given."""
@@ -35,20 +33,14 @@ class RayCluster:
         return self.lost(f"The process that talks to it is gone. {detail}")
 
     def unreachable(self, detail: str) -> UserError:
-        return ClusterError(
-            f'could not connect to the Ray cluster at "{self.address}"',
-            sqlstate=UNABLE_TO_CONNECT,
-            detail=detail,
-            hint=_CHECK_HINT,
-        )
+        return self._error("could not connect to", UNABLE_TO_CONNECT, detail)
 
     def lost(self, detail: str) -> UserError:
-        return ClusterError(
-            f'lost the Ray cluster at "{self.address}"',
-            sqlstate=EXTERNAL_ROUTINE_EXCEPTION,
-            detail=detail,
-            hint=_CHECK_HINT,
-        )
+        return self._error("lost", EXTERNAL_ROUTINE_EXCEPTION, detail)
+
+    def _error(self, verb: str, sqlstate: str, detail: str) -> UserError:
+        hint = 'Check the cluster with "ray status", and the setting "ray_address".'
+        return ClusterError(f'{verb} the Ray cluster at "{self.address}"', sqlstate=sqlstate, detail=detail, hint=hint)
 
 
 @dataclass

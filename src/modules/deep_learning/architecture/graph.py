@@ -51,6 +51,8 @@ class LayerCall:
 
 @dataclass(frozen=True)
 class InputPort:
+    """An input of a network. Its shape lacks the batch axis."""
+
     name: str
     shape: Shape | None
     dtype: str = "float32"

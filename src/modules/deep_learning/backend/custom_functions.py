@@ -41,6 +41,8 @@ def _code(*arguments: Any) -> types.CodeType:
 
 
 class _Unpickler(dill.Unpickler):
+    """A dill unpickler that checks each code object with `_code`."""
+
     def find_class(self, module: str, name: str) -> Any:
         module = "dill._dill" if module == "dill.dill" else module
         found = super().find_class(module, name)

@@ -15,10 +15,8 @@ from ...data.rows import Array, inference_batch_size
 from ...features.targets.base import OutputSpec
 from ...model.serialization import Weights
 from ..architecture import Architecture
-from ..architecture.blueprint import Blueprint
 from ..parameters import CompileParams
 from ..training.batches import BatchSource
-from ..training.devices import Device
 from ..training.engine import Sums, TrainingSpec, TrainingState
 from . import flat_weights, networks
 from .build import build, output_activations
@@ -38,19 +36,14 @@ _CACHED_SCORERS = 4
 
 
 class KerasService:
+    devices = staticmethod(hardware.describe)
+    use = staticmethod(hardware.use)  # Must come before any request but `devices`.
+    design = staticmethod(networks.design)
+    write_events = staticmethod(tensorboard.write_events)
+
     def __init__(self) -> None:
         self._loops: list[Loop] = []
         self._scorers: LRUCache[str, Callable[..., Any]] = LRUCache(_CACHED_SCORERS)
-
-    def devices(self, type: str) -> list[str]:
-        return hardware.describe(type)
-
-    def use(self, threads: int, device: Device) -> None:
-        """Must come before any request but `devices`."""
-        hardware.use(threads, device)
-
-    def design(self, blueprint: Blueprint) -> str:
-        return networks.design(blueprint)
 
     def outputs(self, architecture: Architecture) -> tuple[OutputSpec, ...]:
         model = build(architecture)
@@ -79,9 +72,6 @@ class KerasService:
 
     def flatten(self, architecture: Architecture, weights: Weights) -> bytes:
         return flat_weights.dump(keras_model(architecture, weights))
-
-    def write_events(self, folder: str, epoch: int, scalars: dict[str, float], weights: Weights) -> None:
-        tensorboard.write_events(folder, epoch, scalars, weights)
 
     def advance(
         self, spec: TrainingSpec, state: TrainingState, batches: BatchSource, stop: int

@@ -22,7 +22,7 @@ from ..bridge.database import Database, Row, Value
 from ..bridge.sql import Sql, compose
 from .packing import Packing
 from .relations import Relation
-from .scoring import RowScoring, TableScoring, kept_columns, place_of
+from .scoring import RowScoring, ScoreRows, TableScoring, kept_columns, place_of
 
 # A batch of about this much of the table fits the default work_mem.
 _BATCH_BYTES = 2 << 20
@@ -38,12 +38,7 @@ _PLACE = struct.Struct("!q")
 
 
 def table_scoring(
-    db: Database,
-    relation: Relation,
-    packing: Packing,
-    score: Callable[[Rows], Array],
-    width: int,
-    scratch: Callable[[], ScratchFile],
+    db: Database, relation: Relation, packing: Packing, score: ScoreRows, width: int, scratch: Callable[[], ScratchFile]
 ) -> TableScoring:
     """Chooses the quickest way to score a relation of PostgreSQL."""
     if packing.aggregate and width <= _MAX_SCORES and (table := _plain_table(db, relation)):
@@ -75,13 +70,7 @@ class BatchScoring:
     """The `TableScoring` for a plain table. `row_bytes` is a row's share of its size, if that has been measured."""
 
     def __init__(
-        self,
-        db: Database,
-        relation: Relation,
-        packing: Packing,
-        score: Callable[[Rows], Array],
-        width: int,
-        row_bytes: float | None,
+        self, db: Database, relation: Relation, packing: Packing, score: ScoreRows, width: int, row_bytes: float | None
     ) -> None:
         self._db, self._relation, self._packing, self._width = db, relation, packing, width
         widest = max(row_bytes or _GUESSED_ROW_BYTES, 8 * packing.field_count)
@@ -193,7 +182,7 @@ class BatchScoring:
 class _BatchScores:
     """The stream that answers `Relay.exchange`. It holds each batch's scores back until `lag` more have come."""
 
-    def __init__(self, packing: Packing, score: Callable[[Rows], Array], width: int, lag: int) -> None:
+    def __init__(self, packing: Packing, score: ScoreRows, width: int, lag: int) -> None:
         self._packing, self._scorer, self._width, self._lag = packing, score, width, lag
         self._wide_places: list[int] = []
         self._wide_scores: list[Array] = []

@@ -21,6 +21,7 @@ from .relations import Relation
 # Turns rows into a matrix of scores. It must pickle, because on Greenplum it runs on the segments.
 ScoreFunction = Callable[[Rows, Executor], Array]
 
+ScoreRows = Callable[[Rows], Array]
 _NUMBERS_PER_ANSWER = 1 << 16
 
 
@@ -46,7 +47,7 @@ Prepare = Callable[[Relation, Sequence[Field], ScoreFunction, int], TableScoring
 class Scores:
     """The stream that scores what it is fed. `score` turns rows into a matrix with `width` numbers for each."""
 
-    def __init__(self, packer: Packer, score: Callable[[Rows], Array], width: int, file: ScratchFile) -> None:
+    def __init__(self, packer: Packer, score: ScoreRows, width: int, file: ScratchFile) -> None:
         self._packer, self._score, self._width, self._file = packer, score, width, file
         self.rows = 0
 
@@ -64,13 +65,7 @@ class RowScoring(Scores):
     """The `TableScoring` for any relation of PostgreSQL."""
 
     def __init__(
-        self,
-        db: Database,
-        relation: Relation,
-        packer: Packer,
-        score: Callable[[Rows], Array],
-        width: int,
-        file: ScratchFile,
+        self, db: Database, relation: Relation, packer: Packer, score: ScoreRows, width: int, file: ScratchFile
     ) -> None:
         super().__init__(packer, score, width, file)
         self._db, self._relation = db, relation
