@@ -13,7 +13,7 @@ RUN = {"epochs": 3, "batch_size": 30, "checkpoint_steps": 8}
 VIEWS = ("models", "model_versions", "training_log", "checkpoints", "studies", "trials", "settings")
 PRIOR_FIT = f"SELECT madlib.fit(%s, $$(SELECT * FROM {POINTS} p LIMIT 20)$$, 'y', architecture => 'prior_fitted')"
 OWN = "SELECT model FROM madlib.models UNION ALL SELECT study FROM madlib.studies"
-ALL_SCORES = "SELECT madlib.predict_proba(%s, to_jsonb(p), true) FROM analyst.points p ORDER BY id"
+ALL_SCORES = "SELECT madlib.predict_proba(%s, to_jsonb(p) - 'id', true) FROM analyst.points p ORDER BY id"
 
 
 @pytest.fixture(scope="module")

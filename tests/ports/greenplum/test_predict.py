@@ -5,7 +5,7 @@ import pytest
 from psycopg2.extensions import make_dsn
 
 from support import Client
-from support.sql import columns, evaluate, fit, refused
+from support.sql import columns, evaluate, fit, predict_table, refused
 
 pytestmark = pytest.mark.greenplum
 
@@ -122,3 +122,36 @@ def test_a_dump_restores_models_with_their_owners_and_grants(cluster, admin, ana
             assert client.rows("SELECT model, owner FROM madlib.models") == [("churn", cluster.analyst)]
     finally:
         admin.run(f"DROP DATABASE {cluster.database}_restored")
+
+
+def test_update_sets_only_the_predictions_and_replace_loses_nothing(analyst, churn):
+    analyst.run(
+        """CREATE TABLE leads AS SELECT *, NULL::boolean AS prediction FROM customers DISTRIBUTED BY (id);
+           ALTER TABLE leads ADD PRIMARY KEY (id); CREATE VIEW old_leads AS SELECT * FROM leads WHERE age > 60"""
+    )
+
+    for source, fragment in (("old_leads", "the source reads them"), ("(TABLE customers)", "other data")):
+        with refused("42809", fragment):
+            predict_table(analyst, churn, source, "leads", ["id"], if_exists="replace")
+    with refused("21000", "more than one row"):
+        predict_table(analyst, churn, "(TABLE leads UNION ALL TABLE leads)", "leads", if_exists="update")
+
+    assert predict_table(analyst, churn, "leads", "leads", if_exists="update") == 1000
+    assert analyst.value("SELECT count(*) FROM leads l WHERE prediction::text = madlib.predict('churn', l)") == 1000
+
+
+def test_a_table_and_a_row_give_one_answer_for_awkward_types(analyst):
+    analyst.run(
+        """CREATE TABLE awkward AS SELECT id, to_json('v' || id % 3) AS doc, (id % 5)::money AS price, id % 7 AS n,
+               CASE id WHEN 1 THEN 1e-400 ELSE id % 4 END AS tiny, ARRAY[1e-400, id % 2] AS digits, id % 3 + id % 5 AS y
+           FROM generate_series(1, 200) id DISTRIBUTED BY (id)"""
+    )
+    options = {"epochs": 2, "columns": {"doc": "category"}}
+    fit(analyst, "awkward", "awkward", "y", task="regression", architecture="[8]", options=options)
+    source = "(SELECT id, doc, price, n::money AS n, tiny, digits FROM awkward)"
+
+    predict_table(analyst, "awkward", source, "awkward_scores", ["id"])
+
+    gap = """SELECT max(abs(prediction - madlib.predict_value('awkward', a)))
+             FROM awkward a JOIN awkward_scores USING (id)"""
+    assert analyst.value(gap) < 1e-5
