@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -8,11 +9,17 @@ from support.sql import fit
 
 SERVERS = {"embedded": embedded_server, "system": system_server}
 MAY_SKIP_IN_CI = ("gpu", "greenplum")
-# Folders that run in one process; all others form a third group. Fixed groups give every run the same neighbours.
+TESTS = Path(__file__).parent
+# The paths that each of the three processes runs; "." stands for all the rest. The groups take about equally long,
+# and being fixed they give every run the same neighbours.
 GROUPS = {
-    **dict.fromkeys(("greenplum", "models", "postgres", "scoring", "sql", "training"), "first"),
-    **dict.fromkeys(("install", "local", "ray", "runs"), "second"),
+    "first": ("api/models", "api/scoring", "api/training", "client/test_python_examples.py"),
+    "second": (".",),
+    "third": ("install", "ports"),
 }
+# Held to one core, a group's workers get one thread. Several threads on a busy machine spend half of their time
+# spinning. The third group tests threads and segments, and takes whichever core is free.
+CORES = {"first": 0, "second": -1}
 CUSTOMERS = """
     SELECT setseed(0.25);
     CREATE TABLE customers AS
@@ -87,7 +94,7 @@ def worth(analyst, customers):
     return "worth"
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def quick(analyst, customers):
     """Fits a small model of `churned`, always of one shape, so that the worker reuses its compiled loop."""
 
@@ -106,10 +113,35 @@ def madlib_fixtures():
     return path
 
 
+def _group(item):
+    named = {TESTS / path: group for group, paths in GROUPS.items() for path in paths}
+    return next(named[path] for path in (item.path, *item.path.parents) if path in named)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    """Holds a process that has a group to itself to that group's core, before it starts a server."""
+    if int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 0)) >= len(GROUPS) and (group := _group(item)) in CORES:
+        os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[CORES[group]]])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports TensorFlow. Its objects live on, so looking for garbage among them only costs time."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(GROUPS.get(item.path.parent.name, "third")))
+        item.add_marker(pytest.mark.xdist_group(_group(item)))
+        if (mark := item.get_closest_marker("slow_after")) and max(item.callspec.indices.values()) >= mark.args[0]:
+            item.add_marker(pytest.mark.slow)
 
 
 def _refuse_skip(report):

@@ -9,6 +9,8 @@ import pytest
 
 from support.commands import ROOT, output_of, run
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def pgfit_from_wheel(tmp_path):

@@ -151,6 +151,7 @@ def branches(library):
     return model
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("library", ["keras", "tf_keras"])
 @pytest.mark.parametrize("suffix", [".keras", ".h5"])
@@ -196,6 +197,7 @@ def png(pixels):
     return file.getvalue()
 
 
+@pytest.mark.slow
 def test_a_resnet_is_imported_and_its_head_fine_tuned(db, tmp_path):
     keras.utils.set_random_seed(0)
     resnet = keras.applications.ResNet50(weights=None, include_top=False, input_shape=(32, 32, 3))

@@ -8,6 +8,8 @@ import pytest
 from pgfit.client.demo import load_penguins
 from support.commands import ROOT, output_of, run
 
+pytestmark = pytest.mark.slow
+
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 

@@ -65,6 +65,7 @@ def test_a_plain_dump_restores_everything_in_a_newer_server(filled, server, tmp_
     assert contents(server, "from_plain") == contents(filled, "postgres")
 
 
+@pytest.mark.slow
 def test_after_a_custom_dump_is_restored_the_run_and_the_study_go_on(filled, server, tmp_path):
     restore(filled, server, "from_custom", "custom", tmp_path)
 
@@ -80,6 +81,7 @@ def test_after_a_custom_dump_is_restored_the_run_and_the_study_go_on(filled, ser
         assert analyst.value("SELECT trial FROM madlib.ask('kept')") == 4
 
 
+@pytest.mark.slow
 def test_after_a_restore_of_the_schema_alone_new_models_and_studies_inherit_nothing(filled, server, tmp_path):
     restore(filled, server, "schema_only", "plain", tmp_path, "--schema-only")
 
@@ -92,6 +94,7 @@ def test_after_a_restore_of_the_schema_alone_new_models_and_studies_inherit_noth
         assert analyst.rows(OWN) == []
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("isolation", ["READ COMMITTED", "REPEATABLE READ"])
 def test_what_drop_owned_leaves_makes_no_role_wait_for_another(server, admin, isolation):
     def create(client, name):
@@ -165,6 +168,7 @@ def test_a_hot_standby_scores_and_follows_a_deploy(filled, standby):
         assert reader.value(SCORE, "twice") == writer.value(SCORE, "twice@2") != writer.value(SCORE, "twice@1")
 
 
+@pytest.mark.slow
 def test_compiled_and_parallel_plans_give_the_same_scores(filled):
     query = "SELECT sum(madlib.predict_proba('halfway', p, true) * id) FROM points p WHERE x > -2"
     with filled.connect() as analyst:

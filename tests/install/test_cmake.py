@@ -31,6 +31,7 @@ def test_cmake_installs_the_same_working_files_as_pgfit_install(postgres, databa
     assert files_in(postgres.extension_directory) == from_cmake
 
 
+@pytest.mark.slow
 def test_package_is_staged_for_a_python_that_is_not_there_yet(postgres, tmp_path):
     final = {"PGFIT_PYTHON": "/opt/later/bin/python", "PGFIT_PACKAGE_DIR": "/opt/later/pgfit", "PGFIT_SCHEMA": "ml"}
     output_of(configure(postgres, tmp_path / "build", Python3_EXECUTABLE=sys.executable, **final))

@@ -34,6 +34,7 @@ def test_the_budget_of_memory_must_fit_beside_the_shared_buffers(stated_mb, leve
     assert [finding.level for finding in check_budget(container, 128 << 20, stated_mb)] == ["ok", level]
 
 
+@pytest.mark.slow
 def test_libpq_variables_name_the_server_and_an_ordinary_role_is_told_its_limit(server):
     variables = {"PGHOST": server.cluster.socket_directory, "PGUSER": "analyst", "PGDATABASE": "postgres"}
 
@@ -62,6 +63,7 @@ def test_missing_plpython_names_its_package(postgres, database):
     assert f"postgresql-plpython3-{database.connection.server_version // 10000} " in report
 
 
+@pytest.mark.slow
 def test_missing_packages_and_extension_are_named_and_nothing_is_changed(postgres, database, tmp_path):
     venv.create(tmp_path, symlinks=True)
     write_extension(postgres.extension_directory, LaunchConfig.of(str(tmp_path / "bin" / "python")))

@@ -23,6 +23,7 @@ def test_installed_extension_fits_and_predicts_for_an_ordinary_role(postgres, da
     assert database.value("SELECT avg((madlib.predict('m', p)::boolean = above)::int) FROM points p") > 0.9
 
 
+@pytest.mark.slow
 def test_taken_schema_fails_cleanly_and_its_hint_works(postgres, database):
     database.run("CREATE SCHEMA madlib; CREATE FUNCTION madlib.madlib_keras_fit() RETURNS int LANGUAGE sql RETURN 7")
     output_of(pgfit("install", "--pg-config", postgres.pg_config))

@@ -100,6 +100,7 @@ def test_upgraded_models_give_the_answers_that_they_gave(upgraded, veteran):
     check_answers(veteran, releases.answers(upgraded)["answers"], 1e-4)
 
 
+@pytest.mark.slow
 def test_every_upgraded_version_can_be_reported_and_exported(veteran):
     for (version,) in veteran.rows("SELECT model || '@' || version FROM madlib.model_versions"):
         assert veteran.value("SELECT length(madlib.export_model(%s))", version) > 1000
@@ -107,6 +108,7 @@ def test_every_upgraded_version_can_be_reported_and_exported(veteran):
         assert model in veteran.value("SELECT madlib.report(%s)", model)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("way", ["upgraded", "upgraded and restored", "restored"])
 def test_an_earlier_releases_grants_still_let_their_roles_read(primary, upgraded, way):
     database = upgraded if way == "upgraded" else f"{upgraded}_{len(way)}"
@@ -125,6 +127,7 @@ def test_an_earlier_releases_grants_still_let_their_roles_read(primary, upgraded
         analyst.run("BEGIN; SELECT madlib.drop_model('plain'), madlib.drop_study('study'); ROLLBACK")
 
 
+@pytest.mark.slow
 def test_a_snapshot_from_before_the_upgrade_takes_no_model_or_study_for_dropped(primary, upgraded):
     database, counts = (
         f"{upgraded}_beside",
@@ -163,6 +166,7 @@ def test_a_changed_argument_is_noticed_in_an_earlier_releases_checkpoint(upgrade
             veteran.run(statement.replace(old, new))
 
 
+@pytest.mark.slow
 def test_runs_and_studies_go_on_to_the_results_that_the_earlier_release_reached(upgraded, veteran):
     for name, sequel in releases.answers(upgraded)["sequels"].items():
         veteran.notices.clear()
@@ -212,6 +216,7 @@ def test_a_stored_version_gives_the_answer_that_it_gave_when_it_was_written(admi
     assert analyst.value(query, store(admin, f"stored {file}", file=file)) == pytest.approx(answer, rel=1e-4, abs=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("file", ["ensemble", "mixed"])
 def test_its_architecture_and_weights_still_build_the_same_network(analyst, file):
     query, answer = ANSWERS[file]

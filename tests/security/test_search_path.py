@@ -112,6 +112,7 @@ def hostile(admin, analyst):
     admin.run("DROP SCHEMA planted CASCADE")
 
 
+@pytest.mark.slow
 def test_nothing_planted_is_used_and_odd_names_stay_data(hostile):
     values = {"odd": ODD, "numbered": ODD + "@1", "table": QUOTED}
     values["network"] = json.dumps(sequential([2], dense(2, "softmax")))

@@ -92,6 +92,7 @@ def test_absurd_input_is_refused_within_a_second_of_work_and_little_memory(cappe
     assert not workers(client)
 
 
+@pytest.mark.slow
 def test_weights_beyond_one_piece_are_stored_scored_and_checkpointed(admin, analyst):
     options = {"epochs": 1, "batch_size": 300, "keep_checkpoints": 1}
     network = sequential([1], dense(2048, "relu"), dense(2100, "relu"), dense(1, "sigmoid"))

@@ -100,6 +100,7 @@ def test_stored_models_predict_as_in_madlib(user, arguments):
     check_rows(user, arguments[4], "1, 3")
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("model_id", [4, 5, 6])
 def test_every_spelling_of_an_architecture_predicts_alike(user, model_id):
     common = "madlib_keras_predict_byom", "model_arch", model_id, "iris_test", "id", "attributes"
@@ -145,6 +146,7 @@ def test_the_sgd_transfer_run_follows_madlibs_until_rounding_takes_over(user):
     assert gap < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("data", "model_id", "optimizer", "rest", "floor", "iterations"),
     [

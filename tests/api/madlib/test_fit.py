@@ -21,6 +21,7 @@ def keras_2_model(user):
     return model
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize(
     ("optimizer", "arguments", "fit"),
     [
@@ -111,6 +112,7 @@ def test_frozen_layers_keep_their_weights_and_the_loss_includes_regularisation(u
     assert user.value("SELECT training_loss_final FROM m_summary") == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     "compile_params",
     [
@@ -149,6 +151,7 @@ def test_a_metric_is_taken_over_the_table_not_averaged_over_buffers(user):
     assert user.value("SELECT metric FROM measured") == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_many_inputs_of_different_rank_and_many_outputs(user):
     user.run("CREATE TABLE wide AS SELECT *, ARRAY[x, x] AS image, x[1] AS a, y = 'a' AS p FROM flowers")
     inputs = [tf_keras.Input(shape) for shape in [(2, 2), (2,), *[(1,)] * 4]]

@@ -77,6 +77,7 @@ def test_a_rolled_back_version_is_never_scored_in_place_of_the_next(analyst, qui
     assert analyst.value(SCORE, "undone") != undone
 
 
+@pytest.mark.slow
 def test_simultaneous_first_fits_get_distinct_versions(server, analyst, admin, quick):
     with server.connect() as other:
         analyst.run("BEGIN")
@@ -162,8 +163,9 @@ def test_training_obeys_row_security_and_column_privileges(admin, analyst, custo
            CREATE POLICY some_rows ON public.guarded USING (id <= 300);
            GRANT SELECT (age, plan, spend, churned) ON public.guarded TO analyst"""
     )
+    options = {"epochs": 1, "validation_fraction": 0}
 
-    result = fit(analyst, "guarded", "guarded", "churned", options={"epochs": 1, "validation_fraction": 0})
+    result = fit(analyst, "guarded", "guarded", "churned", architecture="[8]", options=options)
 
     assert result["training_rows"] == 300
     assert 'left out "id", "value": you may not select it' in analyst.notices
@@ -190,6 +192,7 @@ def test_objects_on_the_callers_search_path_do_not_capture_our_sql(analyst, quic
         analyst.run("ROLLBACK")
 
 
+@pytest.mark.slow
 def test_a_dump_restores_models_with_their_owners_and_grants(server, admin, analyst, quick, tmp_path):
     quick("dumped")
     analyst.run("SELECT madlib.grant_model('dumped', 'stranger')")
@@ -229,7 +232,8 @@ def test_scoring_a_table_runs_no_code_of_the_models_owner(analyst, admin, custom
     )
 
     for type, written in (("int::watched", "integer"), ("text::answer", "analyst.answer")):
-        fit(analyst, "typed label", f"(SELECT age, churned::{type} AS y FROM customers)", "y", options={"epochs": 1})
+        source = f"(SELECT age, churned::{type} AS y FROM customers)"
+        fit(analyst, "typed label", source, "y", architecture="[8]", options={"epochs": 1})
         admin.run("SELECT madlib.predict_table('typed label', 'analyst.customers', 'pg_temp.labels')")
 
         assert admin.value("SELECT DISTINCT pg_typeof(prediction)::text FROM labels") == written

@@ -37,6 +37,7 @@ def test_importance_is_what_the_causes_imply_though_the_table_is_sorted(analyst,
     assert analyst.rows("SELECT * FROM madlib.explain('price', 'houses')") == rows
 
 
+@pytest.mark.slow
 def test_importance_samples_the_whole_of_a_large_source(analyst, price):
     source = "(SELECT h.* FROM houses h, generate_series(1, 40) ORDER BY size)"
 
@@ -205,6 +206,7 @@ def test_fit_warns_of_a_useless_model_and_of_a_leak(analyst, fit_houses, target,
     assert [notice.partition(":")[0] for notice in analyst.notices] == ([warning] if warning else [])
 
 
+@pytest.mark.slow
 def test_text_arrays_images_and_times_are_explained_as_whole_columns(analyst):
     pictures = [io.BytesIO(), io.BytesIO()]
     for shade, file in zip((0, 255), pictures, strict=True):

@@ -143,6 +143,7 @@ def test_every_column_counts_in_the_answer(analyst, expected):
         assert analyst.value(query, column, column) > 1, column
 
 
+@pytest.mark.slow_after(2)
 @pytest.mark.parametrize("seed", range(6))
 def test_sql_gives_one_answer(client, expected, seed):
     for name, value in drawn_settings(seed).items():
@@ -161,6 +162,7 @@ def test_sql_gives_one_answer(client, expected, seed):
     )
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("seed", range(3))
 def test_a_fit_gives_one_model(client, expected, seed):
     for name, value in drawn_settings(seed + 10).items():
@@ -174,6 +176,7 @@ def test_a_fit_gives_one_model(client, expected, seed):
     np.testing.assert_array_equal(np.ravel(found), expected["every"])
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("seed", range(3))
 def test_python_and_an_exported_file_give_that_answer(server, analyst, expected, tmp_path, seed):
     with analyst.connection.cursor() as cursor:
@@ -207,6 +210,7 @@ def test_an_unknown_key_beside_an_absent_feature_is_an_error(analyst, churn):
     assert stripped == nulled
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("type", "spellings"),
     [
@@ -249,6 +253,7 @@ def test_only_the_columns_of_its_key_make_a_key(analyst):
     assert "y" not in analyst.one("SELECT * FROM included_scores LIMIT 1")
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("places", [0, 3])
 def test_money_has_its_currencys_decimal_places(server, client, locale_folder, tmp_path, places):
     name, source = f"coins{places}", tmp_path / "currency"

@@ -27,7 +27,7 @@ def test_every_way_of_writing_an_input_gives_the_same_answer(analyst, churn, inp
 
 
 def test_an_array_gives_the_features_in_order(analyst, customers):
-    fit(analyst, "numbers", customers, "value", features=["age", "spend"], options={"epochs": 1})
+    fit(analyst, "numbers", customers, "value", features=["age", "spend"], architecture="[8]", options={"epochs": 1})
     inputs = [
         "ARRAY[30, 1.5]",
         "'{30, 1.5}'",
@@ -43,7 +43,8 @@ def test_an_array_gives_the_features_in_order(analyst, customers):
 
 
 def test_a_label_may_be_text_a_boolean_or_an_integer(analyst, churn):
-    fit(analyst, "bands", "(SELECT age, age / 20 AS band FROM customers)", "band", options={"epochs": 1})
+    source = "(SELECT age, age / 20 AS band FROM customers)"
+    fit(analyst, "bands", source, "band", architecture="[8]", options={"epochs": 1})
     churns, bands = (analyst.value("""SELECT madlib.predict_proba(%s, '{"age": 20}')""", m) for m in ("churn", "bands"))
 
     for model, label, expected in [

@@ -34,6 +34,7 @@ def test_scores_stay_with_their_rows_across_many_chunks_of_a_volatile_source(ana
     assert analyst.rows("SELECT DISTINCT age, prediction FROM many ORDER BY 1") == [(10, "a"), (35, "b"), (60, "c")]
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("type", ["smallint", "numeric(7, 0)", "real", "money"])
 def test_a_regression_is_not_rounded(analyst, customers, type):
     name = f"typed_{type[:4]}"
@@ -116,7 +117,8 @@ def test_a_refused_call_loses_nothing(analyst, churn, source, output, arguments,
 
 
 def test_a_bad_row_far_into_the_source_undoes_the_whole_run(analyst, customers):
-    fit(analyst, "pairs", "(SELECT ARRAY[age, spend] AS x, churned FROM customers)", "churned", options={"epochs": 1})
+    pairs = "(SELECT ARRAY[age, spend] AS x, churned FROM customers)"
+    fit(analyst, "pairs", pairs, "churned", architecture="[8]", options={"epochs": 1})
     source = (
         "(SELECT g, array_fill(g, ARRAY[CASE WHEN g <= {} THEN 2 ELSE 3 END]) AS x FROM generate_series(1, 30000) g)"
     )

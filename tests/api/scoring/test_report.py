@@ -111,6 +111,7 @@ def test_the_trials_of_a_tuned_version_come_best_first(analyst, houses):
     assert [row[:2] for row in shown] == [[trial, f"{value:.4g}"] for trial, value in trials]
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_hundreds_of_classes_and_columns_stay_small(analyst):
     columns = ", ".join(f"hashint4(i * {n + 2}) AS x{n}" for n in range(200))
     label = "coalesce((%s::text[])[i %% 10 + 1], 'class ' || i %% 599)"

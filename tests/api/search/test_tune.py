@@ -51,16 +51,16 @@ def test_the_best_trial_becomes_the_version_and_failures_are_recorded(analyst, s
     with refused("42809", "record of a call of tune"):
         analyst.run("SELECT madlib.ask('gridded@1')")
     assert trials(stranger, "gridded", "trial") == []
-    analyst.run("SELECT madlib.rename_model('gridded', 'shared'), madlib.grant_model('shared', 'stranger')")
+    analyst.run("SELECT madlib.rename_model('gridded', 'renamed grid'), madlib.grant_model('renamed grid', 'stranger')")
     assert (
-        trials(stranger, "shared", "trial")
-        == stranger.rows("SELECT * FROM madlib.studies WHERE model = 'shared'")
+        trials(stranger, "renamed grid", "trial")
+        == stranger.rows("SELECT * FROM madlib.studies WHERE model = 'renamed grid'")
         == []
     )
-    analyst.run("SELECT madlib.grant_model('shared', 'stranger', 'read')")
-    assert set(trials(stranger, "shared", "study")) == {("shared@1",)}
-    analyst.run("SELECT madlib.drop_model('shared')")
-    assert trials(analyst, "shared", "trial") == []
+    analyst.run("SELECT madlib.grant_model('renamed grid', 'stranger', 'read')")
+    assert set(trials(stranger, "renamed grid", "study")) == {("renamed grid@1",)}
+    analyst.run("SELECT madlib.drop_model('renamed grid')")
+    assert trials(analyst, "renamed grid", "trial") == []
 
 
 def test_hyperband_prunes_and_a_survivor_trains_as_if_it_had_never_paused(admin, analyst):
@@ -77,20 +77,21 @@ def test_hyperband_prunes_and_a_survivor_trains_as_if_it_had_never_paused(admin,
 
 def test_a_trial_of_some_widths_is_the_fit_of_those_widths(admin, analyst):
     tune(analyst, "widened", {"widths": [16], "depth": [1]})
-    fit(analyst, "wide", "tuned_points", "z", features=["a", "b"], architecture="[16]", options={"epochs": 3})
-    assert gap(weights(admin, "widened"), weights(admin, "wide")) == 0
+    fit(analyst, "sixteen wide", "tuned_points", "z", features=["a", "b"], architecture="[16]", options={"epochs": 3})
+    assert gap(weights(admin, "widened"), weights(admin, "sixteen wide")) == 0
 
 
 def test_a_monitored_metric_ranks_the_trials_and_a_threshold_ends_the_search(analyst):
     space = RATES | {"learning_rate": [1e-6, 0.02, 0.01], "batch_size": [16]}
-    row = tune(analyst, "watched", space, "grid", monitor="R2", stop_threshold=0.9)
+    row = tune(analyst, "monitored", space, "grid", monitor="R2", stop_threshold=0.9)
 
-    found = study(analyst, "watched")
+    found = study(analyst, "monitored")
     assert (found["metric"], found["direction"], found["trials"], found["best_trial"]) == ("r2", "maximize", 2, 2)
     assert found["best_value"] == pytest.approx(row["metrics"]["r2"], abs=1e-4)
-    assert trials(analyst, "watched", "steps / epochs")[0][0] in range(45, 60)
+    assert trials(analyst, "monitored", "steps / epochs")[0][0] in range(45, 60)
 
 
+@pytest.mark.slow
 def test_the_default_space_begins_with_what_fit_would_make(admin, analyst):
     tune(analyst, "hurried", None, target="y", time_budget=1e-6, epochs=1)
     fit(analyst, "unhurried", "tuned_points", "y", features=["a", "b"], options={"epochs": 1})
@@ -131,6 +132,7 @@ def test_a_search_that_cannot_work_is_refused_before_the_table_is_read(analyst, 
         tune(analyst, "refused", space, strategy, source="(SELECT a, b, z / 0 AS z FROM tuned_points)", **options)
 
 
+@pytest.mark.slow
 def test_trials_run_side_by_side_repeatably_and_outlive_a_worker(server, admin):
     admin.run("INSERT INTO madlib.settings VALUES ('threads', '2')")
     try:

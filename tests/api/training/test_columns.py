@@ -133,6 +133,7 @@ def test_useless_columns_are_left_out_with_a_notice_and_not_needed_for_scoring(a
     assert analyst.value("SELECT madlib.predict('cluttered', r) FROM (SELECT 9 AS x) r") == "true"
 
 
+@pytest.mark.slow
 def test_a_category_with_100000_values_keeps_a_bounded_vocabulary(analyst, admin):
     analyst.run(
         """CREATE TABLE wide AS SELECT 'shop ' || shop AS shop, shop % 2 = 0 AS y
@@ -147,12 +148,13 @@ def test_a_category_with_100000_values_keeps_a_bounded_vocabulary(analyst, admin
     assert admin.value(sizes + " WHERE m.name = 'wide'") < 1_000_000
 
 
+@pytest.mark.slow
 def test_the_encoding_is_fitted_on_training_rows_only(analyst):
     training = "(SELECT g % 3 AS x, chr(97 + g % 3) AS word, g % 3 = 0 AS y FROM generate_series(1, 60) g)"
     held_out = "(SELECT {} AS x, '{}' AS word, true AS y)"
     scores = []
     for odd in (held_out.format(1, "a"), held_out.format(10**9, "never trained on")):
-        fit(analyst, "blind", training, "y", validation=odd, options={"epochs": 1})
+        fit(analyst, "blind", training, "y", validation=odd, architecture="[8]", options={"epochs": 1})
         scores.append(analyst.value("""SELECT madlib.predict_proba('blind', '{"x": 2, "word": "b"}')"""))
 
     assert scores[0] == scores[1]
@@ -183,6 +185,7 @@ def test_pgvector_columns(analyst, admin):
         analyst.run("SELECT madlib.predict('vectors', ARRAY[1, 2, 3])")
 
 
+@pytest.mark.slow_after(4)
 @pytest.mark.parametrize(
     ("type", "first", "second"),
     [
@@ -228,6 +231,7 @@ def test_the_positive_class_of_an_enum_is_its_later_value(analyst, everything):
     assert analyst.value("SELECT classes FROM madlib.model_versions WHERE model = 'moods'") == ["sad", "happy"]
 
 
+@pytest.mark.slow
 def test_a_real_read_as_a_category_is_the_same_in_a_row_and_in_a_table(analyst):
     source = "(SELECT (g % 3 / 10.0)::real AS x, g % 3 = 1 AS y FROM generate_series(1, 90) g)"
 

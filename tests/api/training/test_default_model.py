@@ -38,6 +38,7 @@ def test_it_learns_waves_and_wide_categories_and_scores_without_tensorflow(analy
     assert analyst.value("SELECT cardinality(madlib.embed('default_waves', s)) FROM default_sales s LIMIT 1") == 8 * 128
 
 
+@pytest.mark.slow
 def test_a_resumed_run_ends_with_the_average_of_an_uninterrupted_one(analyst, admin):
     waves(analyst, "default_whole", epochs=5)
     for steps in (20, 32):
@@ -50,6 +51,7 @@ def test_a_resumed_run_ends_with_the_average_of_an_uninterrupted_one(analyst, ad
     assert gap(weights(admin, "default_whole"), resumed) == 0 == gap(resumed, weights(admin, "default_parts"))
 
 
+@pytest.mark.slow
 def test_a_warm_start_in_mixed_precision_leaves_frozen_layers_alone(analyst, admin):
     before = waves(analyst, "default_frozen", epochs=5)["metrics"]["rmse"]
     start = weights(admin, "default_frozen")
@@ -62,6 +64,7 @@ def test_a_warm_start_in_mixed_precision_leaves_frozen_layers_alone(analyst, adm
     assert after < before
 
 
+@pytest.mark.slow
 def test_probabilities_are_calibrated_with_one_positive_in_a_hundred(analyst):
     fit(analyst, "default_rare", "default_sales", "rare", features=FEATURES, options={"patience": 3})
 
@@ -73,6 +76,7 @@ def test_probabilities_are_calibrated_with_one_positive_in_a_hundred(analyst):
     assert high[0] == pytest.approx(high[1], rel=0.3)
 
 
+@pytest.mark.slow
 def test_the_members_train_on_a_loss_of_the_users_choice(analyst):
     named = {"features": FEATURES, "compile_params": "loss=categorical_hinge, optimizer=Adam(0.01), metrics=[acc]"}
 

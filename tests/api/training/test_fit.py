@@ -34,6 +34,7 @@ def test_training_stops_early_and_keeps_the_best_epoch(analyst, churn):
     assert version["metrics"]["log_loss"] == pytest.approx(min(log)[0], rel=1e-3)
 
 
+@pytest.mark.slow
 def test_reported_metrics_come_from_rows_that_were_not_trained_on(analyst):
     analyst.run("SELECT setseed(0); CREATE TABLE noise AS "
         "SELECT ARRAY(SELECT random() + 0 * g FROM generate_series(1, 50)) AS x, "
@@ -50,7 +51,9 @@ def test_a_validation_source_is_what_gets_measured(analyst, customers):
     held_out = "(SELECT spend::float8, plan, age::bigint, churned FROM customers WHERE id > 900)"
     source = "(SELECT age, plan, spend, churned FROM customers WHERE id <= 900)"
 
-    result = fit(analyst, "validated", source, "churned", validation=held_out, options={"epochs": 3})
+    result = fit(
+        analyst, "validated", source, "churned", validation=held_out, architecture="[8]", options={"epochs": 3}
+    )
 
     assert result["training_rows"] == 900
     own = {name: value for name, value in result["metrics"].items() if not name.startswith("baseline_")}
@@ -65,6 +68,7 @@ def test_without_validation_rows_the_metrics_say_that_they_are_of_training(quick
     assert "accuracy" not in result["metrics"]
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_model_on_any_connection(server, analyst, customers):
     def run(client, model, seed):
         fit(client, model, customers, "churned", options={"epochs": 3, "seed": seed})
@@ -75,6 +79,7 @@ def test_the_same_seed_gives_the_same_model_on_any_connection(server, analyst, c
         assert first == again == run(cold, "seeded", 7) != other
 
 
+@pytest.mark.slow
 def test_rows_stored_in_label_order_train_as_well(analyst):
     analyst.run("SELECT setseed(0); CREATE TABLE ordered AS SELECT g / 30000 + random() AS x, 'c' || g / 30000 AS y "
                 "FROM generate_series(0, 89999) g")  # fmt: skip
@@ -82,6 +87,7 @@ def test_rows_stored_in_label_order_train_as_well(analyst):
     assert fit(analyst, "ordered", "ordered", "y", options={"epochs": 2})["metrics"]["accuracy"] > 0.98
 
 
+@pytest.mark.slow
 def test_a_table_of_few_distinct_rows_trains_on_all_its_patterns(analyst):
     source = "(SELECT g % 2 = 0 AS a, g / 2 % 2 = 0 AS b, g % 4 IN (1, 2) AS y FROM generate_series(1, 400) g)"
 
@@ -125,6 +131,7 @@ def test_the_task_is_inferred_and_can_be_overridden(analyst, customers, target, 
     )
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(("scale", "offset"), [(1e-12, 0), (1e200, 0), (1, 1e12)])
 def test_regression_targets_of_any_scale(analyst, customers, scale, offset):
     source = f"(SELECT age, plan, value * {scale}::float8 + {offset} AS y FROM customers)"
@@ -144,6 +151,7 @@ def test_the_weight_column_decides_between_contradicting_rows(analyst):
     )
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("class_weight", ["{0: 1, 1: 9}", "{'true': 9}", "'balanced'"])
 def test_class_weight_evens_out_a_rare_class(analyst, class_weight):
     source = "(SELECT g / 10 % 5 AS x, g % 10 = 0 AS y FROM generate_series(1, 3000) g)"
@@ -153,6 +161,7 @@ def test_class_weight_evens_out_a_rare_class(analyst, class_weight):
     assert analyst.value("""SELECT madlib.predict_proba('rare', '{"x": 2}', true)""") == pytest.approx(0.5, abs=0.15)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("loss", ["sparse_categorical_crossentropy", "categorical_crossentropy"])
 def test_madlib_parameter_strings_with_several_metrics(analyst, customers, loss):
     result = fit(
@@ -172,28 +181,33 @@ def test_madlib_parameter_strings_with_several_metrics(analyst, customers, loss)
     assert metrics["AUC"] > 0.97
 
 
+@pytest.mark.slow
 def test_keras_metrics_of_a_regression_are_in_the_targets_units(analyst, customers):
     compile_params = "loss=Huber(delta=2), optimizer=Adam, metrics=[mean_absolute_error]"
 
-    metrics = fit(analyst, "units", customers, "value", compile_params=compile_params, fit_params="epochs=3")["metrics"]
+    metrics = fit(analyst, "keras units", customers, "value", compile_params=compile_params, fit_params="epochs=3")[
+        "metrics"
+    ]
 
     assert metrics["mean_absolute_error"] == pytest.approx(metrics["mae"], rel=1e-3)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("head", [dense(1, "sigmoid"), dense(1), dense(2, "softmax"), dense(2)])
 def test_a_keras_architecture_adapts_to_the_encoded_columns(analyst, customers, head):
     architecture = sequential([2], dense(32, "relu"), head)
     named = {"architecture": architecture, "compile_params": "optimizer=Adam(0.02)", "fit_params": "epochs=15"}
 
-    result = fit(analyst, "own", customers, "churned", features=["age", "plan"], **named)
+    result = fit(analyst, "adapted", customers, "churned", features=["age", "plan"], **named)
 
     assert result["metrics"]["accuracy"] > 0.93
     assert any("input of 2 becomes 4" in notice for notice in analyst.notices)
 
 
+@pytest.mark.slow
 def test_an_embedding_gets_its_numbers_unscaled(analyst):
     source = "(SELECT ARRAY[g % 7, g % 11, g % 13] AS words, g % 7 IN (2, 5) AS y FROM generate_series(1, 600) g)"
-    layers = ("Embedding", {"input_dim": 13, "output_dim": 4}), ("LSTM", {"units": 8}), dense(1, "sigmoid")
+    layers = ("Embedding", {"input_dim": 13, "output_dim": 4}), ("LSTM", {"keras units": 8}), dense(1, "sigmoid")
     named = {"compile_params": "optimizer=Adam(0.05)", "fit_params": "epochs=8"}
 
     result = fit(analyst, "words", source, "y", architecture=sequential([None], *layers), **named)
@@ -274,7 +288,7 @@ def test_unsuitable_rows_are_refused_with_the_cause(analyst, customers, source, 
 
 def test_ten_rows_are_enough(analyst):
     result = fit(
-        analyst, "tiny", "(SELECT g AS x, g > 5 AS y FROM generate_series(1, 10) g)", "y", options={"epochs": 2}
+        analyst, "ten rows", "(SELECT g AS x, g > 5 AS y FROM generate_series(1, 10) g)", "y", options={"epochs": 2}
     )
 
     assert 2 <= result["training_rows"] <= 8

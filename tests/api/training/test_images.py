@@ -90,6 +90,7 @@ def test_a_bad_file_is_refused_by_its_row(analyst, photos, content, sqlstate, fa
         analyst.run("SELECT madlib.predict('photos', %s)", json.dumps({"photo": base64.b64encode(content).decode()}))
 
 
+@pytest.mark.slow
 def test_large_files_after_a_run_of_nulls_are_not_read_all_at_once(server, photos):
     padded = "CASE WHEN i > 100 THEN photo || convert_to(repeat('x', 2000000 + i), 'UTF8') END"
     source = f"(SELECT {padded} AS photo, upright FROM generate_series(1, 250) i, bars WHERE id = 1)"
@@ -115,6 +116,7 @@ def test_an_augmented_run_on_arrays_resumes_to_the_same_weights(analyst, bars):
     assert analyst.rows(scores, "bars_parts") == analyst.rows(scores, "bars_whole")
 
 
+@pytest.mark.slow
 def test_files_are_stretched_to_the_input_of_a_keras_network(analyst, bars):
     network = sequential(
         (10, 10, 1),
@@ -130,6 +132,7 @@ def test_files_are_stretched_to_the_input_of_a_keras_network(analyst, bars):
     assert result["metrics"]["accuracy"] > 0.9
 
 
+@pytest.mark.slow
 def test_arrays_of_mixed_sizes_are_resized_in_two_segments(analyst, bars):
     source = "(SELECT id, CASE WHEN id % 3 = 0 THEN pixels[1:11][1:10] ELSE pixels END AS pixels, upright FROM bars)"
 

@@ -52,6 +52,7 @@ def test_pretraining_lowers_the_loss_and_stores_its_config(analyst, tiny):
     assert steps(analyst, tiny) == [75, 150, 160]
 
 
+@pytest.mark.slow
 def test_a_run_that_stopped_resumes_to_the_same_weights(analyst, admin, tiny):
     pretrain(analyst, "paused", CONFIG | {"time_budget": 1e-6}, checkpoint_steps=1)
     assert (latest(analyst, "paused")["stop_reason"], steps(analyst, "paused")) == ("time_budget", [1])
@@ -82,6 +83,7 @@ def test_tuning_the_style_lowers_the_validation_loss_and_changes_no_weight(analy
     assert gap(weights(admin, "styled"), weights(admin, tiny, 1)) == 0
 
 
+@pytest.mark.slow
 def test_an_import_converts_the_network_anew_and_checks_the_context(analyst, tiny):
     fit(analyst, "leaving", "sides", "above", options={"pretrained": tiny})
     bundle = exported(analyst, "leaving")
@@ -89,10 +91,10 @@ def test_an_import_converts_the_network_anew_and_checks_the_context(analyst, tin
 
     def send(**parts):
         changed = replace(bundle, version=replace(bundle.version, parts={**bundle.version.parts, **parts}))
-        analyst.run("SELECT madlib.import_model('arrived', %s)", changed.pack())
+        analyst.run("SELECT madlib.import_model('arrived prior', %s)", changed.pack())
 
     send(reading=b"no ONNX", scoring=b"no ONNX")
-    np.testing.assert_allclose(analyst.rows(query, "arrived"), analyst.rows(query, "leaving"), atol=1e-6)
+    np.testing.assert_allclose(analyst.rows(query, "arrived prior"), analyst.rows(query, "leaving"), atol=1e-6)
     with refused("22000", "a label is unknown"):
         send(**replace(context, labels=context.labels + 1).part())
 
@@ -120,6 +122,7 @@ def test_bad_arguments_are_refused_before_any_work(analyst):
         analyst.run("SELECT 1; CALL madlib.pretrain('never', '{}')")
 
 
+@pytest.mark.slow
 def test_reading_and_scoring_give_what_training_does_whatever_the_order_and_the_other_queries():
     from pgfit.modules.deep_learning.backend.build import build
     from pgfit.modules.deep_learning.backend.runtime.variables import assign

@@ -64,6 +64,7 @@ def test_a_prediction_does_not_depend_on_the_other_rows_scored(analyst):
     np.testing.assert_allclose(chances(analyst, "thrives"), together, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_prediction_does_not_depend_on_the_order_of_the_context_or_its_columns(analyst):
     everything = {"validation_fraction": 0}
     prior_fit(analyst, "forward", "thrives", options=everything)
@@ -87,6 +88,7 @@ def test_quantiles_rise_and_cover_their_share_of_new_rows(analyst):
     assert 1000 < analyst.value("""SELECT madlib.predict_quantile('crop', '{"rain": 0.5}', 0.5)""") < 1100
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("gap", ["NULL", "'NaN'", "'Infinity'", "'-Infinity'"])
 def test_a_gap_is_a_signal(analyst, gap):
     x = f"CASE WHEN id % 3 = 0 THEN {gap}::float8 ELSE id % 5 END"
@@ -96,19 +98,20 @@ def test_a_gap_is_a_signal(analyst, gap):
     assert evaluate(analyst, "gaps", source.format("new_plots"))["roc_auc"] > 0.99
 
 
+@pytest.mark.slow
 def test_more_rows_columns_and_classes_than_the_network_takes_go_to_an_ensemble(analyst):
     noise = "ARRAY(SELECT sin(id * i * 12.9898) FROM generate_series(1, 40) i) AS noise"
     source = f"(SELECT rain, band, {noise} FROM all_plots WHERE id {{}})"
-    row = prior_fit(analyst, "wide", "band", source.format("<= 600"), features=["noise", "rain"])
+    row = prior_fit(analyst, "many bands", "band", source.format("<= 600"), features=["noise", "rain"])
 
     assert row["training_rows"] == 600
-    assert evaluate(analyst, "wide", source.format("> 2800"))["accuracy"] > 0.6
+    assert evaluate(analyst, "many bands", source.format("> 2800"))["accuracy"] > 0.6
 
 
 def test_a_large_table_with_few_labels_will_do(analyst):
     source = "(SELECT rain, slope, soil, CASE WHEN id <= 100 THEN thrives END AS thrives FROM all_plots)"
 
-    assert prior_fit(analyst, "sparse", "thrives", source)["training_rows"] == 100
+    assert prior_fit(analyst, "few labels", "thrives", source)["training_rows"] == 100
 
 
 def test_it_is_explained_and_reported_on_like_any_model(analyst):

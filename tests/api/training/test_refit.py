@@ -39,6 +39,7 @@ def test_a_first_version_is_deployed_and_a_later_one_that_guesses_is_not(analyst
     assert deployed(analyst, "guess") == 4
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("source", ["keyed_members", "members"])
 @pytest.mark.parametrize("target", ["gone", "sold"])
 def test_a_clearly_worse_version_is_stored_and_one_as_good_is_deployed(analyst, source, target):
@@ -53,6 +54,7 @@ def test_a_clearly_worse_version_is_stored_and_one_as_good_is_deployed(analyst, 
     assert deployed(analyst, model) == 3
 
 
+@pytest.mark.slow
 def test_a_refit_whose_rows_the_deployed_version_cannot_score_goes_on(analyst):
     refit(analyst, "reshaped", "(SELECT id, ARRAY[x, z] AS v, gone FROM members)", features=["v"])
     refit(analyst, "reshaped", "(SELECT id, ARRAY[x, z, 1] AS v, gone FROM members)", features=["v"])

@@ -50,6 +50,7 @@ def test_every_kind_of_source_trains_evaluates_and_scores(analyst, sources, quic
     assert analyst.value("SELECT madlib.predict_table('sourced', %s, 'sourced')", source) == 1000
 
 
+@pytest.mark.slow
 def test_a_view_that_calls_predict_is_a_source(analyst, churn, worth):
     analyst.run("CREATE VIEW stacked AS SELECT id, madlib.predict_value('worth', c) AS guess, value FROM customers c")
 
@@ -73,7 +74,15 @@ def test_column_names_stay_names(analyst, customers):
                                          churned AS "Did It?" FROM customers"""
     )
 
-    fit(analyst, 'it\'s a "model"', "quoted", "did it?", exclude_columns=["place"], options={"epochs": 1})
+    fit(
+        analyst,
+        'it\'s a "model"',
+        "quoted",
+        "did it?",
+        exclude_columns=["place"],
+        architecture="[8]",
+        options={"epochs": 1},
+    )
     analyst.run("""SELECT madlib.predict_table('it''s a "model"', 'quoted', '"Out Put"')""")
 
     assert analyst.value("""SELECT count(*) FROM "Out Put" o
@@ -85,7 +94,7 @@ def test_a_name_in_two_cases_is_matched_exactly_or_refused(analyst, customers):
 
     with refused("42702", "ambiguous"):
         fit(analyst, "cased", source, "out")
-    fit(analyst, "cased", source, "OUT", options={"epochs": 1})
+    fit(analyst, "cased", source, "OUT", architecture="[8]", options={"epochs": 1})
 
     assert analyst.value("SELECT target FROM madlib.models WHERE model = 'cased'") == "OUT"
 
@@ -102,6 +111,7 @@ def test_the_source_is_read_once_with_the_callers_uncommitted_rows(analyst, quic
         analyst.run("ROLLBACK")
 
 
+@pytest.mark.slow
 def test_a_database_and_a_client_in_other_encodings(server, admin):
     admin.run("CREATE DATABASE latin ENCODING 'LATIN1' LOCALE 'C' TEMPLATE template0"
               + (" LOCALE_PROVIDER libc" if admin.connection.server_version >= 150000 else ""))  # fmt: skip

@@ -46,6 +46,7 @@ def test_a_new_sentence_scores_bare_or_in_json(analyst, mood, input, expected):
     assert analyst.value("SELECT madlib.predict('mood', %s)", input) == expected
 
 
+@pytest.mark.slow
 def test_text_sits_beside_ordinary_columns_and_scores_alike_by_row_and_by_table(analyst, reviews):
     result = fit(analyst, "returning", reviews, "returns", exclude_columns=["good"])
     analyst.run("SELECT madlib.predict_table('returning', 'reviews', 'review_scores')")
@@ -59,6 +60,7 @@ def test_text_sits_beside_ordinary_columns_and_scores_alike_by_row_and_by_table(
     assert gap < 1e-5
 
 
+@pytest.mark.slow
 def test_an_embedding_in_a_keras_network_gets_the_words_in_order(analyst, reviews):
     network = sequential(
         (None,), ("Embedding", {"input_dim": 1000, "output_dim": 8}), ("GlobalMaxPooling1D", {}), dense(1, "sigmoid")

@@ -38,6 +38,7 @@ def test_server_starts_twice_stops_twice_and_keeps_its_data(start, tmp_path):
     assert output_of(pgfit("psql", "-At", "--dir", tmp_path, "-c", query, env=elsewhere)) == f"[1,2]|{__version__}\n"
 
 
+@pytest.mark.slow
 def test_folder_unfit_for_a_socket_still_gets_a_private_one(start, tmp_path):
     with Client(start(tmp_path / ("it's long, é " * 10))) as client:
         assert client.value("SELECT madlib._ping()") == __version__
@@ -45,6 +46,7 @@ def test_folder_unfit_for_a_socket_still_gets_a_private_one(start, tmp_path):
         assert stat.S_IMODE(os.stat(client.value("SHOW unix_socket_directories")).st_mode) == 0o700
 
 
+@pytest.mark.slow
 def test_server_runs_where_unshare_is_refused(start, tmp_path):
     (tmp_path / "unshare").write_text("#!/bin/sh\nexit 1\n")
     (tmp_path / "unshare").chmod(0o755)
@@ -58,6 +60,7 @@ def test_server_runs_where_unshare_is_refused(start, tmp_path):
         assert client.value("SELECT madlib._ping()") == __version__
 
 
+@pytest.mark.slow
 def test_failed_start_gives_the_servers_reason(start, tmp_path):
     start(tmp_path)
     output_of(pgfit("server", "stop", "--dir", tmp_path))

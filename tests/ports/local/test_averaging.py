@@ -83,6 +83,7 @@ def train(pool):
         engine.close()
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("sizes", [(40, 40), (150, 3), (0, 30, 0, 75, 12)], ids=["even", "skewed", "empty"])
 def test_all_weights_are_averaged_by_rows(train, sizes):
     data = shards(sizes)

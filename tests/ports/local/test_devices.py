@@ -23,6 +23,7 @@ def masks(notes):
     return [own["environment"]["CUDA_VISIBLE_DEVICES"] for own in notes]
 
 
+@pytest.mark.slow
 def test_a_cpu_fit_touches_no_gpu_and_divides_the_threads(user, stand_ins):
     small_fit(user, "on_cpu", segments=2)
 
@@ -32,6 +33,7 @@ def test_a_cpu_fit_touches_no_gpu_and_divides_the_threads(user, stand_ins):
     assert not any("limits" in own or "deterministic" in own for own in notes)
 
 
+@pytest.mark.slow
 def test_several_segments_score_a_table_in_workers(user, plain):
     expected = score_table(user, "plain", "points", "scored_alone")
     written = [worker.io_counters().write_chars for worker in workers(user)]
@@ -41,6 +43,7 @@ def test_several_segments_score_a_table_in_workers(user, plain):
     assert [w.io_counters().write_chars - was >= 2000 for w, was in zip(workers(user), written, strict=True)] == [1, 1]
 
 
+@pytest.mark.slow
 def test_segments_get_the_allowed_cards_in_turn_and_a_share_of_each(user, stand_ins):
     small_fit(user, "shared", segments=3, device="GPU")
 
@@ -56,6 +59,7 @@ def test_segments_get_the_allowed_cards_in_turn_and_a_share_of_each(user, stand_
     assert user.value("SELECT scorer FROM madlib.model_versions WHERE model = 'shared'") == "onnx"
 
 
+@pytest.mark.slow
 def test_a_table_is_scored_on_a_gpu_only_on_request_and_an_idle_connection_frees_it(host, owner, plain, stand_ins):
     with host.connect() as client, settings(owner, idle_seconds=2):
         expected = score_table(client, "plain", "points", "scored_on_cpu")
@@ -71,6 +75,7 @@ def test_a_table_is_scored_on_a_gpu_only_on_request_and_an_idle_connection_frees
         wait_until(lambda: not descendants(client))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["points", "(TABLE points)"])
 def test_a_warning_while_rows_are_being_scored_leaves_them_in_order(user, plain, source):
     user.run("DROP TABLE IF EXISTS unwarned, warned")
@@ -88,6 +93,7 @@ def test_a_fit_takes_a_gpu_by_default(user, stand_ins):
     assert not any("share" in notice for notice in user.notices)
 
 
+@pytest.mark.slow
 def test_a_card_that_tensorflow_cannot_use_is_an_error_unless_the_choice_was_left_open(host, stand_ins):
     (stand_ins.folder / "no_cuda").touch()
     try:
@@ -103,6 +109,7 @@ def test_a_card_that_tensorflow_cannot_use_is_an_error_unless_the_choice_was_lef
         (stand_ins.folder / "no_cuda").unlink()
 
 
+@pytest.mark.slow
 def test_pluggable_devices_are_chosen_by_type(user, stand_ins):
     small_fit(user, "plugged", segments=2, device="npu")
 
@@ -123,6 +130,7 @@ def test_the_view_shows_the_allowed_cards_and_their_memory(user):
     ]
 
 
+@pytest.mark.slow
 def test_gpu_configuration_lists_what_each_source_sees(user):
     user.run("SELECT madlib.gpu_configuration('by_nvidia', 'NVIDIA'), madlib.gpu_configuration('by_tensorflow')")
 

@@ -16,6 +16,8 @@ from support.fragile import FragileServer
 from support.servers import embedded_server
 from support.sql import Background, descendants, fit, train, wait_until, workers
 
+pytestmark = pytest.mark.slow
+
 FAULTS = int(os.environ.get("PGFIT_FAULTS") or 12)
 SEED = int(os.environ.get("PGFIT_FAULT_SEED") or 0)
 ROWS = 400

@@ -18,6 +18,7 @@ def small_model(analyst, customers):
     fit(analyst, "within limits", customers, "churned", **named)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     "call",
     [
@@ -38,6 +39,7 @@ def test_spools_honour_temp_file_limit(admin, small_model, call):
         admin.run(f"{session}; SELECT * FROM madlib.{call}")
 
 
+@pytest.mark.slow
 def test_a_limit_set_in_one_database_binds_the_others(server, admin, analyst, quick):
     source = "(SELECT c.* FROM customers c, generate_series(1, 40))"
     admin.run("CREATE DATABASE limited OWNER stranger")
@@ -57,6 +59,7 @@ def test_a_limit_set_in_one_database_binds_the_others(server, admin, analyst, qu
         admin.run("DROP DATABASE limited WITH (FORCE)")
 
 
+@pytest.mark.slow
 def test_workers_and_coordinator_share_one_budget_of_memory(analyst, admin, quick):
     with settings(admin, memory_mb=200, worker_memory_mb=10**5), refused("53400", '"memory_mb" of 200 MB'):
         quick("never")
@@ -73,6 +76,7 @@ def test_a_connection_that_only_scores_is_bounded_too(server, admin, small_model
         assert 0 < most - coordinator.memory_info().data < 600 << 20
 
 
+@pytest.mark.slow
 def test_another_role_gets_a_worker_and_results_stay_the_same(server, admin, analyst, stranger, quick):
     points = "(SELECT x, x > 50 AS y FROM generate_series(1, 100) x)"
     options = {"segments": 2, "epochs": 10**9, "patience": 10**9}
@@ -99,6 +103,7 @@ def test_a_table_beyond_the_spool_limit_is_refused(analyst, admin, quick):
         quick("never", MANY)
 
 
+@pytest.mark.slow
 def test_a_worker_beyond_its_memory_is_ended_and_the_next_fit_works(analyst, admin, quick):
     with settings(admin, worker_memory_mb=100), refused("53400", "worker_memory_mb"):
         quick("never")
@@ -107,6 +112,7 @@ def test_a_worker_beyond_its_memory_is_ended_and_the_next_fit_works(analyst, adm
     assert quick("after the memory limit")["version"] == 1
 
 
+@pytest.mark.slow
 def test_calls_wait_for_a_worker_cancellably_and_take_an_idle_one(server, analyst, admin, quick):
     with settings(admin, max_workers=1), server.connect() as busy, server.connect() as waiting:
         quick("idle")
@@ -150,6 +156,7 @@ def phase(admin, model):
     return admin.value("SELECT max(phase) FROM madlib.progress WHERE model = %s", model)
 
 
+@pytest.mark.slow
 def test_tune_tries_the_same_with_fewer_workers_than_segments(analyst, admin, customers):
     tune = """SELECT madlib.tune(%s, 'customers', 'churned', %s, 'tpe', 13, '{age}', options => %s)"""
     space = '{"widths": [4], "depth": [1], "learning_rate": {"low": 0.001, "high": 0.1, "log": true}}'

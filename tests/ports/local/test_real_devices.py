@@ -64,6 +64,7 @@ def card():
     return gpus[0]
 
 
+@pytest.mark.slow
 def test_a_missing_device_is_an_error_and_stores_nothing(client, source):
     device = "nothing" if host_gpus() else "gpu"
 
@@ -79,6 +80,7 @@ def test_gpu_configuration_has_a_row_for_each_gpu_and_no_other(client):
     assert client.value("SELECT count(gpu_descr) FROM real_gpus") == len(host_gpus())
 
 
+@pytest.mark.slow
 def test_a_long_fit_takes_a_layer_that_xla_cannot_compile(client, tokens):
     assert long_fit(client, "uncompiled", tokens, LAYERS["bincount"], "cpu") > 0.5
 

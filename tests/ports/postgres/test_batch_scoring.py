@@ -59,7 +59,7 @@ def scans_to_score(client, model, table):
         ),
         # Wide rows among narrow ones, and batches of only wide rows.
         ("holed", "UPDATE holed SET k = repeat('ab', 40000) WHERE mod(id, 70) = 1"),
-        ("wide", "CREATE TABLE wide AS SELECT id, x, repeat('ab', 40000) AS k FROM holed LIMIT 300"),
+        ("broad", "CREATE TABLE broad AS SELECT id, x, repeat('ab', 40000) AS k FROM holed LIMIT 300"),
     ],
 )
 def test_a_plain_table_is_scored_in_batches(analyst, paged, rolled_back, table, setup):
@@ -91,15 +91,15 @@ def test_any_other_table_is_scored_in_one_scan(analyst, paged, rolled_back, chan
 
 
 def test_a_version_that_scores_in_a_worker_is_scored_in_batches_too(admin, analyst, paged):
-    store(admin, "unconverted")
-    own = "model_id = (SELECT id FROM pgfit_models.models WHERE name = 'unconverted')"
+    store(admin, "unexported")
+    own = "model_id = (SELECT id FROM pgfit_models.models WHERE name = 'unexported')"
     admin.run(f"UPDATE pgfit_models.versions SET scorer = 'keras' WHERE {own}")
     admin.run(f"DELETE FROM pgfit_models.parts WHERE name = 'onnx' AND {own}")
 
-    for model in (paged, "unconverted"):
+    for model in (paged, "unexported"):
         analyst.run("SELECT madlib.predict_table(%s, 'holed', %s, '{id}')", model, f"by_{model}")
 
-    gaps = analyst.rows("SELECT abs(a.probability - b.probability) FROM by_paged a JOIN by_unconverted b USING (id)")
+    gaps = analyst.rows("SELECT abs(a.probability - b.probability) FROM by_paged a JOIN by_unexported b USING (id)")
     assert len(gaps) == analyst.value("SELECT count(*) FROM holed")
     assert max(gaps)[0] < 1e-5
 

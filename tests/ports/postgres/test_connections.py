@@ -114,6 +114,7 @@ def test_scoring_works_around_and_inside_other_python_functions(server, admin, a
         assert client.value("SELECT inside(%s)", SCORE % f"'{model}'") == [analyst.value(SCORE, model), 300, 0]
 
 
+@pytest.mark.slow
 def test_simultaneous_fits_of_a_model_get_distinct_versions(server, admin, analyst, model):
     def add(client):
         return fit(client, model, POINTS, "y", features=["x", "k"], architecture="[4]", options={"epochs": 1})[

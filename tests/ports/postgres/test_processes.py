@@ -13,23 +13,28 @@ from support.sql import Background, descendants, fit, refused, wait_until, worke
 from support.stored import SCORE as SCORE_STORED
 from support.stored import store
 
-SCORE = "SELECT madlib.predict('churn', c) FROM customers c WHERE id = 1"
+SCORE = "SELECT madlib.predict('steady', c) FROM customers c WHERE id = 1"
+
+
+@pytest.fixture(scope="module")
+def steady(quick):
+    quick("steady")
 
 
 @pytest.fixture
-def client(server, churn):
+def client(server, steady):
     with server.connect() as client:
         yield client
 
 
 def start_endless_fit(client):
-    running = Background(lambda: fit(client, "churn", "customers", "churned", options={"epochs": 10**9}))
+    running = Background(lambda: fit(client, "steady", "customers", "churned", options={"epochs": 10**9}))
     wait_until(lambda: sum(worker.cpu_times().user for worker in workers(client)) > 1)
     return running
 
 
 def check_nothing_changed(client):
-    assert client.value("SELECT versions FROM madlib.models WHERE model = 'churn'") == 1
+    assert client.value("SELECT versions FROM madlib.models WHERE model = 'steady'") == 1
     assert client.value(SCORE) in ("true", "false")
 
 
@@ -46,14 +51,15 @@ def test_a_cancel_ends_the_fit_and_all_its_processes(client):
     check_nothing_changed(client)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     "call",
     [
-        """fit('churn', 'customers', 'churned', options => '{"epochs": 1000000000}')""",
-        "fit('churn', '(SELECT *, pg_sleep(1)::text AS z FROM customers)', 'churned')",
-        "predict_table('churn', '(SELECT c.* FROM customers c, customers a, customers b)', 'endless')",
-        "evaluate('churn', '(SELECT c.* FROM customers c, customers a "
-        "WHERE madlib.predict(''churn'', ROW(c.age, a.plan, 1)) > '''')')",
+        """fit('steady', 'customers', 'churned', options => '{"epochs": 1000000000}')""",
+        "fit('steady', '(SELECT *, pg_sleep(1)::text AS z FROM customers)', 'churned')",
+        "predict_table('steady', '(SELECT c.* FROM customers c, customers a, customers b)', 'endless')",
+        "evaluate('steady', '(SELECT c.* FROM customers c, customers a "
+        "WHERE madlib.predict(''steady'', ROW(c.age, a.plan, 1)) > '''')')",
     ],
 )
 def test_statement_timeout_ends_a_call_in_any_phase(client, call):
@@ -64,6 +70,7 @@ def test_statement_timeout_ends_a_call_in_any_phase(client, call):
     check_nothing_changed(client)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("victim", "fragment"), [(-1, "worker ended"), (1, "coordinator process ended")])
 def test_a_killed_child_is_one_error_and_the_next_fit_works(client, quick, victim, fragment):
     running = start_endless_fit(client)
@@ -106,6 +113,7 @@ def scores_in_time(client, query, *values):
         return client.rows("SET LOCAL statement_timeout = '200ms'; " + query, *values)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("scorer", ["onnx", "keras"])
 def test_a_connection_with_a_short_timeout_gets_warm(client, analyst, admin, scorer):
     model = store(admin, f"hurried {scorer}")
@@ -125,6 +133,7 @@ def test_a_connection_with_a_short_timeout_gets_warm(client, analyst, admin, sco
     assert len(seen) == (3 if scorer == "keras" else 2), "no process was started twice"
 
 
+@pytest.mark.slow
 def test_a_version_that_takes_several_timeouts_to_read_gets_loaded(client, analyst, admin):
     expected = analyst.rows(SCORE_STORED, store(admin, "slight"))
     # Trailing spaces leave the JSON as it is.
@@ -148,7 +157,7 @@ def stopped(process):
 
 @pytest.mark.parametrize("loaded", [False, True])
 def test_the_answer_to_a_canceled_call_goes_to_no_other(client, analyst, loaded):
-    proba = "SELECT madlib.predict_proba('churn', c, true) FROM customers c WHERE id = %s"
+    proba = "SELECT madlib.predict_proba('steady', c, true) FROM customers c WHERE id = %s"
     client.run(SCORE if loaded else "SELECT madlib._ping()")
     started = descendants(client)
 
@@ -171,6 +180,7 @@ def test_a_cancel_while_the_version_is_read_keeps_the_coordinator(server, client
     assert descendants(client) == started
 
 
+@pytest.mark.slow
 def test_processes_that_outlived_a_cancel_leave_when_idle_and_come_back(client, admin):
     admin.run("INSERT INTO madlib.settings VALUES ('idle_seconds', '2')")
     try:

@@ -40,6 +40,7 @@ def swelling(admin, analyst):
     return store(admin, "swelling")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "call",
     [
@@ -54,6 +55,7 @@ def test_long_texts_after_many_nulls(analyst, swelling, call):
     assert growth_mb(analyst, f"SELECT madlib.{call}") < MOST_MB
 
 
+@pytest.mark.slow
 def test_long_arrays_among_many_nulls(analyst):
     fit(analyst, "sparse", f"({ARRAYS} LIMIT 20)", "y", features=["v"], architecture="[2]", options={"epochs": 1})
 

@@ -12,6 +12,8 @@ from support.segments import largest_difference, make_points, score_table, setti
 from support.softmax import check_hopping, pack_waves
 from support.sql import Background, dense, descendants, refused, sequential, wait_until, workers
 
+pytestmark = pytest.mark.slow
+
 RAY = {"engine": "ray", "segments": 2}
 LONG = {"epochs": 25}
 

@@ -60,6 +60,7 @@ def test_the_last_few_and_the_best_are_kept_and_a_new_run_replaces_them(analyst,
     assert admin.value(orphans + " WHERE c.step IS NULL") == 0
 
 
+@pytest.mark.slow
 def test_fit_writes_nothing_until_it_ends(analyst, admin):
     options = {"max_steps": 10**9, "checkpoint_steps": 10}
     running = Background(lambda: fit(analyst, "unwritten", "points", "y", options=options, **NAMED))
@@ -73,6 +74,7 @@ def test_fit_writes_nothing_until_it_ends(analyst, admin):
     assert transaction is None
 
 
+@pytest.mark.slow
 def test_fit_keeps_more_checkpoints_than_it_holds_at_once(analyst):
     options = {"max_steps": 203, "checkpoint_steps": 1, "keep_checkpoints": "all"}
 

@@ -32,6 +32,7 @@ def test_clipping_bounds_the_length_of_a_step(run):
     assert length == pytest.approx(0.01, rel=1e-3)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
 def test_mixed_precision_rounds_differently_and_learns_as_well(analyst, run, precision):
     full = run("Adam(lr=0.02)", epochs=10)
@@ -42,6 +43,7 @@ def test_mixed_precision_rounds_differently_and_learns_as_well(analyst, run, pre
     assert evaluate(analyst, "controls", "points")["accuracy"] > 0.85
 
 
+@pytest.mark.slow
 def test_loss_scaling_saves_gradients_that_float16_would_lose(analyst, admin):
     def moved(precision):
         named = {"features": ["a", "b"], "architecture": "[16]", "fit_params": "shuffle=False"}
@@ -49,14 +51,17 @@ def test_loss_scaling_saves_gradients_that_float16_would_lose(analyst, admin):
             compile_params = f"optimizer=SGD(lr={rate}), loss_weights=[1e-7]"
             fit(
                 analyst,
-                "tiny",
+                "loss scaled",
                 "points",
                 "y",
                 compile_params=compile_params,
                 options={"max_steps": 1, "precision": precision},
                 **named,
             )
-        return weights(admin, "tiny")[0] - weights(admin, "tiny", latest(analyst, "tiny")["version"] - 1)[0]
+        return (
+            weights(admin, "loss scaled")[0]
+            - weights(admin, "loss scaled", latest(analyst, "loss scaled")["version"] - 1)[0]
+        )
 
     full, half = moved("float32"), moved("mixed_float16")
 
@@ -68,6 +73,7 @@ WARM = np.minimum((STEPS + 1) / 10, 1)
 AFTER = np.maximum(STEPS - 10, 0)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(
     ("schedule", "factors"),
     [
@@ -107,13 +113,14 @@ def test_a_warm_start_keeps_the_encoding_and_the_frozen_layers(analyst, admin, r
         fit(analyst, "child", "points", "y", architecture=sequential([2], dense(7)), options={"warm_start": True})
 
 
+@pytest.mark.slow
 def test_tensorboard_gets_each_segments_losses_from_a_superuser_only(server, analyst, admin):
     folder = server.log.with_name("board")
     options = {"tensorboard": str(folder), "epochs": 2, "segments": 2}
 
     with refused("42501", "superuser"):
         fit(analyst, "board", "points", "y", options=options)
-    fit(admin, "board", "analyst.points", "y", options=options)
+    fit(admin, "board", "analyst.points", "y", architecture="[8]", options=options)
 
     events = [
         EventAccumulator(f"{folder}{name}").Reload().Scalars("epoch_loss")

@@ -47,18 +47,20 @@ def test_the_comparison_uses_only_rows_that_neither_version_trained_on(analyst):
     assert f"on {held_out} rows that neither was trained on" in analyst.notices[-1]
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize(("first", "second"), [({"validation_fraction": 0}, "points"), ({}, "(TABLE points)")])
 def test_without_such_rows_it_asks_for_a_validation_source(analyst, first, second):
     night(analyst, f"unfair {second}", epochs=1, **first)
 
     with refused("55000", '"validation"'):
         night(analyst, f"unfair {second}", second, epochs=1)
-    options = {"deploy": "if_better", "epochs": 5}
-    fit(analyst, f"unfair {second}", second, "y", features=["a", "b"], validation="points", options=options)
+    options, named = {"deploy": "if_better", "epochs": 5}, {"features": ["a", "b"], "architecture": "[16]"}
+    fit(analyst, f"unfair {second}", second, "y", validation="points", options=options, **named)
 
     assert latest(analyst, f"unfair {second}")["deployed"]
 
 
+@pytest.mark.slow
 def test_the_recipe_runs_under_pg_cron(tmp_path_factory):
     with system_server(tmp_path_factory.mktemp("cron")) as server:
         with server.connect(server.superuser) as admin:

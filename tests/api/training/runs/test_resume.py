@@ -26,6 +26,7 @@ def start(client, watcher, model):
     return running
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["cancel", "kill"])
 def test_an_interrupted_run_resumes_to_the_same_weights(server, analyst, admin, uninterrupted, fault):
     with server.connect() as client:
@@ -43,6 +44,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(server, analyst, admin, 
     assert log(analyst, fault) == log(analyst, "uninterrupted")
 
 
+@pytest.mark.slow
 def test_a_run_survives_an_immediate_stop_of_the_server(uninterrupted, tmp_path_factory):
     directory = tmp_path_factory.mktemp("stopped")
     with embedded_server(directory) as server:
@@ -64,6 +66,7 @@ def test_a_run_survives_an_immediate_stop_of_the_server(uninterrupted, tmp_path_
         assert gap(weights(admin, "stopped"), uninterrupted) < 1e-6
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("extra", [{}, {"segments": 2, "accumulate_steps": 3, "schedule": "cosine"}])
 def test_fit_goes_on_in_pieces_with_max_steps(analyst, admin, extra):
     model, options = f"pieces {len(extra)}", {"epochs": 6} | extra

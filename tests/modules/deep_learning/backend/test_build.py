@@ -83,6 +83,7 @@ def compiled(model, inputs):
     return tf.function(lambda: predict(model, inputs), jit_compile=True)()
 
 
+@pytest.mark.slow_after(3)
 @pytest.mark.parametrize("network", networks.BOTH + networks.ONLY_KERAS_2)
 def test_keras_2_model_keeps_its_answers(network):
     original = network(tf_keras)
@@ -92,6 +93,7 @@ def test_keras_2_model_keeps_its_answers(network):
         assert_converts(model, inputs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("network", [networks.dense, networks.nested])
 def test_keras_2_model_keeps_its_answers_in_the_format_before_2_13(network):
     original = network(tf_keras)
@@ -99,6 +101,7 @@ def test_keras_2_model_keeps_its_answers_in_the_format_before_2_13(network):
     assert_same_as(original, original.to_json())
 
 
+@pytest.mark.slow_after(3)
 @pytest.mark.parametrize("network", networks.BOTH + networks.ONLY_KERAS_3)
 def test_keras_3_model_keeps_its_answers(network):
     original = network(keras)
@@ -165,6 +168,7 @@ def test_cudnn_weights_run_on_a_cpu(kind, gates):
         flat = flat_weights.dump(model)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not FIXTURES.exists(), reason="the tables written by MADlib are not beside this checkout")
 def test_architectures_written_by_madlib():
     texts = set(re.findall(r"""'(\{"class_name.*?)'""", FIXTURES.read_text()))
@@ -185,6 +189,7 @@ def test_normalization_follows_weights_set_by_keras():
     assert_close(predict(model, [np.float32([[5]])]), [[[2]]])
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("network", [networks.removed_layers, networks.tensorflow_functions, networks.masked_attention])
 def test_model_with_legacy_layers_survives_a_keras_file(network, tmp_path):
     architecture = parse(network(tf_keras).to_json())
@@ -206,6 +211,7 @@ def test_every_allowed_name_exists():
     assert all(callable(attrgetter(name)(tf)) for name in {*allowed.TENSORFLOW_FUNCTIONS, *allowed.GRAPH_OPS.values()})
 
 
+@pytest.mark.slow
 def test_initial_weights_depend_only_on_the_seed():
     architecture = parse(networks.bidirectional(keras).to_json())
 

@@ -89,6 +89,7 @@ def through_numpy(y_true, y_pred):
     return tf.reduce_mean(tf.square(doubled - y_pred), axis=-1)
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("cause", ["layer", "loss"])
 def test_a_step_that_xla_cannot_compile_trains_and_resumes_as_in_the_plain_loop(batches, verdicts, cause):
     spec = (
@@ -103,6 +104,7 @@ def test_a_step_that_xla_cannot_compile_trains_and_resumes_as_in_the_plain_loop(
     assert KerasService().evaluate(spec, whole, batches).rows == len(TOKENS)
 
 
+@pytest.mark.slow
 def test_a_recurrent_network_compiles_on_a_cpu(batches, verdicts):
     train(spec_of(embedding(masked=True), GRU), batches, 20)
 
@@ -116,6 +118,7 @@ def test_xla_is_not_tried_where_operations_must_be_deterministic(batches, verdic
     assert verdicts == []
 
 
+@pytest.mark.slow
 def test_an_unmasked_lstm_goes_to_cudnn_without_xla_and_is_exported_without_cudnn(batches, verdicts, monkeypatch):
     show_gpu(monkeypatch)
     spec, service = spec_of(embedding(masked=False), LSTM), KerasService()
@@ -127,6 +130,7 @@ def test_an_unmasked_lstm_goes_to_cudnn_without_xla_and_is_exported_without_cudn
     assert service.export(spec.architecture, service.initialise(spec.architecture, 1).weights, [TOKENS])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layer", [GRU, BOTH_WAYS], ids=["GRU", "LSTM"])
 def test_a_masked_layer_takes_any_padding_on_a_gpu(batches, monkeypatch, layer):
     spec = spec_of(embedding(masked=True), layer)
@@ -138,6 +142,7 @@ def test_a_masked_layer_takes_any_padding_on_a_gpu(batches, monkeypatch, layer):
     assert same(KerasService().score("model", (spec.architecture, expected), [TOKENS]), [scores])
 
 
+@pytest.mark.slow
 def test_operations_with_no_deterministic_gpu_kernel_are_placed_on_the_cpu(batches, monkeypatch):
     show_gpu(monkeypatch)
     resizing = "Resizing", {"height": 3, "width": 3, "interpolation": "nearest"}

@@ -72,6 +72,7 @@ def test_it_gives_the_weights_of_keras_fit_from_the_same_start_and_order(service
         assert abs(ours - first).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_a_search_builds_each_loop_once_and_keeps_a_bounded_number(batches, monkeypatch):
     built, alive = [], weakref.WeakSet()
 
@@ -95,6 +96,7 @@ def test_a_search_builds_each_loop_once_and_keeps_a_bounded_number(batches, monk
     assert 8 < len(alive) <= 32
 
 
+@pytest.mark.slow_after(1)
 @pytest.mark.parametrize("xla", [False, True])
 def test_the_state_is_all_there_is(service, batches, xla):
     spec = TrainingSpec(architecture=network(dense(8, "relu"), ("Dropout", {"rate": 0.5})), compile=COMPILE, xla=xla)
