@@ -199,7 +199,7 @@ def test_fit_gives_the_score_of_guessing_beside_its_own(analyst, houses):
 def test_fit_warns_of_a_useless_model_and_of_a_leak(analyst, fit_houses, target, warning):
     analyst.run("SET client_min_messages = warning")
     try:
-        fit_houses("warned", "y", f"(SELECT *, {target} AS y FROM houses)", epochs=5)
+        fit_houses(f"warned of {target}", "y", f"(SELECT *, {target} AS y FROM houses)", epochs=5)
     finally:
         analyst.run("RESET client_min_messages")
 

@@ -161,7 +161,7 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -
     )
     parts = query(
         "SELECT name, piece, CASE WHEN octet_length(data) <= $4 THEN data END AS data FROM {parts} "
-        "WHERE model_id = $1 AND version = $2 AND (name = ANY ($3) OR $3 = '{{}}')",
+        "WHERE model_id = $1 AND version = $2 AND (name = ANY ($3) OR cardinality($3) = 0)",
         stored.model_id,
         stored.version,
         () if whole or stored.scorer != "onnx" else kind.scoring_parts or (),
