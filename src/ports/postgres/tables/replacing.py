@@ -147,7 +147,7 @@ def _heaps(db: Database, relation: Relation) -> list[str]:
     rows = db.read_catalog(
         """WITH RECURSIVE family(oid) AS (
             SELECT $1::oid UNION SELECT inhrelid FROM pg_inherits JOIN family ON inhparent = oid)
-        SELECT oid::bigint FROM family JOIN pg_class USING (oid) WHERE relkind <> 'p'""",
+        SELECT c.oid::bigint FROM family JOIN pg_class c ON c.oid = family.oid WHERE relkind <> 'p'""",
         relation.oid,
     )
     return [str(row["oid"]) for row in rows]
