@@ -185,9 +185,7 @@ def test_madlib_parameter_strings_with_several_metrics(analyst, customers, loss)
 def test_keras_metrics_of_a_regression_are_in_the_targets_units(analyst, customers):
     compile_params = "loss=Huber(delta=2), optimizer=Adam, metrics=[mean_absolute_error]"
 
-    metrics = fit(analyst, "keras units", customers, "value", compile_params=compile_params, fit_params="epochs=3")[
-        "metrics"
-    ]
+    metrics = fit(analyst, "mae", customers, "value", compile_params=compile_params, fit_params="epochs=3")["metrics"]
 
     assert metrics["mean_absolute_error"] == pytest.approx(metrics["mae"], rel=1e-3)
 
@@ -207,7 +205,7 @@ def test_a_keras_architecture_adapts_to_the_encoded_columns(analyst, customers, 
 @pytest.mark.slow
 def test_an_embedding_gets_its_numbers_unscaled(analyst):
     source = "(SELECT ARRAY[g % 7, g % 11, g % 13] AS words, g % 7 IN (2, 5) AS y FROM generate_series(1, 600) g)"
-    layers = ("Embedding", {"input_dim": 13, "output_dim": 4}), ("LSTM", {"keras units": 8}), dense(1, "sigmoid")
+    layers = ("Embedding", {"input_dim": 13, "output_dim": 4}), ("LSTM", {"units": 8}), dense(1, "sigmoid")
     named = {"compile_params": "optimizer=Adam(0.05)", "fit_params": "epochs=8"}
 
     result = fit(analyst, "words", source, "y", architecture=sequential([None], *layers), **named)

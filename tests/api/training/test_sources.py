@@ -74,15 +74,8 @@ def test_column_names_stay_names(analyst, customers):
                                          churned AS "Did It?" FROM customers"""
     )
 
-    fit(
-        analyst,
-        'it\'s a "model"',
-        "quoted",
-        "did it?",
-        exclude_columns=["place"],
-        architecture="[8]",
-        options={"epochs": 1},
-    )
+    named = {"exclude_columns": ["place"], "architecture": "[8]", "options": {"epochs": 1}}
+    fit(analyst, 'it\'s a "model"', "quoted", "did it?", **named)
     analyst.run("""SELECT madlib.predict_table('it''s a "model"', 'quoted', '"Out Put"')""")
 
     assert analyst.value("""SELECT count(*) FROM "Out Put" o

@@ -58,10 +58,8 @@ def test_loss_scaling_saves_gradients_that_float16_would_lose(analyst, admin):
                 options={"max_steps": 1, "precision": precision},
                 **named,
             )
-        return (
-            weights(admin, "loss scaled")[0]
-            - weights(admin, "loss scaled", latest(analyst, "loss scaled")["version"] - 1)[0]
-        )
+        before = latest(analyst, "loss scaled")["version"] - 1
+        return weights(admin, "loss scaled")[0] - weights(admin, "loss scaled", before)[0]
 
     full, half = moved("float32"), moved("mixed_float16")
 
