@@ -60,8 +60,8 @@ class UserError(Exception):
         return {"message": self.message, "sqlstate": self.sqlstate, "detail": self.detail, "hint": self.hint}
 
 
-def data_error(message: str, hint: str = "") -> UserError:
-    return UserError(message, sqlstate=DATA_EXCEPTION, hint=hint)
+def data_error(message: str, hint: str = "", *, detail: str = "") -> UserError:
+    return UserError(message, sqlstate=DATA_EXCEPTION, detail=detail, hint=hint)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -44,3 +44,15 @@ def flag(what: str, value: Any) -> bool:
     if not isinstance(value, int) or value not in (0, 1):
         raise invalid(what, value, "true or false")
     return bool(value)
+
+
+def choice(what: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value.strip().lower() not in choices:
+        raise UserError(f'invalid value for {what}: "{shorten(str(value))}"', hint=suggest(str(value), choices))
+    return value.strip().lower()
+
+
+def text(what: str, value: Any) -> str:
+    if not isinstance(value, str):
+        raise invalid(what, value, "a string")
+    return value

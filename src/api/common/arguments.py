@@ -2,11 +2,11 @@
 
 import contextlib
 import json
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ...errors import NULL_VALUE_NOT_ALLOWED, PROGRAM_LIMIT_EXCEEDED, UserError, shorten, suggest
-from ...values import invalid, nests_deeper
+from ...values import nests_deeper
 
 Value = TypeVar("Value")
 Reader = Callable[[str, Any], Any]
@@ -42,18 +42,6 @@ def names(argument: str, value: Sequence[Any] | None) -> list[str] | None:
             hint="For example: ARRAY['age', 'city'].",
         )
     return None if value is None else list(value)
-
-
-def choice(what: str, value: Any, choices: Collection[str]) -> Any:
-    if not isinstance(value, str) or value.strip().lower() not in choices:
-        raise UserError(f'invalid value for {what}: "{shorten(str(value))}"', hint=suggest(str(value), choices))
-    return value.strip().lower()
-
-
-def text(what: str, value: Any) -> str:
-    if not isinstance(value, str):
-        raise invalid(what, value, "a string")
-    return value
 
 
 def options(given: Any, readers: Mapping[str, Reader]) -> dict[str, Any]:

@@ -17,9 +17,9 @@ from ...ports.postgres.catalog.runs import waiting
 from ...ports.postgres.catalog.settings import Settings, session_placement
 from ...ports.ray.cluster import RayCluster
 from ...ports.ray.engine import RayEngine
-from ...values import invalid, whole
+from ...values import choice, invalid, whole
 from . import budget
-from .arguments import Reader, choice
+from .arguments import Reader
 
 
 class CallEngine(Engine, Protocol):
@@ -33,7 +33,7 @@ class CallEngine(Engine, Protocol):
 
 
 def _engine(what: str, value: Any) -> str:
-    return str(choice(what, value, ("local", "ray", "greenplum")))
+    return choice(what, value, ("local", "ray", "greenplum"))
 
 
 def _device(what: str, value: Any) -> str:

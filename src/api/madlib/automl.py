@@ -11,7 +11,7 @@ from ...ports.postgres.madlib.models import MultiModelTables
 from ...ports.postgres.madlib.packed import PackedTable
 from ...ports.postgres.madlib.selections import NewSelection
 from ...ports.postgres.madlib.tables import Cell
-from ..common.arguments import choice
+from ...values import choice
 from ..common.call import Call
 from . import common, selection
 from .multi_model import CandidateModels

@@ -5,7 +5,7 @@ from ...ports.greenplum.dispatcher import on_hosts
 from ...ports.local.engine import tensorflow_gpus
 from ...ports.postgres.bridge.sql import compose
 from ...ports.postgres.madlib import tables
-from ..common import arguments
+from ...values import choice
 from ..common.call import Call
 from ..common.placement import limits_of
 
@@ -13,7 +13,7 @@ _SOURCES = {"tensorflow": tensorflow_gpus, "nvidia": nvidia_descriptions}
 
 
 def gpu_configuration(call: Call, *, output_table: str | None, source: str | None) -> None:
-    describe = _SOURCES[arguments.choice('argument "source"', source or "tensorflow", _SOURCES)]
+    describe = _SOURCES[choice('argument "source"', source or "tensorflow", _SOURCES)]
     (table,) = tables.output_names(call.db, "output_table", output_table)
     if describe is tensorflow_gpus:
         # Its worker takes the place of the connection's own.

@@ -1,7 +1,8 @@
 """The functions with which an owner manages a model."""
 
 from ...ports.postgres.catalog.ownership import OwnedModel, find_owned, owned
-from ..common.arguments import choice, required
+from ...values import choice
+from ..common.arguments import required
 from ..common.call import Call
 
 

@@ -1,6 +1,6 @@
 """`evaluate`."""
 
-from ...errors import DATA_EXCEPTION, UserError
+from ...errors import data_error
 from ...modules.evaluation.evaluate import Evaluate, Evaluation
 from ...modules.features.targets.base import Target, finite
 from ...modules.model.version import Version
@@ -38,8 +38,7 @@ def measure(call: Call, job: Evaluate, rows: TableSource) -> Evaluation:
 
 def check_measured(evaluation: Evaluation, source: relations.Relation, target: Target) -> None:
     if not evaluation.rows:
-        raise UserError(
+        raise data_error(
             f'{source.shown} has no row with a value in "{target.column}"',
-            sqlstate=DATA_EXCEPTION,
             hint="Evaluation compares predictions with known answers. To predict only, use predict_table.",
         )

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ...errors import DATA_EXCEPTION, WRONG_OBJECT_TYPE, UserError
+from ...errors import WRONG_OBJECT_TYPE, UserError, data_error
 from ...modules.deep_learning.stored.embedding import Embedder
 from ...modules.evaluation.background import Background
 from ...modules.evaluation.contributions import contributions
@@ -26,9 +26,8 @@ def explain(call: Call, *, model: str | None, source: str | None) -> list[dict[s
 def importances(call: Call, version: Version, rows: TableSource) -> list[Importance]:
     losses = sum(call.engine.scan(rows, PermuteColumns(version)), PermutationLosses())
     if losses.rows < 2:
-        raise UserError(
+        raise data_error(
             f'{rows.relation.shown} has fewer than two rows with a "{version.target.column}" that the model knows',
-            sqlstate=DATA_EXCEPTION,
             hint="Importance is measured by shuffling rows with known answers. For one row, use explain_row.",
         )
     return losses.importances(version)

@@ -14,9 +14,9 @@ from ...ports.postgres.catalog import studies
 from ...ports.postgres.catalog.studies import Study
 from ...ports.postgres.catalog.writing import check_writable
 from ...ports.postgres.tables.callbacks import ValidCallback
-from ...values import number, whole
+from ...values import choice, number, text, whole
 from ..common import arguments
-from ..common.arguments import Reader, required, text
+from ..common.arguments import Reader, required
 from ..common.call import Call
 from ..training import run_options
 
@@ -42,7 +42,7 @@ def create_study(
     check_writable(db)
     if strategy is None:
         strategy = "model" if arguments.options(options, READERS).keys() & _OF_THE_COST_MODEL else "tpe"
-    strategy = str(arguments.choice('argument "strategy"', strategy, STRATEGIES))
+    strategy = choice('argument "strategy"', strategy, STRATEGIES)
     chosen = read_options(db, options, parsed, strategy)
     # The first proposal is never used. It shows now, and not to some later asker, that there is one.
     valid = ValidCallback.find(db, chosen["valid"]) if "valid" in chosen else None
@@ -85,7 +85,7 @@ def read_direction(given: str | None) -> str:
     # Either spelling, or the first three letters.
     spelt = {word: name for name in SIGNS for word in (name.replace("z", "s"), name[:3])}
     word = "minimize" if given is None else spelt.get(given.strip().lower(), given)
-    return str(arguments.choice('argument "direction"', word, SIGNS))
+    return choice('argument "direction"', word, SIGNS)
 
 
 def read_options(db: Database, given: Any, space: Space, strategy: str) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from ...ports.local.processes import Pool
 from ...ports.local.spool_engine import SpoolEngine
 from ...ports.postgres.catalog import ownership, studies
 from ...ports.postgres.catalog.runs import running
-from ...values import whole
+from ...values import choice, whole
 from ..common import arguments
 from ..common.arguments import required
 from ..common.call import Call
@@ -36,7 +36,7 @@ def tune(call: Call, *, space: Any, strategy: str | None, trials: int | None, **
     plan = TuningRequest(
         request,
         space,
-        arguments.choice('argument "strategy"', "tpe" if strategy is None else strategy, searching.STRATEGIES),
+        choice('argument "strategy"', "tpe" if strategy is None else strategy, searching.STRATEGIES),
         None if trials is None else whole('argument "trials"', trials, high=searching.MAX_TRIALS),
     )
     with running(db, name, "tune", alone=False) as progress, _slots(call, options, plan.trials) as slots:
@@ -51,7 +51,7 @@ def tune(call: Call, *, space: Any, strategy: str | None, trials: int | None, **
 @contextlib.contextmanager
 def _slots(call: Call, options: Mapping[str, Any], most: int) -> Iterator[list[WorkerSlot]]:
     """Gives each segment an engine of its own. On Greenplum's segments the rows are apart, so they share each trial."""
-    whole_engine, wish, settings = call.place(options), PlacementOptions.of(call.db, options), call.settings
+    whole_engine, placement, settings = call.place(options), PlacementOptions.of(call.db, options), call.settings
     if not isinstance(whole_engine, SpoolEngine):
         yield [WorkerSlot(whole_engine, lambda: None)]
         return
@@ -63,11 +63,11 @@ def _slots(call: Call, options: Mapping[str, Any], most: int) -> Iterator[list[W
         slots = []
         for rank in range(count):
             pool = Pool(call.pool.quota) if rank else call.pool
-            engine = engine_for(replace(wish, segments=1, slot=(rank, wanted)), call.db, settings, pool)
+            engine = engine_for(replace(placement, segments=1, slot=(rank, wanted)), call.db, settings, pool)
             slots.append(WorkerSlot(engine, pool.stop))
-            # Only the first lane's workers are the connection's own, and may stay warm.
+            # Only the first slot's workers are the connection's own, and may stay warm.
             stack.callback(pool.stop if rank else slots[0].close)
             call.keep(engine)
             cast(SpoolEngine, engine).start_workers()
-        # The number of lanes decides what each trial knows, so it must not depend on how busy the server is.
+        # The number of slots decides what each trial knows, so it must not depend on how busy the server is.
         yield [slots[rank % count] for rank in range(wanted)]

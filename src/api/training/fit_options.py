@@ -14,9 +14,9 @@ from ...modules.deep_learning.default_model import network as default_network
 from ...modules.deep_learning.parameters import FitParams
 from ...modules.deep_learning.training.augmentation import Augmentation
 from ...modules.features.encoders.registry import KINDS
-from ...values import invalid, number, whole
+from ...values import choice, invalid, number, text, whole
 from ..common import placement
-from ..common.arguments import Reader, choice, text
+from ..common.arguments import Reader
 from . import run_options
 
 _MAX_LAYERS = 100

@@ -16,6 +16,7 @@ from ...ports.postgres.bridge.database import Database
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables import objects, relations
 from ...ports.postgres.tables.reading import TableSource
+from ...values import choice
 from ..common import arguments
 from ..common.arguments import required
 from . import fit_columns, fit_options, refit, run_options
@@ -55,7 +56,7 @@ def read(
     object_table = objects.ObjectTable.find(db, options["object_table"]) if "object_table" in options else None
     compile = objects.resolved(parse_compile_params(given.compile_params), object_table)
     network, task = fit_options.network(given.architecture), given.task
-    task = None if task is None else arguments.choice('argument "task"', task, sorted(TARGETS))
+    task = None if task is None else choice('argument "task"', task, sorted(TARGETS))
     parent = _parent(db, given.model, options.get("warm_start", False))
     deployed = refit.deployed(db, given.model)
     if parent and task not in (None, parent.target.task):

@@ -12,8 +12,8 @@ from ...modules.model.version import Version
 from ...modules.prior_fitted import fit as fitting
 from ...modules.prior_fitted.kinds import PRETRAINED
 from ...ports.postgres.catalog import versions
-from ...values import flag
-from ..common.arguments import Reader, text
+from ...values import flag, text
+from ..common.arguments import Reader
 from ..common.call import Call
 from . import fit_request
 from .fit_request import FitArguments

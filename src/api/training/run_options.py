@@ -9,8 +9,8 @@ from ...errors import UserError
 from ...modules.deep_learning.fit.request import CheckpointInterval, StopRules
 from ...modules.deep_learning.parameters import CompileParams, FitParams, TensorBoard
 from ...modules.deep_learning.training.engine import RateSchedule, TrainingControls
-from ...values import check_keys, flag, invalid, number, whole
-from ..common.arguments import Reader, choice, text
+from ...values import check_keys, choice, flag, invalid, number, text, whole
+from ..common.arguments import Reader
 
 DEFAULT_KEPT_CHECKPOINTS = 3
 _PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
@@ -25,7 +25,7 @@ def _positive(what: str, value: Any) -> float:
 
 def _precision(what: str, value: Any) -> str:
     name = text(what, value).strip().lower().replace(" ", "_")
-    return str(choice(what, f"mixed_{name}" if f"mixed_{name}" in _PRECISIONS else name, _PRECISIONS))
+    return choice(what, f"mixed_{name}" if f"mixed_{name}" in _PRECISIONS else name, _PRECISIONS)
 
 
 def _schedule(what: str, value: Any) -> RateSchedule:

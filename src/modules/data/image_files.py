@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from ...errors import DATA_EXCEPTION, PROGRAM_LIMIT_EXCEEDED, UserError, shorten
+from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, data_error, shorten
 from .rows import Array, StoredImage
 
 _MOST_PIXELS = 50_000_000
@@ -80,9 +80,8 @@ def _opened(stored: StoredImage) -> Iterator[Image.Image]:
     except Exception as error:
         # A damaged file brings errors of many classes out of Pillow.
         unknown = isinstance(error, UnidentifiedImageError)
-        raise UserError(
+        raise data_error(
             f"{stored} cannot be decoded",
-            sqlstate=DATA_EXCEPTION,
             detail="It is not a PNG or JPEG file." if unknown else f"Pillow reports: {shorten(str(error))}.",
             hint="Replace the file, set it to NULL, or leave the row out.",
         ) from None

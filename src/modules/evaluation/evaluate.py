@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -10,11 +10,8 @@ from ..data.rows import Array, Rows
 from ..data.sources import Executor
 from ..features.split import Split
 from ..features.targets.base import Tally, Target
-from ..model.version import Version
-
-if TYPE_CHECKING:
-    pass
 from ..model.predictor import Predictor
+from ..model.version import Version
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 
-from ...errors import DATA_EXCEPTION, DATATYPE_MISMATCH, UserError, listing
+from ...errors import DATATYPE_MISMATCH, UserError, data_error, listing
 from ..data.rows import show_shape
 from .encoders.base import ColumnProfile, Encoder, Input, InputSpec
 from .encoding import Encoding
@@ -23,9 +23,8 @@ def for_architecture(
 def useful_columns(columns: Sequence[ColumnProfile]) -> list[ColumnProfile]:
     if useful := [column for column in columns if not column.fault()]:
         return useful
-    raise UserError(
+    raise data_error(
         "no column is left to learn from",
-        sqlstate=DATA_EXCEPTION,
         detail=f"Left out: {', '.join(f'{listing([c.name])} ({c.fault()})' for c in columns[:20])}.",
         hint="A feature needs values that differ between rows, and that recur if they are categories.",
     )

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from ...errors import DATA_EXCEPTION, UserError
+from ...errors import data_error
 from ..data.rows import Array, Rows
 from ..data.sources import Executor
 from .split import Split, SplitBy
@@ -48,9 +48,8 @@ def choose_threshold(by: SplitBy, sample: Ranks, fraction: float, highest: float
     """Comes as near to the fraction as it can. It stays at or below `highest` if that leaves any rows to hold out."""
     ranks, counts = np.unique(sample.ranks, return_counts=True)
     if len(ranks) < 2:
-        raise UserError(
+        raise data_error(
             f'cannot split by column "{by.field.name}", which has fewer than two different values',
-            sqlstate=DATA_EXCEPTION,
             hint='Choose another column, or leave "split_by" out.',
         )
     allowed = int((ranks[:-1] < highest).sum()) or len(ranks) - 1

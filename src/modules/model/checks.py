@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import DATA_EXCEPTION, PROGRAM_LIMIT_EXCEEDED, UserError, shorten
+from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, data_error, shorten
 from ..data.rows import Array, Reading, show_shape
 from ..features.encoders.base import Encoder
 from ..features.encoding import Encoding
@@ -34,9 +34,8 @@ def reading(what: str) -> Iterator[None]:
         raise
     except Exception as error:
         reason = f"{error} is missing" if type(error) is KeyError and " " not in str(error) else str(error)
-        raise UserError(
+        raise data_error(
             f"{what} is damaged, or of another format",
-            sqlstate=DATA_EXCEPTION,
             detail=f"Reading it failed: {shorten(reason, 200).rstrip('.')}.",
             hint="Save or export the model again.",
         ) from None
@@ -90,14 +89,10 @@ def sample_inputs(encoding: Encoding) -> tuple[Array, ...]:
 
 def check_weights(given: Weights, expected: Weights) -> None:
     if [(array.shape, array.dtype) for array in given] != [(array.shape, array.dtype) for array in expected]:
-        raise UserError(
-            "the model's weights do not match its architecture",
-            sqlstate=DATA_EXCEPTION,
-            hint="Save or export the model again.",
-        )
+        raise data_error("the model's weights do not match its architecture", hint="Save or export the model again.")
     check_finite(given)
 
 
 def check_finite(weights: Weights) -> None:
     if not all(np.isfinite(array).all() for array in weights):
-        raise UserError("the model's weights are not finite", sqlstate=DATA_EXCEPTION, hint="Its training diverged.")
+        raise data_error("the model's weights are not finite", hint="Its training diverged.")

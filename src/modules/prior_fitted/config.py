@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten, suggest
-from ...values import check_keys, flag, invalid, number, whole
+from ...values import check_keys, choice, flag, invalid, number, whole
 from ..deep_learning.architecture.transformer import PRECISIONS, TransformerDesign
 from ..tuning import dimensions
 from .priors import HYPERPARAMETERS, SHARED, Hyperparameter
@@ -87,14 +87,8 @@ def _object(what: str, given: Any) -> dict[str, Any]:
     return {key.lower(): value for key, value in given.items() if value is not None}
 
 
-def _word(what: str, given: Any, words: Any) -> str:
-    if not isinstance(given, str) or given.strip().lower() not in words:
-        raise UserError(f'invalid value for {what}: "{shorten(str(given))}"', hint=suggest(str(given), words))
-    return given.strip().lower()
-
-
 def _design(stated: dict[str, Any]) -> TransformerDesign:
-    task = _word('"task"', stated["task"], _OUTPUTS)
+    task = choice('"task"', stated["task"], _OUTPUTS)
     for other, (key, _) in _OUTPUTS.items():
         if other != task and key in stated:
             raise UserError(f'"{key}" contradicts the task', detail=f"It is for {other}.", hint="Leave it out.")
@@ -107,7 +101,7 @@ def _design(stated: dict[str, Any]) -> TransformerDesign:
         features=whole('"max_features"', stated["max_features"], high=512),
         outputs=whole(f'"{key}"', stated.setdefault(key, default), 2, 1024),
         styles=len(stated["style"]),
-        precision=_word('"precision"', stated["precision"], PRECISIONS),
+        precision=choice('"precision"', stated["precision"], PRECISIONS),
         recompute=flag('"recompute"', stated["recompute"]),
     )
 
@@ -139,7 +133,7 @@ def _bag(given: Any, design: TransformerDesign) -> tuple[dict[str, Any], tuple[P
 
 def _typed(given: Any, types: tuple[str, ...]) -> dict[str, Any]:
     keys = _object("a prior", {"type": given} if isinstance(given, str) else given)
-    return keys | {"type": _word("the type of a prior", keys.get("type"), types)}
+    return keys | {"type": choice("the type of a prior", keys.get("type"), types)}
 
 
 def _prior(given: Mapping[str, Any], design: TransformerDesign) -> tuple[dict[str, Any], Prior]:

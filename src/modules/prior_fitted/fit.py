@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...errors import DATA_EXCEPTION, FEATURE_NOT_SUPPORTED, UserError
+from ...errors import FEATURE_NOT_SUPPORTED, UserError, data_error
 from ..data.rows import Array, Rows
 from ..data.sources import Executor, Job, Result, Source
 from ..deep_learning.architecture.transformer import TransformerDesign
@@ -126,10 +126,8 @@ def _labelled(source: Source, request: FitRequest, design: TransformerDesign, sa
         if known.any():
             chunks.append(with_draws(rows, request.key).where(known))
     if not kept:
-        raise UserError(
-            f'the source has no row with a value in "{request.target.name}"',
-            sqlstate=DATA_EXCEPTION,
-            hint="A model needs labelled rows.",
+        raise data_error(
+            f'the source has no row with a value in "{request.target.name}"', hint="A model needs labelled rows."
         )
     if kept < read:
         say(f"left out {read - kept} rows whose target is NULL")

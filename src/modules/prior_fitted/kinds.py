@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import DATA_EXCEPTION, WRONG_OBJECT_TYPE, UserError
+from ...errors import WRONG_OBJECT_TYPE, UserError, data_error
 from ..data.sources import Executor
 from ..deep_learning.architecture.transformer import TransformerDesign
 from ..deep_learning.training.engine import Keras
@@ -88,9 +88,8 @@ def converted(version: Version, keras: Keras) -> Version:
     parts = {name: version.parts[name] for name in ("encoding", "config", "weights")}
     for form, samples in {"reading": [context], "scoring": [cells[:8], random.random((1, design.memory)) / 8]}.items():
         if (onnx := keras.export(design.architecture(form), weights, samples)) is None:
-            raise UserError(
+            raise data_error(
                 "the network could not be converted to ONNX",
-                sqlstate=DATA_EXCEPTION,
                 detail="ONNX Runtime does not give the answers of Keras with these weights.",
                 hint='Pretrain it again, with a lower "learning_rate".',
             )

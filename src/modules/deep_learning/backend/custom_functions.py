@@ -8,7 +8,7 @@ from typing import Any
 
 import dill
 
-from ....errors import DATA_EXCEPTION, FEATURE_NOT_SUPPORTED, UserError
+from ....errors import FEATURE_NOT_SUPPORTED, UserError, data_error
 from .runtime.failures import reason
 
 _CODE_ARGUMENTS = 18
@@ -70,9 +70,8 @@ def load(name: str, pickled: bytes) -> Any:
 
 
 def _not_a_function(name: str, why: str) -> UserError:
-    return UserError(
+    return data_error(
         f'custom function "{name}" could not be unpickled',
-        sqlstate=DATA_EXCEPTION,
         detail=f"{why}.",
         hint="Give dill.dumps() of a function of y_true and y_pred that imports what it uses.",
     )

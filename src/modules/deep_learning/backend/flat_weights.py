@@ -7,7 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from ....errors import DATA_EXCEPTION, UserError
+from ....errors import data_error
 from .legacy import CuDNNGRU, CuDNNLSTM
 
 
@@ -15,9 +15,8 @@ def load(model: keras.Model, flat: bytes) -> None:
     slices = _slices(model)
     sizes = [part.size for part in slices]
     if len(flat) != 4 * sum(sizes):
-        raise UserError(
+        raise data_error(
             "model weights do not match the architecture",
-            sqlstate=DATA_EXCEPTION,
             detail=f"Expected {4 * sum(sizes)} bytes for {sum(sizes)} weights, but found {len(flat)} bytes.",
             hint="Use the weights of a model with this architecture, joined as float32.",
         )

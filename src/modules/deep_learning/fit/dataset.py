@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 
-from ....errors import DATA_EXCEPTION, UserError, listing
+from ....errors import UserError, data_error, listing
 from ...data.sources import ShardedTable
 from ...features import layout
 from ...features.encoders.base import ColumnProfile
@@ -147,9 +147,8 @@ def _lay_out(
 
 
 def no_usable_validation() -> UserError:
-    return UserError(
+    return data_error(
         "the validation source has no usable rows",
-        sqlstate=DATA_EXCEPTION,
         hint="It needs rows whose target is not NULL and, if it is a class, occurs in the training rows.",
     )
 

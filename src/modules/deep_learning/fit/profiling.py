@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import reduce
 from operator import add
 
-from ....errors import DATA_EXCEPTION, UserError
+from ....errors import data_error
 from ...data.sources import ShardedTable
 from ...features import split_by
 from ...features.split import Split
@@ -38,7 +38,7 @@ def profile_source(
         add, filter(None, table.run(Summarise(() if inherited else request.features, split, SAMPLE_ROWS / usable)))
     )
     if summary.rows < 2:
-        raise UserError("no rows are left to train on", sqlstate=DATA_EXCEPTION, hint='Lower "validation_fraction".')
+        raise data_error("no rows are left to train on", hint='Lower "validation_fraction".')
     target.check_trained(summary.target, say, split_by=bool(split.by))
     return split, summary
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ....errors import DATA_EXCEPTION, UserError
+from ....errors import data_error
 from ...data.rows import Field, Rows
 from ...data.sources import Executor, Source
 from ...data.spool import Chunk, Spool, SpoolWriter
@@ -57,9 +57,8 @@ class SpoolBuffers:
             arrays = [rows.columns[variable(place)] for place in range(len(self.names))]
             for name, array in zip(self.names, arrays, strict=True):
                 if not np.isfinite(array).all():
-                    raise UserError(
+                    raise data_error(
                         f'packed column "{name}" holds NaN or an infinity',
-                        sqlstate=DATA_EXCEPTION,
                         hint="Replace such values in the source table, and pack it again.",
                     )
             inputs = as_inputs(arrays[: self.independent], self.inputs)

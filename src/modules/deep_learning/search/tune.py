@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ....errors import DATA_EXCEPTION, EXTERNAL_ROUTINE_EXCEPTION, PROGRAM_LIMIT_EXCEEDED, UserError
+from ....errors import EXTERNAL_ROUTINE_EXCEPTION, PROGRAM_LIMIT_EXCEEDED, UserError, data_error
 from ...data.sources import Source
 from ...tuning import Search, Space
 from ...tuning.records import TrialRecord
@@ -77,9 +77,8 @@ def tune(
     dataset, request, _ = fit.read(engine, source, validation, plan.request, observer)
     request = with_image_defaults(request, dataset)
     if not dataset.validation_rows:
-        raise UserError(
+        raise data_error(
             "there are no validation rows to compare the trials on",
-            sqlstate=DATA_EXCEPTION,
             hint='Give a "validation" source, or raise "validation_fraction".',
         )
     space = plan.space or (

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ....errors import DATA_EXCEPTION, FEATURE_NOT_SUPPORTED, UserError
+from ....errors import FEATURE_NOT_SUPPORTED, UserError, data_error
 from ...data.rows import Array, show_shape
 from ...data.sources import Executor
 from ...features.encoding import Encoding
@@ -106,8 +106,7 @@ def network_of(version: Version) -> tuple[Architecture, Weights]:
 def _check_output(shape: tuple[int | None, ...], labels: int) -> None:
     """A MADlib model may have more outputs than labels."""
     if not (shape == (1,) and labels <= 2) and not (len(shape) == 1 and 1 < labels <= (shape[0] or 0)):
-        raise UserError(
+        raise data_error(
             f"the network gives {show_shape(shape)} values per row, which does not suit its target",
-            sqlstate=DATA_EXCEPTION,
             hint="A model has an output for each class, or one for two classes or a number.",
         )

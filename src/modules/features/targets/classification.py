@@ -9,7 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from ....errors import DATA_EXCEPTION, DATATYPE_MISMATCH, PROGRAM_LIMIT_EXCEEDED, UserError, listing, shorten
+from ....errors import (
+    DATATYPE_MISMATCH,
+    PROGRAM_LIMIT_EXCEEDED,
+    UserError,
+    data_error,
+    listing,
+    shorten,
+)
 from ...data.collation import Difference
 from ...data.rows import Array, Field, Rows
 from .base import NO_LABEL, UNKNOWN_LABEL, Loss, OutputColumn, OutputSpec, Tally, Target
@@ -141,9 +148,8 @@ class Classification(Target):
         """Moving a class's rows to training, as a random split does, would cut through the groups or the time."""
         absent = [str(label) for label, count in zip(self.labels, trained, strict=True) if split_by and not count]
         if len(absent) >= len(self.labels) - 1:
-            raise UserError(
+            raise data_error(
                 f'the rows that "split_by" leaves to train on have only one class of "{self.column}"',
-                sqlstate=DATA_EXCEPTION,
                 detail=f"They have no {listing(absent)}.",
                 hint='Lower "validation_fraction", or split by another column.',
             )

@@ -6,7 +6,7 @@ from decimal import Decimal, InvalidOperation
 
 import numpy as np
 
-from ....errors import DATA_EXCEPTION, UserError, shorten
+from ....errors import UserError, data_error, shorten
 from ...data.collation import Difference, folded
 from ...data.rows import Field, Rows
 from ...data.sources import Executor
@@ -64,9 +64,8 @@ class TargetSummary:
 
     def check_enough(self, column: TargetColumn, usable: int) -> None:
         if usable < MIN_ROWS:
-            raise UserError(
+            raise data_error(
                 f"too few rows to learn from: at least {MIN_ROWS} are needed",
-                sqlstate=DATA_EXCEPTION,
                 detail=f'The source has {self.rows} rows, of which {usable} have a usable "{column.name}".',
                 hint="Add rows. A few hundred make a good start.",
             )
@@ -90,9 +89,8 @@ class SummariseTarget:
             return rows
         weights = rows.columns[self.weight]
         if (weights < 0).any() or np.isinf(weights).any():
-            raise UserError(
+            raise data_error(
                 f'weight column "{self.weight.name}" holds a negative or infinite value',
-                sqlstate=DATA_EXCEPTION,
                 hint="Give each row a finite weight. Rows that weigh 0 or NULL are left out.",
             )
         return rows.where(weights > 0)
@@ -134,9 +132,8 @@ def label_key(label: str, numeric: bool, ignored: Sequence[Difference] = ()) -> 
 
 
 def constant_target(name: str, value: str) -> UserError:
-    return UserError(
+    return data_error(
         f'target column "{name}" has only one value',
-        sqlstate=DATA_EXCEPTION,
         detail=f'Every training row has "{shorten(value)}", so there is nothing to learn.',
         hint="Choose another target, or add rows with other values.",
     )

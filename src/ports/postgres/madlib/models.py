@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ....errors import DATA_EXCEPTION, UNDEFINED_OBJECT, UserError
+from ....errors import UNDEFINED_OBJECT, UserError, data_error
 from ..bridge.database import Database
 from ..bridge.sql import Sql, compose
 from ..tables.relations import Relation
@@ -43,11 +43,7 @@ class StoredModel:
                 hint=f"{facts.shown} lists the keys.",
             )
         if not model["model_weights"] or not model["model_arch"]:
-            raise UserError(
-                f"{table.shown} holds no weights or no architecture",
-                sqlstate=DATA_EXCEPTION,
-                hint="Train the model again.",
-            )
+            raise data_error(f"{table.shown} holds no weights or no architecture", hint="Train the model again.")
         objects = tables.read(db, summary, {"object_table": "text"}) if summary.find("object_table") else None
         return cls(
             table=table.sql,

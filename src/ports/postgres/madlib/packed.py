@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import DATA_EXCEPTION, WRONG_OBJECT_TYPE, UserError
+from ....errors import WRONG_OBJECT_TYPE, UserError, data_error
 from ....modules.data.rows import Array, Categorical, Field, Rows, show_shape
 from ....modules.data.spool import Shapes
 from ....modules.deep_learning.madlib.buffers import BUFFER, variable
@@ -51,9 +51,8 @@ class _BufferPacker:
             return np.frombuffer(data, np.float32).reshape(count, *self.shapes[place])
         if count > 0 and len(data) == 2 * values and place >= self.independent:
             return np.frombuffer(data, np.int16).reshape(count, *self.shapes[place])
-        raise UserError(
+        raise data_error(
             f'buffer {id} of packed column "{self.names[place]}" does not match its shape',
-            sqlstate=DATA_EXCEPTION,
             detail=f"It has {len(data)} bytes for {count} rows of {show_shape(self.shapes[place])} values.",
             hint="MADlib packed NULL arrays and targets of several dimensions wrongly. Pack the source table again.",
         )

@@ -9,11 +9,11 @@ from typing import Protocol
 import numpy as np
 
 from ....errors import (
-    DATA_EXCEPTION,
     DUPLICATE_COLUMN,
     PROGRAM_LIMIT_EXCEEDED,
     SERIALIZATION_FAILURE,
     UserError,
+    data_error,
     shorten,
 )
 from ....modules.data.rows import mixed_shapes
@@ -148,9 +148,8 @@ class Preprocessor:
         )
         counts = self._counts(facts, 1000)
         if fault := next((fact for fact in counts if not str(fact).startswith("[")), None):
-            raise UserError(
+            raise data_error(
                 f'variable "{variable.name}" holds {fault} in {counts[fault]} rows',
-                sqlstate=DATA_EXCEPTION,
                 hint="Leave those rows out with a view, or fill the values in. The function fit accepts them.",
             )
         shape, *others = dict.fromkeys(variables.shape_of(str(fact)) for fact in counts)
@@ -197,10 +196,9 @@ class Preprocessor:
         slots = {}
         for label, spelling in self._labels(column, classes).items():
             if (key := spelling and label_key(spelling, numeric)) not in known:
-                raise UserError(
+                raise data_error(
                     f'class {"NULL" if label is None else repr(shorten(label))} of "{variable.name}" '
                     "is not in the training table",
-                    sqlstate=DATA_EXCEPTION,
                     hint="Leave its rows out, or pack a training table that has it.",
                 )
             if label is not None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ....errors import DATA_EXCEPTION, UserError, shorten
+from ....errors import UserError, data_error, shorten
 from ....modules.deep_learning.madlib.configurations import MAX_CONFIGURATIONS, Configuration, check_count
 from ..bridge.database import Database
 from ..bridge.names import TableName
@@ -50,9 +50,8 @@ class Selection:
         check_count(len(rows))
         keyed = {row["mst_key"]: row for row in rows if None not in (row["mst_key"], row["model_id"])}
         if len(keyed) < len(rows):
-            raise UserError(
+            raise data_error(
                 f"{table.shown} has a NULL or repeated mst_key, or a NULL model_id",
-                sqlstate=DATA_EXCEPTION,
                 hint="Give each row a key of its own, and an architecture.",
             )
         return cls(

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 from typing import Any, LiteralString
 
 from ....errors import (
-    DATA_EXCEPTION,
     DUPLICATE_TABLE,
     INSUFFICIENT_PRIVILEGE,
     INVALID_SCHEMA_NAME,
     NULL_VALUE_NOT_ALLOWED,
     UNDEFINED_TABLE,
     UserError,
+    data_error,
     shorten,
 )
 from ..bridge import sql
@@ -53,7 +53,7 @@ def existing(
             else f'Check argument "{argument}" and the search path.',
         )
     if not may_be_empty and not db.run(compose("SELECT 1 FROM {table} AS source LIMIT 1", table=table.sql)):
-        raise UserError(f"input table '{shorten(shown)}' is empty", sqlstate=DATA_EXCEPTION, hint="It needs a row.")
+        raise data_error(f"input table '{shorten(shown)}' is empty", hint="It needs a row.")
     return table
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ....errors import DATA_EXCEPTION, DUPLICATE_TABLE, UserError
+from ....errors import DUPLICATE_TABLE, UserError, data_error
 from ....modules.data.rows import Field
 from ....modules.data.sources import Executor
 from ....modules.data.spool import ScratchFile
@@ -41,7 +41,7 @@ def ranked(
         file.append(b"".join(encoded))
         sizes.append(np.fromiter(map(len, encoded), np.int64))
     if not predictions:
-        raise UserError(f"{candidates.shown} has no rows", sqlstate=DATA_EXCEPTION, hint="Give some candidates.")
+        raise data_error(f"{candidates.shown} has no rows", hint="Give some candidates.")
     predicted, starts = np.concatenate(predictions), np.concatenate([[0], *sizes]).cumsum()
     fixed = [name for name in predictor.encoding.offered if match_name(name, shape)]
     replaced = {column.name for name in fixed if (column := candidates.find(name))}
@@ -77,7 +77,7 @@ def _source(db: Database, candidates: Relation, shape: Config, predictor: Predic
 def shapes(db: Database, relation: Relation) -> list[Config]:
     query = compose("SELECT pg_catalog.row_to_json(shape.*) AS shape FROM {shapes} AS shape", shapes=relation.sql)
     if not (rows := db.run(query)):
-        raise UserError(f"{relation.shown} has no rows", sqlstate=DATA_EXCEPTION, hint="Give some shapes.")
+        raise data_error(f"{relation.shown} has no rows", hint="Give some shapes.")
     return [json.loads(row["shape"]) for row in rows]
 
 
