@@ -13,11 +13,10 @@ from ...data.rows import Array, Rows, mixed_shapes
 from ...data.sources import Executor
 from ...data.spool import Shapes
 from ...features.targets.base import OutputSpec
-from ...model.predictor import OnnxScorer
 from ...model.serialization import Weights
 from ...model.version import Scorer
 from ..architecture import Architecture
-from ..stored.kind import KerasScorer
+from ..stored.kind import scorer_for
 from .buffers import variable
 from .shapes import as_inputs
 
@@ -119,7 +118,7 @@ class Ranker:
     @cached_property
     def _scorer(self) -> Scorer:
         """Is made where the rows are: a ranker is pickled for Greenplum's segments, and an ONNX session cannot be."""
-        return OnnxScorer(self.onnx, len(self.heads)) if self.onnx else KerasScorer(self.architecture, self.weights)
+        return scorer_for(self.onnx, lambda: (self.architecture, self.weights), len(self.heads))
 
     def _score(self, arrays: Sequence[Array], executor: Executor) -> list[Array]:
         try:

@@ -7,7 +7,7 @@ scoring on ONNX Runtime does not need is imported where it is used, so that a co
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -42,13 +42,18 @@ class KerasScorer(Scorer):
         return outputs
 
 
+def scorer_for(onnx: bytes | None, network: Callable[[], tuple[Architecture, Weights]], outputs: int = 1) -> Scorer:
+    """Loads the `network` only if it has no ONNX form."""
+    return KerasScorer(*network()) if onnx is None else OnnxScorer(onnx, outputs)
+
+
 class TrainedNetwork(ModelKind):
     name = "keras"
     scoring_parts = ("encoding", "onnx")
     is_network = True
 
     def scorer(self, version: Version) -> Scorer:
-        return OnnxScorer(version.parts["onnx"]) if "onnx" in version.parts else KerasScorer(*network_of(version))
+        return scorer_for(version.parts.get("onnx"), lambda: network_of(version))
 
     def runtime(self, version: Version) -> str:
         return "onnx" if "onnx" in version.parts else "keras"
