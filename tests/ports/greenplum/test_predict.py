@@ -92,7 +92,7 @@ def test_segments_explain_a_missing_model(analyst, churn, cluster, model, fragme
 
 def test_dropping_leaves_nothing_in_the_catalog(analyst, admin):
     for _ in range(2):
-        fit(analyst, "brief", "customers", "churned", architecture="[8]", options={"epochs": 1})
+        fit(analyst, "brief", "customers", "churned", architecture="[8]", options={"epochs": 1, "deploy": True})
     id = admin.value("SELECT id FROM pgfit_models.models WHERE name = 'brief'")
     left = " UNION ".join(
         f"SELECT version FROM pgfit_models.{table} WHERE model_id = {id}" for table in ("versions", "parts", "epochs")
