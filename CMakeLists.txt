@@ -1,4 +1,4 @@
-# Installs the extension's files into a server, for packagers. See docs/installing.md.
+# Installs the extension's files into a server, for packagers. See docs/operate/installing.md.
 cmake_minimum_required(VERSION 3.18)
 project(pgfit LANGUAGES NONE)
 

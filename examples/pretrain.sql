@@ -1,4 +1,4 @@
--- The two networks that come with pgfit. docs/prior-fitted.md says how to make them the shipped ones.
+-- The two networks that come with pgfit. docs/reference/pretraining.md says how to install them.
 CALL madlib.pretrain('classification', '{
     "task": "classification", "steps": 4500,
     "prior": {"type": "prior_bag", "priors": [

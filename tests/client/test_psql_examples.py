@@ -19,7 +19,9 @@ def reader(server, admin, tmp_path_factory):
     admin.run("CREATE ROLE reader LOGIN; CREATE SCHEMA AUTHORIZATION reader")
     load_penguins(dsn := server.dsn.replace("//postgres@", "//reader@"))
     tutorial = tmp_path_factory.mktemp("tutorial") / "tutorial.sql"
-    tutorial.write_text("".join(re.findall(r"```sql\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)))
+    tutorial.write_text(
+        "".join(re.findall(r"```sql\n(.*?)```", (ROOT / "docs/use/tutorial.md").read_text(), re.DOTALL))
+    )
     as_in_the_demo = (
         "SELECT madlib.fit('penguins', 'penguins', 'species', architecture => '[]', fit_params => 'epochs=40')"
     )
