@@ -1,6 +1,7 @@
 -- Long runs: checkpoints, live progress, and the procedure that commits as it goes.
 
 -- `score` is lowest for the best. `facts` are the arguments that a version made of the checkpoint shows.
+-- A run is `finished` once it has stored its version.
 CREATE TABLE pgfit_models.checkpoints (
     model_id bigint REFERENCES pgfit_models.models ON DELETE CASCADE,
     step bigint,
@@ -15,7 +16,9 @@ CREATE TABLE pgfit_models.checkpoints (
     bytes bigint NOT NULL,
     facts jsonb NOT NULL,
     created_at timestamptz NOT NULL DEFAULT clock_timestamp(),
-    PRIMARY KEY (model_id, step)
+    run int DEFAULT 0,
+    finished boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (model_id, run, step)
 ) @replicated@;
 
 CREATE TABLE pgfit_models.checkpoint_parts (
@@ -24,8 +27,9 @@ CREATE TABLE pgfit_models.checkpoint_parts (
     name text,
     piece int,
     data bytea NOT NULL,
-    PRIMARY KEY (model_id, step, name, piece),
-    FOREIGN KEY (model_id, step) REFERENCES pgfit_models.checkpoints ON DELETE CASCADE
+    run int DEFAULT 0,
+    PRIMARY KEY (model_id, run, step, name, piece),
+    FOREIGN KEY (model_id, run, step) REFERENCES pgfit_models.checkpoints ON DELETE CASCADE
 ) @replicated@;
 -- Weights do not compress, and trying takes longer than writing them.
 ALTER TABLE pgfit_models.checkpoint_parts ALTER data SET STORAGE EXTERNAL;
@@ -37,7 +41,8 @@ CREATE VIEW @extschema@.checkpoints WITH (security_barrier) AS
 SELECT m.name AS model, c.step, c.epoch, c.loss, c.validation_loss, c.metrics,
     row_number() OVER (PARTITION BY c.model_id ORDER BY c.score, c.step) = 1 AS best, c.seconds, c.bytes, c.created_at
 FROM pgfit_models.owned_models m JOIN pgfit_models.checkpoints c ON c.model_id = m.id
-WHERE pg_has_role(m.owner, 'USAGE');
+WHERE pg_has_role(m.owner, 'USAGE')
+    AND c.run = (SELECT run FROM pgfit_models.checkpoints WHERE model_id = m.id ORDER BY created_at DESC LIMIT 1);
 COMMENT ON VIEW @extschema@.checkpoints IS 'The checkpoints that are kept of the latest run of each model that you own.';
 
 -- A run keeps its file locked while it lives. The server's working folder is its data directory.

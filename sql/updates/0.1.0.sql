@@ -70,3 +70,22 @@ SELECT pg_extension_config_dump('pgfit_models.conversions', '');
 CREATE TRIGGER refuse_others BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON pgfit_models.conversions
 FOR EACH STATEMENT EXECUTE FUNCTION pgfit_models.refuse_others();
 -- @end
+
+ALTER TABLE pgfit_models.checkpoint_parts DROP CONSTRAINT checkpoint_parts_pkey;
+ALTER TABLE pgfit_models.checkpoints DROP CONSTRAINT checkpoints_pkey CASCADE;
+ALTER TABLE pgfit_models.checkpoints ADD run int DEFAULT 0, ADD finished boolean NOT NULL DEFAULT false;
+ALTER TABLE pgfit_models.checkpoint_parts ADD run int DEFAULT 0;
+ALTER TABLE pgfit_models.checkpoints ADD PRIMARY KEY (model_id, run, step);
+ALTER TABLE pgfit_models.checkpoint_parts ADD PRIMARY KEY (model_id, run, step, name, piece);
+ALTER TABLE pgfit_models.checkpoint_parts
+    ADD FOREIGN KEY (model_id, run, step) REFERENCES pgfit_models.checkpoints ON DELETE CASCADE;
+UPDATE pgfit_models.checkpoints c SET finished = true FROM pgfit_models.versions v
+WHERE v.model_id = c.model_id AND v.created_at > c.created_at AND v.stop_reason <> 'checkpoint';
+-- @if not greenplum
+DO $$
+BEGIN
+    EXECUTE (SELECT format('ALTER TABLE pgfit_models.checkpoint_parts DISABLE TRIGGER %I', tgname) FROM pg_trigger
+             WHERE tgrelid = 'pgfit_models.checkpoint_parts'::regclass AND tgfoid = 'pg_catalog."RI_FKey_check_ins"'::regproc);
+END
+$$;
+-- @end

@@ -60,8 +60,8 @@ def promote_checkpoint(call: Call, *, model: str | None, step: int | None) -> in
 
 
 def _listed(db: Database, name: str) -> list[Row]:
-    if rows := checkpoints.listed(db, versions.check_name(name)):
-        return rows
+    if runs := checkpoints.runs(db, versions.check_name(name)):
+        return runs[-1]
     if not ownership.check_owner(db, name):
         raise versions.unusable(db, name)
     raise UserError(f'model "{name}" has no checkpoints', sqlstate=UNDEFINED_OBJECT, hint="A run of train takes them.")

@@ -4,10 +4,13 @@ import json
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
+from ...modules.deep_learning.fit import fingerprints
 from ...modules.deep_learning.fit import fit as fitting
 from ...modules.deep_learning.fit.fit import FitResult
+from ...modules.model.version import Version
 from ...ports.postgres.bridge.database import Database
 from ...ports.postgres.catalog import ownership
 from ...ports.postgres.catalog.runs import running
@@ -16,7 +19,7 @@ from ..common.arguments import required
 from ..common.call import Call
 from . import fit_options, fit_request, prior_fitted, refit, run_options
 from .fit_request import FitArguments
-from .observers import CheckpointBuffer, CheckpointWriter, last_checkpoint
+from .observers import CheckpointBuffer, CheckpointWriter
 
 
 def fit(call: Call, **given: Any) -> dict[str, Any]:
@@ -40,17 +43,24 @@ def _run(call: Call, given: FitArguments, *, commits: bool) -> dict[str, Any]:
         return store(db, given, prior_fitted.fit(call, given, options), options, started)
     interval = run_options.interval(options, commits=commits)
     with running(db, name, "train" if commits else "fit", alone=interval is not None) as progress:
-        resumed = last_checkpoint(db, name) if options.get("resume") else None
+        keep = options.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
+        writer = CheckpointWriter(db, name, progress, _facts(given), keep)
+        resumed = writer.resume(partial(_suits, db, given, options)) if options.get("resume") else None
         request, source, validation = fit_request.read(db, given, options, resumed)
         request = replace(request, interval=interval)
-        keep = options.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
-        writer = CheckpointWriter(db, name, progress, _facts(given), keep, resumed=bool(request.resumed))
         buffer = CheckpointBuffer(call, progress, writer, keep)
         if interval:
             writer.warn_of_restart()
         fitted = fitting.fit(call.place(options), source, validation, request, writer if commits else buffer)
         buffer.flush()
-        return store(db, given, fitted, options, started)
+        result = store(db, given, fitted, options, started)
+        writer.finish()
+        return result
+
+
+def _suits(db: Database, given: FitArguments, options: Mapping[str, Any], checkpoint: Version) -> bool:
+    request, _, validation = fit_request.read(db, given, options, checkpoint)
+    return fingerprints.match(checkpoint, fingerprints.of_arguments(request, validated=validation is not None))
 
 
 def _facts(given: FitArguments) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """Passes on what a run says and reports, and stores its checkpoints."""
 
 import pickle
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from typing import Any
 
 from ...modules.data.spool import ScratchFile
+from ...modules.deep_learning.fit.checkpoints import facts
 from ...modules.deep_learning.fit.request import Checkpoint
 from ...modules.model.version import Version
 from ...ports.postgres.bridge.database import Database
@@ -15,13 +16,6 @@ from ..common.call import Call
 
 # Each takes a file descriptor.
 _MOST_HELD = 200
-
-
-def last_checkpoint(db: Database, name: str) -> Version | None:
-    if rows := checkpoints.listed(db, name):
-        return checkpoints.load(db, rows[-1])
-    db.say("there is no checkpoint to resume from, so the run starts at its first step")
-    return None
 
 
 class ProgressObserver:
@@ -44,21 +38,31 @@ class CheckpointWriter(ProgressObserver):
     """Stores and commits each checkpoint."""
 
     def __init__(
-        self,
-        db: Database,
-        name: str,
-        progress: ProgressFile,
-        facts: Mapping[str, Any],
-        keep: int | None,
-        *,
-        resumed: bool,
+        self, db: Database, name: str, progress: ProgressFile, facts: Mapping[str, Any], keep: int | None
     ) -> None:
         super().__init__(db, progress)
-        self._name, self._facts, self._keep, self._first = name, facts, keep, not resumed
+        self._name, self._facts, self._keep = name, facts, keep
+        self._run: int | None = None
+
+    def resume(self, suits: Callable[[Version], bool]) -> Version | None:
+        """Returns the checkpoint to go on from. `suits` tells one that has this call's arguments.
+
+        That is the latest run's, unless the unfinished one before it alone suits, or got further on the same rows.
+        """
+        if not (rows := [run[-1] for run in checkpoints.runs(self._db, self._name)]):
+            self.say("there is no checkpoint to resume from, so the run starts at its first step")
+            return None
+        self._run, latest = rows[-1]["run"], checkpoints.load(self._db, rows[-1])
+        if len(rows) > 1 and suits(earlier := checkpoints.load(self._db, rows[0])):
+            same = facts(earlier)["prints"] == facts(latest)["prints"]
+            if rows[0]["step"] > rows[-1]["step"] if same else not suits(latest):
+                self._run = rows[0]["run"]
+                return earlier
+        return latest
 
     def warn_of_restart(self) -> None:
-        if self._first and (earlier := checkpoints.listed(self._db, self._name)):
-            self.say(f'starting over; with the option "resume" this would go on from step {earlier[-1]["step"]}')
+        if self._run is None and (runs := checkpoints.runs(self._db, self._name)):
+            self.say(f'starting over; with the option "resume" this would go on from step {runs[-1][-1]["step"]}')
 
     def save(self, checkpoint: Checkpoint) -> None:
         self.store(checkpoint)
@@ -66,8 +70,13 @@ class CheckpointWriter(ProgressObserver):
 
     def store(self, checkpoint: Checkpoint) -> None:
         model = ownership.owned_or_new(self._db, self._name)
-        checkpoints.save(model, checkpoint, self._facts, self._keep, first=self._first)
-        self._first = False
+        self._run = checkpoints.begin(model) if self._run is None else self._run
+        checkpoints.save(model, self._run, checkpoint, self._facts, self._keep)
+
+    def finish(self) -> None:
+        """Follows the storing of the run's version."""
+        if self._run is not None:
+            checkpoints.finish(ownership.owned(self._db, self._name), self._run)
 
 
 class CheckpointBuffer(ProgressObserver):

@@ -1,19 +1,21 @@
 """`pretrain`, which makes a prior-fitted network of the caller's own."""
 
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from ...errors import FEATURE_NOT_SUPPORTED, UserError
+from ...modules.deep_learning.fit import fingerprints
 from ...modules.prior_fitted import kinds
 from ...modules.prior_fitted.config import PretrainingConfig
-from ...modules.prior_fitted.pretraining import Pretraining
+from ...modules.prior_fitted.pretraining import Pretraining, fingerprint
 from ...ports.postgres.catalog import ownership
 from ...ports.postgres.catalog.runs import running
 from ..common import arguments, placement
 from ..common.arguments import required
 from ..common.call import Call
 from . import run_options
-from .observers import CheckpointWriter, last_checkpoint
+from .observers import CheckpointWriter
 
 _OF_RUNS = ("checkpoint_seconds", "checkpoint_steps", "keep_checkpoints", "max_steps", "resume", "time_budget")
 _READERS = placement.READERS | {name: run_options.READERS[name] for name in _OF_RUNS}
@@ -36,9 +38,9 @@ def pretrain(call: Call, *, model: str | None, config: Any, options: Any) -> Non
     ownership.check_can_store(db, name)
     facts: dict[str, Any] = {"source": "synthetic tasks", "options": {**(options or {}), "config": wanted.stated}}
     with running(db, name, "pretrain", alone=True) as progress:
-        resumed = last_checkpoint(db, name) if chosen.get("resume") else None
         keep = chosen.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
-        writer = CheckpointWriter(db, name, progress, facts, keep, resumed=bool(resumed))
+        writer = CheckpointWriter(db, name, progress, facts, keep)
+        resumed = writer.resume(partial(fingerprints.match, now=fingerprint(wanted))) if chosen.get("resume") else None
         writer.warn_of_restart()
         engine = call.place({"engine": "local"} | chosen if db.greenplum else chosen)
         run = Pretraining(engine, wanted, limits, run_options.interval(chosen, commits=True), resumed, writer)
@@ -55,6 +57,7 @@ def pretrain(call: Call, *, model: str | None, config: Any, options: Any) -> Non
             "seconds": round(last.seconds, 3),
         }
         number = ownership.owned_or_new(db, name).add_version(version, facts, [asdict(e) for e in outcome.log])
+        writer.finish()
     db.say(
         f'stored version {number} of network "{name}": stopped by {outcome.stop_reason} after {run.tasks_seen} tasks, '
         f"with a loss of {last.validation_loss:.4g} on new ones"

@@ -24,6 +24,11 @@ LOSS = Function.of("SparseCategoricalCrossentropy", from_logits=True, ignore_cla
 _VALIDATION_TASKS = 128
 
 
+def fingerprint(config: PretrainingConfig) -> dict[str, str]:
+    stated = {key: value for key, value in config.stated.items() if key != "time_budget"}
+    return {f'"{key}" in config': json.dumps(value, sort_keys=True) for key, value in stated.items()}
+
+
 class Pretraining:
     """An epoch is a twentieth of the steps. After each, the loss is measured on tasks that are never trained on."""
 
@@ -37,12 +42,10 @@ class Pretraining:
         to: Observer,
     ) -> None:
         self._config, self._limits, self._observer, self._started = config, limits, to, time.monotonic()
-        tasks, stated = config.tasks, {key: value for key, value in config.stated.items() if key != "time_budget"}
-        stated_values = {f'"{key}" in config': json.dumps(value, sort_keys=True) for key, value in stated.items()}
-        segments = engine.divide(0)
-        self._fingerprints = stated_values | {"segments": str(segments)}
+        tasks, segments = config.tasks, engine.divide(0)
+        self._fingerprints = fingerprint(config) | {"segments": str(segments)}
         if resumed:
-            fingerprints.check(checkpoints.facts(resumed)["prints"], self._fingerprints, "arguments")
+            fingerprints.check(resumed, self._fingerprints, "arguments")
         spec = _spec(config)
         start = engine.keras.initialise(spec.architecture, config.seed)
         # Evaluation draws its tasks with the seed 0, and each segment adds its number to this one.

@@ -12,10 +12,12 @@ from ...data.rows import Field, Rows
 from ...data.sources import Executor, ShardedTable
 from ...features.encoders.base import Feature
 from ...features.split import SplitBy, hashed
+from ...model.version import Version
 from ..architecture import Architecture
 from ..parameters import CompileParams, EarlyStopping, Function, Optimizer
 from ..training.augmentation import Augmentation
 from ..training.engine import RateSchedule
+from .checkpoints import facts
 from .request import FitRequest
 
 Fingerprint = Mapping[str, str]
@@ -167,8 +169,13 @@ def of_rows(table: ShardedTable, request: FitRequest, role: str) -> Fingerprint:
     }
 
 
-def check(then: Fingerprint, now: Fingerprint, what: str) -> bool:
+def match(checkpoint: Version, now: Fingerprint) -> bool:
+    return bool(now.items() <= facts(checkpoint)["prints"].items())
+
+
+def check(checkpoint: Version, now: Fingerprint, what: str) -> bool:
     """Refuses any change but one of the rows' order, and tells whether there is that one."""
+    then = facts(checkpoint)["prints"]
     changed = [name for name, value in now.items() if then.get(name) != value]
     if serious := [name for name in changed if name not in (f"source {ORDER}", f"validation {ORDER}")]:
         counts = [

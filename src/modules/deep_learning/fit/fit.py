@@ -99,7 +99,7 @@ def _check_before_reading(
     engine: Engine, request: FitRequest, digests: fingerprints.Fingerprint, *, validated: bool
 ) -> None:
     if request.resumed:
-        fingerprints.check(checkpoints.facts(request.resumed)["prints"], digests, "arguments")
+        fingerprints.check(request.resumed, digests, "arguments")
     check_comparable(request, validated=validated)
     if request.parent and request.network is not None:
         _check_same_layers(request.network, network_of(request.parent)[0])
@@ -126,6 +126,6 @@ def _row_fingerprints(
     digests: dict[str, str] = {}
     for role, table in tables.items():
         digests |= fingerprints.of_rows(table, request, role) if table else {}
-    if request.resumed and fingerprints.check(checkpoints.facts(request.resumed)["prints"], digests, "rows"):
+    if request.resumed and fingerprints.check(request.resumed, digests, "rows"):
         observer.say("the rows come in another order now, so the result will differ from an uninterrupted run's")
     return digests

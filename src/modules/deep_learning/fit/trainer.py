@@ -105,7 +105,7 @@ class Trainer:
 
     def _resume(self, checkpoint: Version) -> None:
         facts = checkpoints.facts(checkpoint)
-        fingerprints.check(facts["prints"], self._plan.placement, "arguments")
+        fingerprints.check(checkpoint, self._plan.placement, "arguments")
         checkpoints.restore(checkpoint, self._run, self._monitor)
         self._log, self._earlier_seconds = [Epoch(**entry) for entry in facts["log"]], facts["seconds"]
         self._observer.say(f"resuming from step {self._run.step}")

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from ....errors import UNDEFINED_OBJECT, UserError
@@ -13,23 +14,46 @@ from . import pieces
 from .ownership import OwnedModel, check_owner
 from .writing import cascade, insert
 
+_OTHER_RUNS = "FROM pgfit_models.checkpoints WHERE model_id = $1 AND run <> $2"
 
-def save(model: OwnedModel, checkpoint: Checkpoint, facts: Mapping[str, Any], keep: int | None, *, first: bool) -> None:
-    """A run's `first` checkpoint replaces those of the run before."""
-    db = model.db
-    if first:
-        db.as_owner("DELETE FROM pgfit_models.checkpoints WHERE model_id = $1", model.id)
-        cascade(db)
+
+def begin(model: OwnedModel) -> int:
+    """Returns the number of a new run. Of the others only the longest that did not finish is kept."""
+    last = "SELECT coalesce(max(run), 0) AS run FROM pgfit_models.checkpoints WHERE model_id = $1"
+    run: int = model.db.as_owner(last, model.id)[0]["run"] + 1
+    longest = "SELECT run " + _OTHER_RUNS + " AND NOT finished ORDER BY seconds DESC LIMIT 1"
+    model.db.as_owner("DELETE " + _OTHER_RUNS + " AND run IS DISTINCT FROM (" + longest + ")", model.id, run)
+    return run
+
+
+def finish(model: OwnedModel, run: int) -> None:
+    """Marks a run that has stored its version. It replaces an unfinished one that had not trained for longer."""
+    db, own = model.db, "model_id = $1 AND run = $2"
+    rows = db.as_owner(
+        "UPDATE pgfit_models.checkpoints SET finished = true WHERE " + own + " RETURNING seconds", model.id, run
+    )
+    longer = "SELECT run " + _OTHER_RUNS + " AND NOT finished AND seconds > $3"
+    db.as_owner(
+        "DELETE " + _OTHER_RUNS + " AND run NOT IN (" + longer + ")",
+        model.id,
+        run,
+        max((row["seconds"] for row in rows), default=0.0),
+    )
+    cascade(db)
+
+
+def save(model: OwnedModel, run: int, checkpoint: Checkpoint, facts: Mapping[str, Any], keep: int | None) -> None:
+    db, key = model.db, (model.id, run)
     row = {name: value for name, value in vars(checkpoint).items() if name != "parts"}
-    row |= {"model_id": model.id, "format": FORMAT, "bytes": sum(map(len, checkpoint.parts.values()))}
+    row |= {"model_id": model.id, "run": run, "format": FORMAT, "bytes": sum(map(len, checkpoint.parts.values()))}
     insert(model.db, "checkpoints", [row | {"facts": facts}])
     for piece in pieces.split(checkpoint.parts):
         db.as_owner(
-            "INSERT INTO pgfit_models.checkpoint_parts VALUES ($1, $2, $3, $4, $5)", model.id, checkpoint.step, *piece
+            "INSERT INTO pgfit_models.checkpoint_parts VALUES ($1, $3, $4, $5, $6, $2)", *key, checkpoint.step, *piece
         )
-    rows = db.as_owner("SELECT step, score FROM pgfit_models.checkpoints WHERE model_id = $1", model.id)
+    rows = db.as_owner("SELECT step, score FROM pgfit_models.checkpoints WHERE model_id = $1 AND run = $2", *key)
     for step in surplus({row["step"]: row["score"] for row in rows}, keep):
-        db.as_owner("DELETE FROM pgfit_models.checkpoints WHERE model_id = $1 AND step = $2", model.id, step)
+        db.as_owner("DELETE FROM pgfit_models.checkpoints WHERE model_id = $1 AND run = $2 AND step = $3", *key, step)
     cascade(db)
 
 
@@ -39,25 +63,24 @@ def surplus(scores: Mapping[int, float | None], keep: int | None) -> list[int]:
     return [step for step in sorted(scores)[: -(keep or len(scores))] if step != best]
 
 
-def listed(db: Database, name: str) -> list[Row]:
-    """Returns the model's checkpoints, oldest first and without their parts."""
+def runs(db: Database, name: str) -> list[list[Row]]:
+    """Returns the checkpoints of each of the model's runs, both oldest first, and without their parts."""
     if not check_owner(db, name):
         return []
     rows = db.as_owner(
-        "SELECT model_id, step, epoch, seconds, validation_loss, metrics::text, facts::text, kind, format "
+        "SELECT model_id, run, step, epoch, validation_loss, metrics::text, facts::text, kind, format "
         "FROM pgfit_models.checkpoints c JOIN pgfit_models.models m ON m.id = c.model_id "
-        "WHERE m.name = $1 ORDER BY step",
+        "WHERE m.name = $1 ORDER BY max(c.created_at) OVER (PARTITION BY run), step",
         name,
     )
-    return [row | {"metrics": json.loads(row["metrics"]), "facts": json.loads(row["facts"])} for row in rows]
+    rows = [row | {"metrics": json.loads(row["metrics"]), "facts": json.loads(row["facts"])} for row in rows]
+    return [list(own) for _, own in groupby(rows, lambda row: row["run"])]
 
 
 def load(db: Database, row: Row, names: Sequence[str] | None = None) -> Version:
-    query = "SELECT name, piece, data FROM pgfit_models.checkpoint_parts WHERE model_id = $1 AND step = $2"
-    if names is None:
-        parts = db.as_owner(query, row["model_id"], row["step"])
-    else:
-        parts = db.as_owner(query + " AND name = ANY ($3)", row["model_id"], row["step"], list(names))
+    query = "SELECT name, piece, data FROM pgfit_models.checkpoint_parts WHERE (model_id, run, step) = ($1, $2, $3)"
+    key = row["model_id"], row["run"], row["step"]
+    parts = db.as_owner(query + " AND name = ANY ($4)", *key, list(names)) if names else db.as_owner(query, *key)
     if not parts:
         raise UserError(
             f"the checkpoint of step {row['step']} has just been pruned",

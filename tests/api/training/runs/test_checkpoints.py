@@ -103,3 +103,41 @@ def test_a_grant_to_score_does_not_reach_the_checkpoints(analyst, stranger, save
 def test_bad_arguments(analyst, saved, call, sqlstate, fragment):
     with refused(sqlstate, fragment):
         analyst.run(f"SELECT madlib.{call}")
+
+
+def interrupted(analyst, admin, model, step, **options):
+    """Leaves a run as a crash would after that step, and after a day of training."""
+    train(analyst, model, "points", "y", options={"max_steps": step} | options, **NAMED)
+    admin.run(
+        """BEGIN; SET LOCAL session_replication_role = replica;
+           UPDATE pgfit_models.checkpoints SET finished = false, seconds = 86400
+           WHERE model_id = (SELECT id FROM pgfit_models.models WHERE name = %s); COMMIT""",
+        model,
+    )
+
+
+@pytest.mark.parametrize("other", [{}, {"seed": 5}])
+def test_shorter_runs_leave_an_interrupted_one_to_be_resumed(analyst, admin, other):
+    model = f"interrupted {len(other)}"
+    interrupted(analyst, admin, model, 40)
+    for step in (9, 7):
+        train(analyst, model, "points", "y", options={"max_steps": step} | other, **NAMED)
+    assert steps(analyst, model) == [7]
+
+    train(analyst, model, "points", "y", options={"max_steps": 45, "resume": True}, **NAMED)
+
+    assert "resuming from step 40" in analyst.notices
+    assert steps(analyst, model) == [40, 45]
+    runs = "SELECT count(DISTINCT run) FROM pgfit_models.checkpoint_parts JOIN pgfit_models.models m ON id = model_id"
+    assert admin.value(runs + " WHERE m.name = %s", model) == 1
+
+
+@pytest.mark.parametrize(("source", "options"), [("points", {"seed": 5}), ("(SELECT * FROM points WHERE id > 9)", {})])
+def test_the_latest_run_is_resumed_if_it_has_other_arguments_or_rows(analyst, admin, source, options):
+    model = f"overtaken {len(options)}"
+    interrupted(analyst, admin, model, 40)
+
+    for more in ({"max_steps": 7}, {"max_steps": 9, "resume": True}):
+        train(analyst, model, source, "y", options=options | more, **NAMED)
+
+    assert steps(analyst, model) == [7, 9]
