@@ -130,3 +130,41 @@ def test_a_published_table_is_replaced_and_updated(client, admin):
                 assert predict_table(client, "churn", "customers", table, if_exists=mode) == 1000
     finally:
         admin.run("DROP PUBLICATION replacing")
+
+
+@pytest.fixture(scope="module")
+def looped(server, admin, client):
+    """Gives the analyst two ways to read this database over another connection."""
+    address = {name: admin.value(f"SHOW {name}") for name in ("port", "unix_socket_directories")}
+    port, host = address.values()
+    admin.run(
+        f"""CREATE EXTENSION postgres_fdw; CREATE EXTENSION dblink;
+        CREATE SERVER loop FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '{host}', port '{port}', dbname 'postgres');
+        CREATE USER MAPPING FOR analyst SERVER loop OPTIONS (user 'analyst', password_required 'false');
+        GRANT USAGE ON FOREIGN SERVER loop TO analyst;
+        GRANT EXECUTE ON FUNCTION dblink_connect_u(text, text) TO analyst"""
+    )
+    row = "(id int, age int, plan text, spend numeric)"
+    client.run(
+        f"""SELECT public.dblink_connect_u('loop', 'host={host} port={port} dbname=postgres user=analyst');
+        CREATE FOREIGN TABLE mirror {row} SERVER loop OPTIONS (schema_name 'replacing', table_name 'old');
+        CREATE FOREIGN TABLE other {row} SERVER loop OPTIONS (schema_name 'analyst', table_name 'customers');
+        CREATE FUNCTION linked() RETURNS TABLE {row} LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY SELECT *
+            FROM public.dblink('loop', 'SELECT id, age, plan, spend FROM replacing.own LIMIT 3') AS t{row}; END $$"""
+    )
+    yield
+    admin.run("DROP EXTENSION postgres_fdw, dblink CASCADE")
+
+
+@pytest.mark.parametrize("source", ["mirror", "(SELECT * FROM linked())"])
+def test_a_table_that_the_source_reads_over_another_connection_keeps_its_rows(client, looped, source):
+    with refused("42809", "the source reads them"):
+        replace(client, source, "own")
+
+    assert client.value("SELECT count(*) FROM own") == 1000
+
+
+def test_a_foreign_table_of_other_rows_may_replace(client, looped):
+    client.run("BEGIN")
+    assert replace(client, "(SELECT * FROM other LIMIT 4)", "own") == 4
+    client.run("ROLLBACK")

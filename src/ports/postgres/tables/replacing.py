@@ -10,6 +10,24 @@ from .relations import Relation
 
 UPDATE_HINT = """To set only the predictions of its rows, give options => '{"if_exists": "update"}'."""
 
+_NAMED_REMOTELY = r"""
+    WITH RECURSIVE readers(id) AS (
+        SELECT unnest($1::oid[]) UNION SELECT reader FROM readers JOIN (
+            SELECT refobjid, ev_class FROM pg_depend JOIN pg_rewrite r ON (classid, objid) = (r.tableoid, r.oid)
+            UNION ALL SELECT inhrelid, inhparent FROM pg_inherits) AS reads(id, reader) USING (id)),
+    locked AS (SELECT c.oid AS id, relname, relkind FROM pg_locks JOIN pg_class c ON c.oid = relation
+               WHERE pid = pg_backend_pid() AND relnamespace <> 11),
+    used(body) AS (
+        (SELECT $2 UNION SELECT pg_get_viewdef(id) FROM locked WHERE relkind = 'v')
+        UNION SELECT prosrc COLLATE "default" FROM used JOIN pg_proc p ON p.oid >= 16384 AND strpos(body, proname) > 0),
+    remote(body) AS (
+        SELECT body FROM used WHERE body ~* 'dblink' UNION ALL
+        SELECT concat(ftoptions, CASE WHEN concat(ftoptions) !~ 'table_name=' THEN relname END)
+        FROM locked JOIN pg_foreign_table ON ftrelid = id JOIN pg_foreign_server s ON s.oid = ftserver
+        WHERE concat(srvoptions) !~ 'dbname=' OR 'dbname=' || current_database() = ANY (srvoptions))
+    SELECT 1 FROM remote, readers JOIN pg_class c ON c.oid = id
+    WHERE body ~* ('(^|\W)' || regexp_replace(relname, '\W', '.', 'g') || '($|\W)')"""
+
 
 class ReplaceGuard:
     """Checks that replacing all rows of `table` by the scores of a source loses no other data.
@@ -63,7 +81,8 @@ class ReplaceGuard:
         now = self._statistics()
         # The DELETE scans each heap once.
         scanned = now["scans"] - self._counts["scans"] > len(self._heaps)
-        if not self._is_independent(source) and (scanned if self._read_before else self._is_read()):
+        is_read = scanned if self._read_before else self._is_read()
+        if not self._is_independent(source) and (is_read or self._is_read_remotely(source)):
             raise self._read_by_source()
         if now["deleted_elsewhere"] > self._counts["deleted_elsewhere"]:
             raise self._cascading("A trigger on it deletes rows of another table.")
@@ -73,6 +92,13 @@ class ReplaceGuard:
         modes = ["AccessShareLock"] if self._references else ["AccessShareLock", "RowShareLock"]
         query = "SELECT 1 FROM pg_locks WHERE pid = pg_backend_pid() AND relation = ANY ($1::oid[]) AND mode = ANY ($2)"
         return bool(self._db.read_catalog(query, self._heaps, modes))
+
+    def _is_read_remotely(self, source: Relation) -> bool:
+        """Tells whether a foreign table or a call of dblink that the source uses names the table, or a view of it.
+
+        Another connection leaves no lock or count here, so this goes by the words of the definitions.
+        """
+        return bool(self._db.read_catalog(_NAMED_REMOTELY, [*self._heaps, str(self._table.oid)], source.sql.text))
 
     def _is_independent(self, source: Relation) -> bool:
         """Tells a source that reads only its own rows, and shares none with the table."""
