@@ -8,8 +8,9 @@ from ...modules.deep_learning.stored.embedding import Embedder
 from ...modules.evaluation.background import Background
 from ...modules.evaluation.contributions import contributions
 from ...modules.evaluation.findings import Diagnose
-from ...modules.evaluation.importance import Importance, PermutationLosses, PermuteColumns
+from ...modules.evaluation.importance import Importance, labelled_sample, permutation_importances
 from ...modules.evaluation.profile import Profile
+from ...modules.evaluation.sampling import united
 from ...modules.model.predictor import Predictor
 from ...modules.model.version import Version
 from ...ports.postgres.tables.reading import TableSource
@@ -24,13 +25,14 @@ def explain(call: Call, *, model: str | None, source: str | None) -> list[dict[s
 
 
 def importances(call: Call, version: Version, rows: TableSource) -> list[Importance]:
-    losses = sum(call.engine.scan(rows, PermuteColumns(version)), PermutationLosses())
-    if losses.rows < 2:
+    predictor = Predictor(version)
+    sample = united(call.engine.scan(rows, labelled_sample(predictor)))
+    if sample.count < 2:
         raise data_error(
             f'{rows.relation.shown} has fewer than two rows with a "{version.target.column}" that the model knows',
             hint="Importance is measured by shuffling rows with known answers. For one row, use explain_row.",
         )
-    return losses.importances(version)
+    return permutation_importances(predictor, sample, call)
 
 
 def confusion_matrix(call: Call, *, model: str | None, source: str | None) -> list[dict[str, Any]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
 
 from .rows import Rows
 
@@ -32,6 +32,13 @@ class Executor(Protocol):
 
 
 Job = Callable[[Iterable[Rows], Executor], Result]
+
+
+@runtime_checkable
+class Sampling(Protocol):
+    """A job that brings rows back. An engine that scans several shards tells it each one's share of the rows."""
+
+    def for_share(self, share: float) -> Job[Any]: ...
 
 
 class ShardedTable(Protocol):

@@ -1,7 +1,6 @@
 """How much each column matters: what happens to the predictions when its values are shuffled among the rows."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +9,8 @@ from ..data.rows import Array, Rows
 from ..data.sources import Executor
 from ..features.encoding import Encoding
 from ..model.predictor import Predictor
-from ..model.version import Version
 from .background import Background
-from .sampling import Reservoir, rows_that_fit
+from .sampling import Sample, rows_that_fit
 
 _REPEATS = 5
 
@@ -23,49 +21,25 @@ class Importance(NamedTuple):
     stddev: float
 
 
-@dataclass(frozen=True)
-class PermutationLosses:
-    """Losses times the `rows` that a shard's sample stands for: as they are, and for each repeat and column.
-
-    They are long doubles, which hold the square of any float8.
-    """
-
-    rows: int = 0
-    plain: Array | float = 0.0
-    shuffled: Array | float = 0.0
-
-    def __add__(self, other: "PermutationLosses") -> "PermutationLosses":
-        return PermutationLosses(self.rows + other.rows, self.plain + other.plain, self.shuffled + other.shuffled)
-
-    def importances(self, version: Version) -> list[Importance]:
-        """Returns by how much the log loss or the RMSE rises, most first."""
-        power = version.target.loss_power
-        rises = np.power(self.shuffled / self.rows, power) - np.power(self.plain / self.rows, power)
-        return _ranked(version.encoding, rises.mean(axis=0), rises.std(axis=0, ddof=1))
+def labelled_sample(predictor: Predictor) -> Sample:
+    """Returns the job that draws the rows to shuffle. Neighbours in a sorted table or a shard are too much alike."""
+    return Sample(_sample_size(predictor, 5000), predictor.target)
 
 
-@dataclass(frozen=True)
-class PermuteColumns:
-    """Shuffles within a sample of the whole shard, because the neighbours in a sorted table are too much alike."""
+def permutation_importances(predictor: Predictor, sample: Rows, executor: Executor) -> list[Importance]:
+    """Returns by how much the log loss or the RMSE rises, most first."""
+    target, random = predictor.target, np.random.default_rng(1)
 
-    version: Version
+    def loss(predictions: Array) -> Array:
+        # A long double holds the square of any float8.
+        total = np.asarray(
+            target.tally(target.read(sample), predictions, np.ones(sample.count)).total_loss, np.longdouble
+        )
+        return np.power(total / sample.count, target.loss_power)
 
-    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> PermutationLosses:
-        predictor, target = Predictor(self.version), self.version.target
-        reservoir = Reservoir(_sample_size(predictor, 5000))
-        for rows in chunks:
-            reservoir.add(rows, target.usable(target.read(rows)))
-        if not reservoir.seen:
-            return PermutationLosses()
-        sample, random = reservoir.sample(), np.random.default_rng(1)
-        actual, weights = target.read(sample), np.ones(sample.count)
-
-        def loss(predictions: Array) -> Array:
-            total = target.tally(actual, predictions, weights).total_loss
-            return np.asarray(total, np.longdouble) * (reservoir.seen / sample.count)
-
-        shuffled = [list(map(loss, _shuffled(predictor, sample, random, executor))) for _ in range(_REPEATS)]
-        return PermutationLosses(reservoir.seen, loss(predictor.predict(sample, executor)), np.array(shuffled))
+    shuffled = [list(map(loss, _shuffled(predictor, sample, random, executor))) for _ in range(_REPEATS)]
+    rises = np.array(shuffled) - loss(predictor.predict(sample, executor))
+    return _ranked(predictor.encoding, rises.mean(axis=0), rises.std(axis=0, ddof=1))
 
 
 def sensitivities(predictor: Predictor, background: Background, executor: Executor) -> list[Importance]:

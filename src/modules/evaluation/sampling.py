@@ -2,12 +2,15 @@
 
 import math
 import pickle
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ..data.rows import Array, Categorical, Rows, mixed_shapes
+from ..data.sources import Executor
+from ..features.targets.base import Target
 from ..model.predictor import Predictor
 
 _MOST_VALUES = 1 << 23
@@ -25,8 +28,8 @@ def rows_that_fit(predictor: Predictor, most: int) -> int:
 class Reservoir:
     """Gives every row a random draw, and keeps the rows with the lowest. `seen` counts all that it was given."""
 
-    def __init__(self, size: int) -> None:
-        self._size, self._random, self._highest = size, np.random.default_rng(0), 1.0
+    def __init__(self, size: int, most_bytes: int = _MOST_BYTES) -> None:
+        self._size, self._most_bytes, self._random, self._highest = size, most_bytes, np.random.default_rng(0), 1.0
         self._parts: list[Rows] = []
         self._draws = np.zeros(0)
         self.seen = self._bytes = 0
@@ -43,7 +46,7 @@ class Reservoir:
             self._parts.append(taken(rows, places[low]))
             self._draws = np.concatenate([self._draws, draws[low]])
             self._bytes += len(pickle.dumps(self._parts[-1]))
-        if self._bytes > _MOST_BYTES:
+        if self._bytes > self._most_bytes:
             # Files and long texts take far more room than what they are encoded to.
             self._size = min(self._size, max(len(self._draws) // 2, _FEWEST_ROWS))
         if len(self._draws) >= 2 * self._size:
@@ -55,6 +58,32 @@ class Reservoir:
         lowest = np.argsort(self._draws)[: self._size]
         self._parts, self._draws = [taken(joined(self._parts), lowest)], self._draws[lowest]
         return self._parts[0]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The job that draws a shard's part of `size` rows whose target the model knows."""
+
+    size: int
+    target: Target
+    share: float = 1.0
+
+    def for_share(self, share: float) -> "Sample":
+        return replace(self, share=share)
+
+    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> tuple[int, Rows | None]:
+        reservoir = Reservoir(math.ceil(self.size * self.share), math.ceil(_MOST_BYTES * self.share))
+        for rows in chunks:
+            reservoir.add(rows, self.target.usable(self.target.read(rows)))
+        return reservoir.seen, reservoir.sample() if reservoir.seen else None
+
+
+def united(samples: Sequence[tuple[int, Rows | None]]) -> Rows:
+    """Joins the results of `Sample`, each cut to the share of its rows that the most thinly sampled shard gave."""
+    if not (drawn := [(seen, rows) for seen, rows in samples if rows]):
+        return Rows(0, {})
+    share = min(rows.count / seen for seen, rows in drawn)
+    return joined([taken(rows, np.arange(max(round(seen * share), 1))) for seen, rows in drawn])
 
 
 def taken(rows: Rows, places: Array) -> Rows:

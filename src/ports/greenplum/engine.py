@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...modules.data.rows import Array, Field
-from ...modules.data.sources import Job, Result, ShardedTable, Source
+from ...modules.data.sources import Job, Result, Sampling, ShardedTable, Source
 from ...modules.deep_learning.training.batches import BatchSource
 from ...modules.deep_learning.training.engine import Sums, TrainingSpec, TrainingState
 from ...modules.model.serialization import Weights
@@ -52,10 +52,12 @@ class GreenplumEngine:
         return 1
 
     def scan(self, source: Source, job: Job[Result]) -> list[Result]:
-        table, _ = self._read(source, None)
-        results = self.segments.broadcast(Task("run", (table, job)), Task("drop", (table,)))
+        table, counts = self._read(source, None)
+        jobs = [job.for_share(count / (sum(counts) or 1)) if isinstance(job, Sampling) else job for count in counts]
+        tasks = ([Task("run", (table, own)), Task("drop", (table,))] for own in jobs)
+        results = self.segments.dispatch(dict(zip(self.segments.contents, tasks, strict=True)))
         self.segments.start_workers(content for content, rows in self.segments.spools.values() if rows)
-        return results
+        return [results[content][0] for content in self.segments.contents]
 
     def advance(
         self,

@@ -13,9 +13,11 @@ from pgfit.modules.data.rows import Categorical, Rows
 from pgfit.modules.deep_learning.stored.kind import TRAINED
 from pgfit.modules.evaluation.evaluate import Evaluation
 from pgfit.modules.evaluation.findings import Diagnose
-from pgfit.modules.evaluation.importance import PermutationLosses, PermuteColumns
+from pgfit.modules.evaluation.importance import labelled_sample, permutation_importances
 from pgfit.modules.evaluation.profile import make_profile
+from pgfit.modules.evaluation.sampling import united
 from pgfit.modules.features.split import Split
+from pgfit.modules.model.predictor import Predictor
 from pgfit.modules.model.version import Version
 from support.sql import fit, refused, workers
 
@@ -137,9 +139,10 @@ def test_shards_add_up_to_the_whole(analyst, dear):
         table = SimpleNamespace(run=lambda job: [pickle.loads(pickle.dumps(job(own, None))) for own in shards])
         diagnosed = sum(table.run(pickle.loads(pickle.dumps(Diagnose(version)))), Evaluation())
         profile = make_profile(version, table, Split(target=version.target, threshold=0), 1500, diagnosed)
-        return profile, sum(table.run(PermuteColumns(version)), PermutationLosses()).importances(version)
+        predictor = Predictor(version)
+        return profile, permutation_importances(predictor, united(table.run(labelled_sample(predictor))), None)
 
-    fifth = np.arange(1500) % 5 == 0
+    fifth = rows.columns[fields[0]] < np.quantile(rows.columns[fields[0]], 0.2)
     (whole, expected), (added, found) = measured([rows]), measured([rows.where(fifth)], [], [rows.where(~fifth)])
 
     assert added.guess + added.background.average == pytest.approx(whole.guess + whole.background.average)

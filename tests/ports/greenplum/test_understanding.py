@@ -36,3 +36,11 @@ def test_a_bundle_comes_back_as_the_same_model(analyst, churn):
 
     same = "SELECT bool_and(madlib.predict_proba('copy', c, true) = madlib.predict_proba(%s, c, true)) FROM customers c"
     assert analyst.value(same, churn)
+
+
+def test_a_distribution_key_is_as_important_as_under_any_other_distribution(analyst, churn):
+    analyst.run("CREATE TABLE by_plan AS SELECT *, plan = 'gold' AS gold FROM customers DISTRIBUTED BY (gold)")
+    assert analyst.value("SELECT count(DISTINCT gp_segment_id) FROM by_plan") == 2
+    query = "SELECT importance FROM madlib.explain(%s, %s) WHERE feature = 'plan'"
+
+    assert analyst.value(query, churn, "by_plan") == pytest.approx(analyst.value(query, churn, "customers"), 0.2)
