@@ -3,56 +3,14 @@
 import difflib
 from collections.abc import Iterable
 
-UNABLE_TO_CONNECT = "08001"
-CONNECTION_FAILURE = "08006"
-FEATURE_NOT_SUPPORTED = "0A000"
-CARDINALITY_VIOLATION = "21000"
-DATA_EXCEPTION = "22000"
-NUMERIC_VALUE_OUT_OF_RANGE = "22003"
-NULL_VALUE_NOT_ALLOWED = "22004"
-INVALID_PARAMETER_VALUE = "22023"
-ARRAY_SUBSCRIPT_ERROR = "2202E"
-INVALID_TEXT_REPRESENTATION = "22P02"
-INVALID_BINARY_REPRESENTATION = "22P03"
-UNIQUE_VIOLATION = "23505"
-READ_ONLY_SQL_TRANSACTION = "25006"
-DEPENDENT_OBJECTS_STILL_EXIST = "2BP01"
-INVALID_TRANSACTION_TERMINATION = "2D000"
-EXTERNAL_ROUTINE_EXCEPTION = "38000"
-INVALID_SCHEMA_NAME = "3F000"
-SERIALIZATION_FAILURE = "40001"
-INSUFFICIENT_PRIVILEGE = "42501"
-SYNTAX_ERROR = "42601"
-INVALID_NAME = "42602"
-DUPLICATE_COLUMN = "42701"
-AMBIGUOUS_COLUMN = "42702"
-UNDEFINED_COLUMN = "42703"
-UNDEFINED_OBJECT = "42704"
-DUPLICATE_OBJECT = "42710"
-DATATYPE_MISMATCH = "42804"
-WRONG_OBJECT_TYPE = "42809"
-UNDEFINED_FUNCTION = "42883"
-UNDEFINED_TABLE = "42P01"
-DUPLICATE_TABLE = "42P07"
-INVALID_COLUMN_REFERENCE = "42P10"
-INSUFFICIENT_RESOURCES = "53000"
-DISK_FULL = "53100"
-OUT_OF_MEMORY = "53200"
-CONFIGURATION_LIMIT_EXCEEDED = "53400"
-PROGRAM_LIMIT_EXCEEDED = "54000"
-OBJECT_NOT_IN_PREREQUISITE_STATE = "55000"
-OBJECT_IN_USE = "55006"
-IO_ERROR = "58030"
-UNDEFINED_FILE = "58P01"
-INTERNAL_ERROR = "XX000"
-
 
 class UserError(Exception):
-    """A failure told as PostgreSQL tells it: a lower-case fact, then sentences of detail and advice."""
+    """A failure told as PostgreSQL tells it: a lower-case fact, then sentences of detail and advice.
 
-    def __init__(
-        self, message: str, *, sqlstate: str = INVALID_PARAMETER_VALUE, detail: str = "", hint: str = ""
-    ) -> None:
+    By itself it is an invalid parameter value. A `Condition` makes one of any other kind.
+    """
+
+    def __init__(self, message: str, *, sqlstate: str = "22023", detail: str = "", hint: str = "") -> None:
         super().__init__(message)
         self.message, self.sqlstate, self.detail, self.hint = message, sqlstate, detail, hint
 
@@ -60,8 +18,55 @@ class UserError(Exception):
         return {"message": self.message, "sqlstate": self.sqlstate, "detail": self.detail, "hint": self.hint}
 
 
-def data_error(message: str, hint: str = "", *, detail: str = "") -> UserError:
-    return UserError(message, sqlstate=DATA_EXCEPTION, detail=detail, hint=hint)
+class Condition(str):
+    """A SQLSTATE, under the name that PL/pgSQL raises it by. Calling it makes the error."""
+
+    def __call__(self, message: str, hint: str = "", *, detail: str = "") -> UserError:
+        return UserError(message, sqlstate=str(self), detail=detail, hint=hint)
+
+
+unable_to_connect = Condition("08001")
+connection_failure = Condition("08006")
+feature_not_supported = Condition("0A000")
+cardinality_violation = Condition("21000")
+data_error = Condition("22000")
+numeric_value_out_of_range = Condition("22003")
+null_value_not_allowed = Condition("22004")
+invalid_parameter_value = Condition("22023")
+array_subscript_error = Condition("2202E")
+invalid_text_representation = Condition("22P02")
+invalid_binary_representation = Condition("22P03")
+unique_violation = Condition("23505")
+read_only_sql_transaction = Condition("25006")
+dependent_objects_still_exist = Condition("2BP01")
+invalid_transaction_termination = Condition("2D000")
+external_routine_exception = Condition("38000")
+invalid_schema_name = Condition("3F000")
+serialization_failure = Condition("40001")
+insufficient_privilege = Condition("42501")
+syntax_error = Condition("42601")
+invalid_name = Condition("42602")
+duplicate_column = Condition("42701")
+ambiguous_column = Condition("42702")
+undefined_column = Condition("42703")
+undefined_object = Condition("42704")
+duplicate_object = Condition("42710")
+datatype_mismatch = Condition("42804")
+wrong_object_type = Condition("42809")
+undefined_function = Condition("42883")
+undefined_table = Condition("42P01")
+duplicate_table = Condition("42P07")
+invalid_column_reference = Condition("42P10")
+insufficient_resources = Condition("53000")
+disk_full = Condition("53100")
+out_of_memory = Condition("53200")
+configuration_limit_exceeded = Condition("53400")
+program_limit_exceeded = Condition("54000")
+object_not_in_prerequisite_state = Condition("55000")
+object_in_use = Condition("55006")
+io_error = Condition("58030")
+undefined_file = Condition("58P01")
+internal_error = Condition("XX000")
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

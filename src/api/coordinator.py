@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from .. import __version__
-from ..errors import FEATURE_NOT_SUPPORTED, UNDEFINED_FUNCTION, UserError, shorten
+from ..errors import UserError, feature_not_supported, shorten, undefined_function
 from ..ports.postgres.bridge.database import Database
 from ..ports.postgres.bridge.link import Link
 from ..ports.postgres.bridge.relay import Channel
@@ -98,7 +98,7 @@ class Coordinator:
             if function == "ping":
                 return json.dumps({"version": __version__})
             if function not in _MODULES:
-                raise UserError(f'pgfit has no function "{shorten(str(function))}"', sqlstate=UNDEFINED_FUNCTION)
+                raise undefined_function(f'pgfit has no function "{shorten(str(function))}"')
             if call.db.on_segment:
                 raise _on_segment(function)
             from .common.arguments import by_name
@@ -109,9 +109,8 @@ class Coordinator:
 
 
 def _on_segment(function: str) -> UserError:
-    return UserError(
+    return feature_not_supported(
         f"{function} can run only on Greenplum's coordinator",
-        sqlstate=FEATURE_NOT_SUPPORTED,
         hint="Call it in a SELECT of its own, with no table in FROM, and not under INSERT or CREATE TABLE AS.",
     )
 

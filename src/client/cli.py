@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from ..errors import CONNECTION_FAILURE, UNDEFINED_FILE, UserError
+from ..errors import UserError, connection_failure, undefined_file
 from .commands import NOT_RUNNING
 from .parser import build_parser
 
-_STATUSES = {CONNECTION_FAILURE: NOT_RUNNING, UNDEFINED_FILE: 4}
+_STATUSES: dict[str, int] = {connection_failure: NOT_RUNNING, undefined_file: 4}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

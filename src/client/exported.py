@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 
-from ..errors import UNDEFINED_COLUMN, WRONG_OBJECT_TYPE, UserError, listing
+from ..errors import listing, undefined_column, wrong_object_type
 from ..modules.data.rows import Array, Rows
 from ..modules.data.sources import Executor
 from ..modules.deep_learning.training.engine import Keras
@@ -53,7 +53,7 @@ class ExportedModel:
     def predict_proba(self, frame: pd.DataFrame) -> pd.DataFrame:
         target = self._predictor.target
         if not target.labels:
-            raise UserError(f"the model is for {target.task}", sqlstate=WRONG_OBJECT_TYPE, hint="Use predict.")
+            raise wrong_object_type(f"the model is for {target.task}", hint="Use predict.")
         return pd.DataFrame(self._predictions(frame).reshape(-1, len(target.labels)), frame.index, list(target.labels))
 
     @explained()
@@ -69,9 +69,8 @@ class ExportedModel:
         columns = {}
         for field in fields:
             if (name := match_name(field.name, names)) is None:
-                raise UserError(
+                raise undefined_column(
                     f'the data frame has no column "{field.name}"',
-                    sqlstate=UNDEFINED_COLUMN,
                     hint=f"The model takes {listing((field.name for field in fields), 30)}.",
                 )
             column = frame[names[name]]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..errors import FEATURE_NOT_SUPPORTED, UserError, listing
+from ..errors import UserError, feature_not_supported, listing
 from ..modules.deep_learning import architecture
 from ..modules.deep_learning.stored.kind import TRAINED, network_of, trained_version
 from ..modules.deep_learning.training.engine import Keras
@@ -73,10 +73,8 @@ def keras_service() -> Keras:
 
 def _suffix(path: Path, verb: str, known: Collection[str]) -> str:
     if path.suffix.lower() not in known:
-        raise UserError(
-            f"cannot {verb} {path.name}",
-            sqlstate=FEATURE_NOT_SUPPORTED,
-            hint=f"The format follows the suffix, which is one of {listing(known)}.",
+        raise feature_not_supported(
+            f"cannot {verb} {path.name}", hint=f"The format follows the suffix, which is one of {listing(known)}."
         )
     return path.suffix.lower()
 
@@ -124,9 +122,7 @@ def without(bundle: Bundle, *names: str) -> Bundle:
 
 def _check_plain(version: Version) -> None:
     if not version.kind.is_network:
-        raise UserError(
-            "a prior-fitted model is more than a network", sqlstate=FEATURE_NOT_SUPPORTED, hint="Export it as .pgfit."
-        )
+        raise feature_not_supported("a prior-fitted model is more than a network", hint="Export it as .pgfit.")
 
 
 def _write_keras(bundle: Bundle, path: Path) -> None:
@@ -143,9 +139,7 @@ def _write_onnx(bundle: Bundle, path: Path) -> None:
 
     _check_plain(bundle.version)
     if "onnx" not in bundle.version.parts:
-        raise UserError(
-            "the model has no ONNX form", sqlstate=FEATURE_NOT_SUPPORTED, hint="Export it as .keras or .pgfit."
-        )
+        raise feature_not_supported("the model has no ONNX form", hint="Export it as .keras or .pgfit.")
     model = onnx.load_from_string(bundle.version.parts["onnx"])
     model.metadata_props.add(key=_ONNX_KEY, value=bundle.version.parts["encoding"].decode())
     path.write_bytes(model.SerializeToString())

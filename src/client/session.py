@@ -9,7 +9,7 @@ from typing import Any
 
 import psycopg2.extensions
 
-from ..errors import CONNECTION_FAILURE, UNDEFINED_FILE, UserError
+from ..errors import UserError, connection_failure, undefined_file
 from ..install.extension import SCHEMA_AND_VERSION
 from ..ports.postgres.bridge import sql
 from .common.connection import chosen_dsn, connect, open_connection, user_errors
@@ -31,9 +31,8 @@ def address(dsn: str | None, directory: Path | None = None) -> str:
         return chosen
     server = EmbeddedServer(directory)
     if not server.cluster.is_running():
-        raise UserError(
+        raise connection_failure(
             f"no embedded server is running in {server.directory}",
-            sqlstate=CONNECTION_FAILURE,
             hint='Run "pgfit server start", or give the connection string of another server.',
         )
     return server.cluster.dsn
@@ -58,9 +57,8 @@ class Session:
         if not found:
             database = self.connection.info.dbname
             self.close()
-            raise UserError(
+            raise undefined_file(
                 f'database "{database}" does not have the extension pgfit',
-                sqlstate=UNDEFINED_FILE,
                 hint='Have a superuser run "CREATE EXTENSION pgfit CASCADE" there, after "pgfit install" on its host.',
             )
         self.schema = sql.name(found[0]).text

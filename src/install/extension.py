@@ -22,7 +22,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from .. import __version__
-from ..errors import INVALID_NAME, UserError, shorten
+from ..errors import invalid_name, shorten
 from .dialects import Dialect
 
 DEFAULT_SCHEMA = "madlib"
@@ -80,13 +80,12 @@ class LaunchConfig:
 def check_schema(schema: str) -> None:
     # The name is pasted into SQL and into Python strings, so it must need quoting in neither.
     if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", schema):
-        raise UserError(
+        raise invalid_name(
             f'invalid schema name "{shorten(schema)}"',
-            sqlstate=INVALID_NAME,
             hint="Use up to 63 lower-case letters, digits and underscores, and no digit first.",
         )
     if schema.startswith("pg_") or schema in _RESERVED_SCHEMAS:
-        raise UserError(f'schema name "{schema}" is reserved', sqlstate=INVALID_NAME, hint='Try "pgfit".')
+        raise invalid_name(f'schema name "{schema}" is reserved', hint='Try "pgfit".')
 
 
 def control(schema: str) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import INSUFFICIENT_PRIVILEGE, UserError
+from ..errors import UserError, insufficient_privilege
 from .diagnostics import capture
 from .dialects import Dialect
 from .extension import LaunchConfig, compile_package, write_extension
@@ -42,8 +42,7 @@ class Installation:
         try:
             return write_extension(self.extension_directory, LaunchConfig.of(), schema, self.dialect)
         except PermissionError as error:
-            raise UserError(
+            raise insufficient_privilege(
                 f"no permission to write into {self.extension_directory}",
-                sqlstate=INSUFFICIENT_PRIVILEGE,
                 hint="Run the same command with sudo, naming pgfit by its full path.",
             ) from error

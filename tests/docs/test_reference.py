@@ -74,7 +74,8 @@ def test_every_setting_is_described(admin):
 
 
 def test_every_sqlstate_is_described():
-    codes = [code for name, code in vars(errors).items() if name.isupper()]
+    codes = [code for code in vars(errors).values() if isinstance(code, errors.Condition)]
+    assert len(codes) > 30
 
     assert missing(codes, r"^\| [\w, ]*{}", prose(REFERENCE / "errors.md")) == []
 

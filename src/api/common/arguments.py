@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from ...errors import NULL_VALUE_NOT_ALLOWED, PROGRAM_LIMIT_EXCEEDED, UserError, shorten, suggest
+from ...errors import UserError, null_value_not_allowed, program_limit_exceeded, shorten, suggest
 from ...values import nests_deeper
 
 Value = TypeVar("Value")
@@ -20,18 +20,14 @@ def by_name(text: str, payload: bytes | None) -> dict[str, Any]:
         named: dict[str, Any] = json.loads(text)
         if not nests_deeper(named, _MAX_DEPTH + 1):
             return named | ({} if payload is None else {"payload": payload})
-    raise UserError(
-        "an argument is nested too deeply, or holds too long a number",
-        sqlstate=PROGRAM_LIMIT_EXCEEDED,
-        hint=f"Use up to {_MAX_DEPTH} levels of JSON.",
+    raise program_limit_exceeded(
+        "an argument is nested too deeply, or holds too long a number", hint=f"Use up to {_MAX_DEPTH} levels of JSON."
     )
 
 
 def required(argument: str, value: Value | None) -> Value:
     if value is None:
-        raise UserError(
-            f'argument "{argument}" must not be NULL', sqlstate=NULL_VALUE_NOT_ALLOWED, hint="Give a value."
-        )
+        raise null_value_not_allowed(f'argument "{argument}" must not be NULL', hint="Give a value.")
     return value
 
 

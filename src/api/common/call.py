@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache
 
-from ...errors import FEATURE_NOT_SUPPORTED, UserError
+from ...errors import feature_not_supported
 from ...modules.model.predictor import Predictor
 from ...ports.postgres.bridge.database import Database
 from ...ports.postgres.catalog import versions
@@ -150,10 +150,8 @@ class Call:
             return table_scoring(self.db, relation, packer, lambda rows: scorer(rows, self), width, self.scratch)
         engine = self._engine or self.place({"engine": "greenplum", "device": "cpu"})
         if not isinstance(engine, GreenplumEngine):
-            raise UserError(
-                "on Greenplum, a table is scored on its segments",
-                sqlstate=FEATURE_NOT_SUPPORTED,
-                hint='Use the engine "greenplum".',
+            raise feature_not_supported(
+                "on Greenplum, a table is scored on its segments", hint='Use the engine "greenplum".'
             )
         return SegmentScoring(engine.segments, relation, packer, scorer, width)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
 
-from ...errors import FEATURE_NOT_SUPPORTED, OBJECT_NOT_IN_PREREQUISITE_STATE, PROGRAM_LIMIT_EXCEEDED, UserError
+from ...errors import UserError, feature_not_supported, object_not_in_prerequisite_state, program_limit_exceeded
 from ...modules.deep_learning.training.engine import Engine
 from ...ports.greenplum.engine import GreenplumEngine
 from ...ports.local.engine import LocalEngine
@@ -92,15 +92,12 @@ def engine_for(placement: PlacementOptions, db: Database, settings: Settings, po
     if name == "greenplum" and db.greenplum:
         return greenplum_engine(placement, db, settings, pool)
     if name == "greenplum":
-        raise UserError(
-            'engine "greenplum" needs a Greenplum cluster',
-            sqlstate=FEATURE_NOT_SUPPORTED,
-            hint='On PostgreSQL, use the engine "local" or "ray".',
+        raise feature_not_supported(
+            'engine "greenplum" needs a Greenplum cluster', hint='On PostgreSQL, use the engine "local" or "ray".'
         )
     if placement.segments and placement.segments > settings.max_segments:
-        raise UserError(
+        raise program_limit_exceeded(
             f"{placement.segments} segments are more than the {settings.max_segments} allowed",
-            sqlstate=PROGRAM_LIMIT_EXCEEDED,
             hint='Ask for fewer, or ask a superuser to raise the setting "max_segments".',
         )
     return (_ray_engine if name == "ray" else local_engine)(placement, db, settings, pool)
@@ -133,9 +130,8 @@ def greenplum_engine(placement: PlacementOptions, db: Database, settings: Settin
 
 def _ray_engine(placement: PlacementOptions, db: Database, settings: Settings, pool: Pool) -> RayEngine:
     if not settings.ray_address:
-        raise UserError(
+        raise object_not_in_prerequisite_state(
             'engine "ray" has no cluster to run on',
-            sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
             hint=f'Ask a superuser to put its address into {db.schema_name}.settings, as "ray_address".',
         )
     return RayEngine(

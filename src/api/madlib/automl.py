@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ...errors import DUPLICATE_TABLE, UserError
+from ...errors import duplicate_table
 from ...modules.deep_learning.madlib import automl
 from ...modules.deep_learning.madlib.multi_model import CandidateModel
 from ...ports.postgres.madlib.models import MultiModelTables
@@ -44,10 +44,8 @@ def madlib_keras_automl(call: Call, **arguments: Any) -> None:
     output = MultiModelTables(db, given.model_output_table, warm=False)
     best_table = NewSelection(db, given.model_selection_table)
     if {name.sql for name in best_table.names} & set(output.tables):
-        raise UserError(
-            "model_output_table and model_selection_table would share a table",
-            sqlstate=DUPLICATE_TABLE,
-            hint="Give them different names.",
+        raise duplicate_table(
+            "model_output_table and model_selection_table would share a table", hint="Give them different names."
         )
     packed = training, common.validation(db, given.validation_table, training)
     sources = selection.sources_of(given.model_arch_table, given.object_table)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ...errors import DATATYPE_MISMATCH, UserError
+from ...errors import UserError, datatype_mismatch
 from ...modules.deep_learning import architecture
 from ...modules.deep_learning.madlib import buffers, shapes
 from ...modules.deep_learning.madlib.iterations import Measurement, Tables
@@ -60,9 +60,8 @@ def validation(db: Database, name: str | None, training: PackedTable) -> PackedT
         return None
     packed = PackedTable(db, "validation_table", name)
     if (packed.input_shapes, packed.target_shapes) != (training.input_shapes, training.target_shapes):
-        raise UserError(
+        raise datatype_mismatch(
             "the validation table's shapes differ from the training table's",
-            sqlstate=DATATYPE_MISMATCH,
             hint="Pack it with validation_preprocessor_dl, from arrays of the same shapes.",
         )
     return packed

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...errors import FEATURE_NOT_SUPPORTED, UserError
+from ...errors import feature_not_supported
 from ...modules.deep_learning.madlib import iterations
 from ...modules.deep_learning.madlib.configurations import Configuration
 from ...modules.deep_learning.madlib.conversion import convert
@@ -39,9 +39,8 @@ class CandidateModels:
         self._training, self._validation = packed
         variables = self._training.variables
         if len(variables.independent) > 1 and len(variables.dependent) > 1:
-            raise UserError(
+            raise feature_not_supported(
                 "Multiple dependent and independent variables not supported in model selection",
-                sqlstate=FEATURE_NOT_SUPPORTED,
                 hint="Train such models one at a time, with madlib_keras_fit.",
             )
         self._objects = objects.named(call.db, sources.object_table)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...errors import DATATYPE_MISMATCH, NULL_VALUE_NOT_ALLOWED, UserError
+from ...errors import datatype_mismatch, null_value_not_allowed
 from ...modules.deep_learning import architecture
 from ...modules.deep_learning.madlib import shapes
 from ...modules.deep_learning.madlib.conversion import Conversion, convert
@@ -39,9 +39,8 @@ def madlib_keras_predict_byom(
 ) -> None:
     text, weights = architectures.read(call.db, model_arch_table, model_id)
     if weights is None:
-        raise UserError(
+        raise null_value_not_allowed(
             f"model {model_id} of {model_arch_table} has no weights",
-            sqlstate=NULL_VALUE_NOT_ALLOWED,
             hint="Give them to load_keras_model, or UPDATE its model_weights.",
         )
     constant = common.positive("normalizing_const", normalizing_const) or 1.0
@@ -50,9 +49,8 @@ def madlib_keras_predict_byom(
         'argument "dependent_count"', len(classes or [1]) if dependent_count is None else dependent_count, high=1000
     )
     if classes and (len(classes) != count or isinstance(classes[0][0], list)):
-        raise UserError(
+        raise datatype_mismatch(
             f"class_values must have {count} row(s), one for each dependent variable",
-            sqlstate=DATATYPE_MISMATCH,
             hint="For example: ARRAY[ARRAY['a', 'b', 'c']].",
         )
     names = ["dependent_var"] if count == 1 else [f"dependent_var_{place}" for place in range(count)]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import DATATYPE_MISMATCH, UserError
+from ...errors import datatype_mismatch
 from ...ports.greenplum.packed import SegmentLayout
 from ...ports.postgres.bridge.database import Database
 from ...ports.postgres.madlib import tables, variables
@@ -54,9 +54,8 @@ def _preprocess(
         len(independent),
         len(dependent),
     ):
-        raise UserError(
+        raise datatype_mismatch(
             "the variables do not pair up with those of the training table",
-            sqlstate=DATATYPE_MISMATCH,
             detail=f"It has {len(like.independent)} independent and {len(like.dependent)} dependent.",
             hint="List as many, in the same order.",
         )

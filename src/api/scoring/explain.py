@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from ...errors import WRONG_OBJECT_TYPE, UserError, data_error
+from ...errors import data_error, wrong_object_type
 from ...modules.deep_learning.stored.embedding import Embedder
 from ...modules.evaluation.background import Background
 from ...modules.evaluation.contributions import contributions
@@ -39,7 +39,7 @@ def confusion_matrix(call: Call, *, model: str | None, source: str | None) -> li
     version = version_to_score(call.db, model)
     if not (target := version.target).labels:
         hint = "Use evaluate or report."
-        raise UserError(f'model "{model}" is for {target.task}', sqlstate=WRONG_OBJECT_TYPE, hint=hint)
+        raise wrong_object_type(f'model "{model}" is for {target.task}', hint=hint)
     pairs = measure(call, Diagnose(version), labelled_rows(call.db, version, source)).tally.detail.labelled(target)
     return [{"actual": actual, "predicted": predicted, "count": count} for actual, predicted, count in pairs]
 
@@ -56,7 +56,7 @@ def score_row(
     target, output = predictor.target, None
     if label is not None:
         if not target.labels:
-            raise UserError(f'model "{model}" is for {target.task}', sqlstate=WRONG_OBJECT_TYPE, hint="Give no label.")
+            raise wrong_object_type(f'model "{model}" is for {target.task}', hint="Give no label.")
         output = target.find_class(label, "label")
     row = read_row(call.db, predictor.encoding, input, is_row=is_row)
     pairs = contributions(predictor, background, row, output, call)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ...errors import WRONG_OBJECT_TYPE, UserError
+from ...errors import UserError, wrong_object_type
 from ...modules.model.predictor import Predictor
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables.single_rows import read_values
@@ -19,7 +19,7 @@ def score(call: Call, model: str, digest: str | None, result: str, input: str, i
     target = predictor.target
     if result not in target.answers:
         hint = f"Use {target.functions}."
-        raise UserError(f'model "{model}" is for {target.task}', sqlstate=WRONG_OBJECT_TYPE, hint=hint)
+        raise wrong_object_type(f'model "{model}" is for {target.task}', hint=hint)
     values = read_values(call.db, predictor.encoding, input, is_row=is_row)
     if result == "quantile":
         return _quantile(model, predictor, values, float(label))
@@ -32,9 +32,8 @@ def _quantile(model: str, predictor: Predictor, values: list[Any], share: float)
             f'invalid value for argument "q": {share:g}', hint="Give a number between 0 and 1, such as 0.95."
         )
     if (quantile := predictor.quantile_row(values, share)) is None:
-        raise UserError(
+        raise wrong_object_type(
             f'model "{model}" predicts one number, and no distribution',
-            sqlstate=WRONG_OBJECT_TYPE,
             hint="For quantiles, fit it with architecture => 'prior_fitted'.",
         )
     return repr(quantile)

@@ -4,7 +4,7 @@ import contextlib
 import json
 from typing import Any
 
-from ...errors import WRONG_OBJECT_TYPE, UserError, shorten
+from ...errors import shorten, wrong_object_type
 from ...modules.tuning import Config, shortlist
 from ...modules.tuning.dimensions import identity
 from ...modules.tuning.records import SIGNS
@@ -70,9 +70,8 @@ class _Ranking:
         self._top_k = whole('argument "top_k"', _DEFAULT_TOP_K if top_k is None else top_k)
         self._predictor = call.predictor(versions.find(db, required("model", model)))
         if "value" not in self._predictor.target.answers:
-            raise UserError(
+            raise wrong_object_type(
                 f'model "{model}" is for {self._predictor.target.task}',
-                sqlstate=WRONG_OBJECT_TYPE,
                 hint="Fit one that predicts the measured value, with task => 'regression'.",
             )
         self._candidates = relations.resolve(db, required("candidates", candidates))

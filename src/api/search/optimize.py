@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ...errors import EXTERNAL_ROUTINE_EXCEPTION, UserError, shorten
+from ...errors import external_routine_exception, shorten
 from ...modules.tuning import Search, Space
 from ...modules.tuning.goal import Goal, Progress
 from ...modules.tuning.records import TrialRecord
@@ -73,9 +73,8 @@ def _report(study: Study, count: int, reason: str) -> None:
     records = study.records()
     tried = [record for record in records if record.origin != "baseline"]
     if count and not any(record.value is not None for record in tried):
-        raise UserError(
+        raise external_routine_exception(
             f'every trial of study "{study.name}" has failed',
-            sqlstate=EXTERNAL_ROUTINE_EXCEPTION,
             detail=f"The last error was: {shorten(next(r.error for r in reversed(tried) if r.error), 300)}",
             hint=f"The view {study.db.schema_name}.trials has each trial's error.",
         )

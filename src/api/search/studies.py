@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from ...errors import INSUFFICIENT_PRIVILEGE, UserError, listing
+from ...errors import UserError, insufficient_privilege, listing
 from ...modules.tuning import STRATEGIES, Search, Space, Trial
 from ...modules.tuning.dimensions import identity
 from ...modules.tuning.records import SIGNS, TrialRecord, checked
@@ -136,9 +136,8 @@ def _check_trusted(study: Study) -> None:
         "WHERE study = $1 AND NOT rolsuper AND (SELECT rolsuper FROM pg_roles WHERE rolname = current_user)",
         study.name,
     ):
-        raise UserError(
+        raise insufficient_privilege(
             f'a superuser cannot run the function "valid" of study "{study.name}"',
-            sqlstate=INSUFFICIENT_PRIVILEGE,
             detail=f'Role "{row["owner"]}" chose it.',
             hint="Use SET ROLE to act as that role.",
         )

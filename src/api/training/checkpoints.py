@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from ...errors import UNDEFINED_OBJECT, UserError, listing
+from ...errors import listing, undefined_object
 from ...modules.deep_learning.fit import checkpoints as contents
 from ...modules.deep_learning.stored.kind import VERSION_PARTS
 from ...modules.evaluation.evaluate import Evaluate, Evaluation
@@ -42,9 +42,8 @@ def promote_checkpoint(call: Call, *, model: str | None, step: int | None) -> in
     owned = ownership.owned(db, name)
     by_step = {row["step"]: row for row in _listed(db, name)}
     if (row := by_step.get(step)) is None:
-        raise UserError(
+        raise undefined_object(
             f'model "{name}" has no checkpoint of step {step}',
-            sqlstate=UNDEFINED_OBJECT,
             hint=f"It has those of the steps {listing(map(str, by_step))}.",
         )
     checkpoint = checkpoints.load(db, row, [*VERSION_PARTS, "samples", "run", "config"])
@@ -64,4 +63,4 @@ def _listed(db: Database, name: str) -> list[Row]:
         return runs[-1]
     if not ownership.check_owner(db, name):
         raise versions.unusable(db, name)
-    raise UserError(f'model "{name}" has no checkpoints', sqlstate=UNDEFINED_OBJECT, hint="A run of train takes them.")
+    raise undefined_object(f'model "{name}" has no checkpoints', hint="A run of train takes them.")

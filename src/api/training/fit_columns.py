@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from ...errors import DATATYPE_MISMATCH, INSUFFICIENT_PRIVILEGE, UserError, listing
+from ...errors import UserError, datatype_mismatch, insufficient_privilege, listing
 from ...modules.data.rows import Field, Reading
 from ...modules.features.encoders.base import Feature
 from ...modules.features.encoders.registry import feature_of
@@ -92,9 +92,7 @@ def key(source: Relation, chosen: Sequence[Feature]) -> tuple[Field, ...]:
 
 def _suitable(db: Database, source: Relation, columns: Sequence[Column], kinds: Mapping[str, str]) -> list[Column]:
     if len(source.hidden) == len(source.columns):
-        raise UserError(
-            f"permission denied for {source.shown}", sqlstate=INSUFFICIENT_PRIVILEGE, hint="It takes SELECT."
-        )
+        raise insufficient_privilege(f"permission denied for {source.shown}", hint="It takes SELECT.")
     faults: dict[str, list[str]] = {}
     for column in columns:
         if column.name in source.hidden:
@@ -113,9 +111,8 @@ def _suitable(db: Database, source: Relation, columns: Sequence[Column], kinds: 
 def _feature(column: Column, kind: str | None, named: bool) -> Feature:
     as_text: Reading = "text" if column.family in ("text", "integer", "numeric", "boolean") else "json"
     if (feature := feature_of(column.name, column.reading, as_text, kind, named)) is None:
-        raise UserError(
+        raise datatype_mismatch(
             f'column "{column.name}" is of type {column.type}, which cannot be a feature',
-            sqlstate=DATATYPE_MISMATCH,
             hint="Convert it in a query, and give that query in parentheses as the source.",
         )
     return feature

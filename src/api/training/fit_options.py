@@ -8,7 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten
+from ...errors import UserError, program_limit_exceeded, shorten
 from ...modules.deep_learning import architecture
 from ...modules.deep_learning.default_model import network as default_network
 from ...modules.deep_learning.parameters import FitParams
@@ -121,9 +121,8 @@ def network(given: str | None) -> architecture.Architecture | tuple[int, ...] | 
         )
     widths = tuple(int(item[0][:20]) for item in islice(re.finditer("[0-9]+", items[1]), _MAX_LAYERS + 1))
     if len(widths) > _MAX_LAYERS or not all(1 <= width <= _MAX_WIDTH for width in widths):
-        raise UserError(
+        raise program_limit_exceeded(
             f'architecture "{shorten(given)}" is out of range',
-            sqlstate=PROGRAM_LIMIT_EXCEEDED,
             hint=f"Give up to {_MAX_LAYERS} widths from 1 to {_MAX_WIDTH}.",
         )
     default_network.check_size(widths)

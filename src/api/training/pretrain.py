@@ -4,7 +4,7 @@ from dataclasses import asdict
 from functools import partial
 from typing import Any
 
-from ...errors import FEATURE_NOT_SUPPORTED, UserError
+from ...errors import UserError, feature_not_supported
 from ...modules.deep_learning.fit import fingerprints
 from ...modules.prior_fitted import kinds
 from ...modules.prior_fitted.config import PretrainingConfig
@@ -28,9 +28,8 @@ def pretrain(call: Call, *, model: str | None, config: Any, options: Any) -> Non
     if wanted.time_budget not in (None, limits.time_budget):
         raise UserError('option "time_budget" contradicts config', hint="Give it in one place.")
     if chosen.get("engine") == "greenplum":
-        raise UserError(
+        raise feature_not_supported(
             'pretrain cannot use the engine "greenplum"',
-            sqlstate=FEATURE_NOT_SUPPORTED,
             detail="That engine trains where a table's rows are, and pretraining reads no table.",
             hint='Use the engine "local" or "ray".',
         )

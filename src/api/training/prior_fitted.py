@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from ...errors import WRONG_OBJECT_TYPE, UserError, listing
+from ...errors import UserError, listing, wrong_object_type
 from ...modules.deep_learning.architecture.transformer import TransformerDesign
 from ...modules.deep_learning.fit.comparison import check_comparable
 from ...modules.deep_learning.fit.fit import FitResult
@@ -51,9 +51,8 @@ def fit(call: Call, given: FitArguments, options: Mapping[str, Any]) -> FitResul
     given = replace(given, architecture=None, task=given.task or (design.task if design else None))
     request, source, validation = fit_request.read(call.db, given, options)
     if design and request.task != design.task:
-        raise UserError(
+        raise wrong_object_type(
             f'network "{options["pretrained"]}" is for {design.task}',
-            sqlstate=WRONG_OBJECT_TYPE,
             hint=f"Name one that was pretrained for {request.task}.",
         )
     check_comparable(request, validated=validation is not None)
@@ -68,9 +67,8 @@ def fit(call: Call, given: FitArguments, options: Mapping[str, Any]) -> FitResul
 def _network(call: Call, name: str) -> Version:
     stored = versions.find(call.db, name)
     if stored.kind != PRETRAINED.name:
-        raise UserError(
+        raise wrong_object_type(
             f'"{name}" is a model, and no pretrained network',
-            sqlstate=WRONG_OBJECT_TYPE,
             hint=f'Make one with {call.db.schema_name}.pretrain. To go on training a model, use "warm_start".',
         )
     return versions.load(call.db, stored, networks=True)

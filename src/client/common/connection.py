@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import psycopg2
 import psycopg2.extensions
 
-from ...errors import CONNECTION_FAILURE, INVALID_PARAMETER_VALUE, UserError, shorten
+from ...errors import UserError, connection_failure, invalid_parameter_value, shorten
 
 _LIBPQ_VARIABLES = ("PGHOST", "PGHOSTADDR", "PGPORT", "PGDATABASE", "PGUSER", "PGSERVICE")
 
@@ -39,7 +39,7 @@ def user_errors() -> Iterator[None]:
         diag, lost = error.diag, not error.pgcode and not isinstance(error, psycopg2.ProgrammingError)
         raise UserError(
             shorten(diag.message_primary or str(error).strip().partition("\n")[0], 300),
-            sqlstate=CONNECTION_FAILURE if lost else error.pgcode or INVALID_PARAMETER_VALUE,
+            sqlstate=connection_failure if lost else error.pgcode or invalid_parameter_value,
             detail=diag.message_detail or (diag.context if (diag.context or "").startswith("COPY") else "") or "",
             hint=diag.message_hint or "",
         ) from None

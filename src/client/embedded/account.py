@@ -6,7 +6,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...errors import INSUFFICIENT_PRIVILEGE, UserError
+from ...errors import insufficient_privilege
 
 _NOBODY = 65534
 
@@ -47,9 +47,8 @@ def server_account() -> Account:
     for account in (_ROOT_RENAMED, _NOBODY_WITH_FILE_ACCESS):
         if _works(account):
             return account
-    raise UserError(
+    raise insufficient_privilege(
         'PostgreSQL does not run as root, and neither "unshare" nor "setpriv" can change the user here',
-        sqlstate=INSUFFICIENT_PRIVILEGE,
         hint="Run pgfit as an ordinary user, or install util-linux.",
     )
 

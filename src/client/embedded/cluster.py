@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import mkdtemp
 
-from ...errors import INSUFFICIENT_PRIVILEGE, UserError, shorten
+from ...errors import UserError, insufficient_privilege, shorten
 from .account import server_account
 
 SUPERUSER = "postgres"
@@ -127,10 +127,8 @@ def _make_private(directory: Path) -> None:
     directory.mkdir(mode=0o700, exist_ok=True)
     found = directory.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
-        raise UserError(
-            f"{directory} is not a folder of yours",
-            sqlstate=INSUFFICIENT_PRIVILEGE,
-            hint='Remove it, or choose another "--dir".',
+        raise insufficient_privilege(
+            f"{directory} is not a folder of yours", hint='Remove it, or choose another "--dir".'
         )
     directory.chmod(0o700)
 

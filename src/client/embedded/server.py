@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path
 
-from ...errors import INSUFFICIENT_PRIVILEGE, UserError
+from ...errors import UserError, insufficient_privilege
 from ...install.extension import (
     LAUNCH_FILE,
     LAUNCH_VARIABLE,
@@ -84,11 +84,7 @@ class EmbeddedServer:
             raise UserError(f"the server's folder cannot have {found[0]!r} in its path", hint='Choose another "--dir".')
         self.directory.mkdir(parents=True, exist_ok=True)
         if self.directory.stat().st_uid != os.geteuid():
-            raise UserError(
-                f"{self.directory} belongs to another user",
-                sqlstate=INSUFFICIENT_PRIVILEGE,
-                hint='Choose another "--dir".',
-            )
+            raise insufficient_privilege(f"{self.directory} belongs to another user", hint='Choose another "--dir".')
         if any(self.directory.iterdir()) and not (self.directory / _LOCK_FILE).exists():
             raise UserError(f"{self.directory} holds other files", hint='Give "--dir" a new or empty folder.')
         self.directory.chmod(0o700)

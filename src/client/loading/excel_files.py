@@ -17,7 +17,7 @@ from defusedxml.ElementTree import iterparse
 from openpyxl.utils import range_boundaries
 from openpyxl.utils.escape import unescape
 
-from ...errors import UNDEFINED_OBJECT, UserError, data_error, listing, shorten, suggest
+from ...errors import UserError, data_error, listing, shorten, suggest, undefined_object
 from ..common.progress import say
 from .formats import UNIT
 from .records import HEAD_LINES, FileLayout, Record, Sheet, find_table
@@ -58,7 +58,7 @@ def _choose(sheets: dict[str, Any], wanted: str | None) -> Any:
         counts[name] = list(itertools.islice(filter(None, filled), HEAD_LINES))
     if wanted is not None:
         if wanted not in sheets:
-            raise UserError(f'there is no sheet "{wanted}"', sqlstate=UNDEFINED_OBJECT, hint=suggest(wanted, sheets))
+            raise undefined_object(f'there is no sheet "{wanted}"', hint=suggest(wanted, sheets))
         return sheets[wanted]
     used = [name for name in sheets if counts[name]] or list(sheets)[:1]
     tables = [name for name in used if sum(count > 1 for count in counts[name]) > 1] or used

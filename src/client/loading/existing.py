@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 
 import psycopg2.extensions
 
-from ...errors import DATATYPE_MISMATCH, UserError, data_error, shorten
+from ...errors import data_error, datatype_mismatch, shorten
 from ...ports.postgres.bridge.names import TableName
 
 UNIT_COMMENT = "Written in the file with "
@@ -69,9 +69,8 @@ class ExistingTable:
         for name, unit in units.items():
             comment = self.columns[name].comment if name in self.columns else ""
             if comment.startswith(UNIT_COMMENT) and (stored := comment.removeprefix(UNIT_COMMENT)) != unit:
-                raise UserError(
+                raise datatype_mismatch(
                     f'column "{name}" holds numbers in {stored}, but those of the file have {unit or "no unit"}',
-                    sqlstate=DATATYPE_MISMATCH,
                     hint=f'Load the file into another table, or give "--number {name}" if the units are the same.',
                 )
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from ...errors import FEATURE_NOT_SUPPORTED, UserError
+from ...errors import UserError, feature_not_supported
 from ...ports.postgres.bridge.names import TableName
 from . import duck
 from .csv_files import read_csv
@@ -40,7 +40,7 @@ def opened(
     elif path.is_dir():
         yield read_images(path)
     elif suffix in _NOT_READ:
-        raise UserError(f"cannot load a {suffix} file", sqlstate=FEATURE_NOT_SUPPORTED, hint="Save it as CSV or .xlsx.")
+        raise feature_not_supported(f"cannot load a {suffix} file", hint="Save it as CSV or .xlsx.")
     else:
         with duck.workspace() as space:
             if suffix in (".parquet", ".pq"):

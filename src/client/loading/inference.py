@@ -8,7 +8,7 @@ import datetime
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from ...errors import UNDEFINED_COLUMN, UserError, data_error, shorten, suggest
+from ...errors import data_error, shorten, suggest, undefined_column
 from ..common.progress import say
 from .cells import Cells
 from .duck import Workspace, literal
@@ -94,7 +94,7 @@ def _indexes(wanted: Sequence[str], names: Mapping[int, str]) -> set[int]:
     for name in wanted:
         if plain_name(name) not in names.values():
             hint = suggest(name, names.values())
-            raise UserError(f'the file has no column "{shorten(name)}"', sqlstate=UNDEFINED_COLUMN, hint=hint)
+            raise undefined_column(f'the file has no column "{shorten(name)}"', hint=hint)
     return {index for index, name in names.items() if name in map(plain_name, wanted)}
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...errors import DATATYPE_MISMATCH, UNDEFINED_OBJECT, UserError, data_error, shorten, suggest
+from ...errors import data_error, datatype_mismatch, shorten, suggest, undefined_object
 from ...modules.data.rows import Array
 from .duck import MAX_AXES
 from .naming import unique_names
@@ -34,7 +34,7 @@ def read_arrays(paths: Sequence[Path], wanted: Sequence[str] | None) -> CopyData
     found = [item for path in paths for item in _open(path)]
     for name in wanted or ():
         if name not in dict(found):
-            raise UserError(f'there is no array "{name}"', sqlstate=UNDEFINED_OBJECT, hint=suggest(name, dict(found)))
+            raise undefined_object(f'there is no array "{name}"', hint=suggest(name, dict(found)))
     found = [(name, array) for name, array in found if not wanted or name in wanted]
     if len({array.shape[:1] for _, array in found}) != 1 or not found[0][1].shape:
         raise data_error(
@@ -82,9 +82,8 @@ def _type(name: str, array: Array) -> str:
     if array.ndim == 1 and array.dtype.kind in "US":
         return "text"
     if array.dtype.str[1:] not in _TYPES or array.ndim > 1 + MAX_AXES:
-        raise UserError(
+        raise datatype_mismatch(
             f'array "{name}" of type {array.dtype} and shape {array.shape} cannot be a column',
-            sqlstate=DATATYPE_MISMATCH,
             hint=f"A row holds one string, one moment, or real numbers on up to {MAX_AXES} axes.",
         )
     return _TYPES[array.dtype.str[1:]] + "[]" * (array.ndim > 1)

@@ -10,7 +10,7 @@ from typing import IO, Literal, get_args
 
 import psycopg2.extensions
 
-from ...errors import DUPLICATE_TABLE, PROGRAM_LIMIT_EXCEEDED, UserError, suggest
+from ...errors import UserError, duplicate_table, program_limit_exceeded, suggest
 from ...ports.postgres.bridge import sql
 from ...ports.postgres.bridge.names import TableName
 from ...ports.postgres.bridge.sql import Sql, compose
@@ -51,9 +51,8 @@ def single_bytea(column: str, data: bytes) -> CopyData:
 
 def check_column_count(columns: int) -> None:
     if columns > MAX_COLUMNS:
-        raise UserError(
+        raise program_limit_exceeded(
             f"there are {columns} columns, and a table can have {MAX_COLUMNS}",
-            sqlstate=PROGRAM_LIMIT_EXCEEDED,
             hint="Put the numbers into one array column, as in a .npy file.",
         )
 
@@ -66,9 +65,8 @@ def find(
         raise UserError(f'invalid value for if_exists: "{if_exists}"', hint=suggest(if_exists, get_args(IfExists)))
     found = ExistingTable.find(cursor, table, key)
     if found and if_exists == "error":
-        raise UserError(
+        raise duplicate_table(
             f'table "{table.name}" already exists',
-            sqlstate=DUPLICATE_TABLE,
             hint='Choose another name, or give "--if-exists replace" or "--if-exists append".',
         )
     return found

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, data_error, shorten
+from ...errors import data_error, program_limit_exceeded, shorten
 from .rows import Array, StoredImage
 
 _MOST_PIXELS = 50_000_000
@@ -69,9 +69,8 @@ def _opened(stored: StoredImage) -> Iterator[Image.Image]:
                 raise Image.DecompressionBombError
             yield image
     except Image.DecompressionBombError:
-        raise UserError(
+        raise program_limit_exceeded(
             f"{stored} is too large",
-            sqlstate=PROGRAM_LIMIT_EXCEEDED,
             detail=f"An image has at most {_MOST_PIXELS} pixels, and {_LONGEST_SIDE} along a side.",
             hint="Store a smaller copy, or leave the row out.",
         ) from None

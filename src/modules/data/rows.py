@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import ARRAY_SUBSCRIPT_ERROR, UserError
+from ...errors import UserError, array_subscript_error
 
 Array = NDArray[Any]
 
@@ -119,9 +119,8 @@ def show_shape(shape: Sequence[int | None]) -> str:
 
 
 def mixed_shapes(name: str, first: Sequence[int], second: Sequence[int]) -> UserError:
-    return UserError(
+    return array_subscript_error(
         f'arrays in column "{name}" differ in shape',
-        sqlstate=ARRAY_SUBSCRIPT_ERROR,
         detail=f"One row has {show_shape(first)} values and another has {show_shape(second)}.",
         hint='Pad or cut the arrays to one shape. Images are resized if the option "columns" calls them "image".',
     )

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...errors import DISK_FULL, IO_ERROR, UserError
+from ...errors import UserError, disk_full, io_error
 from .rows import Array, Rows
 
 Shapes = tuple[tuple[int, ...], ...]
@@ -55,9 +55,8 @@ class ScratchFile:
             return
         free, capacity = self.disk_space()
         if free - (size - self.size) < min(capacity // 10, _MOST_KEPT_FREE):
-            raise UserError(
+            raise disk_full(
                 "could not write pgfit's spool: its disk is nearly full",
-                sqlstate=DISK_FULL,
                 detail=f"The {free >> 20} MB that are free are left to others.",
                 hint=_HINT,
             )
@@ -76,7 +75,7 @@ class ScratchFile:
     def _failure(self, error: OSError) -> UserError:
         return UserError(
             f"could not write pgfit's spool: {os.strerror(error.errno or errno.EIO).lower()}",
-            sqlstate=DISK_FULL if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else IO_ERROR,
+            sqlstate=disk_full if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else io_error,
             hint=_HINT,
         )
 

@@ -35,10 +35,10 @@ def permutation_importances(predictor: Predictor, sample: Rows, executor: Execut
         total = np.asarray(
             target.tally(target.read(sample), predictions, np.ones(sample.count)).total_loss, np.longdouble
         )
-        return np.power(total / sample.count, target.loss_power)
+        return np.asarray((total / sample.count) ** target.loss_power)
 
     shuffled = [list(map(loss, _shuffled(predictor, sample, random, executor))) for _ in range(_REPEATS)]
-    rises = np.array(shuffled) - loss(predictor.predict(sample, executor))
+    rises: Array = np.array(shuffled) - loss(predictor.predict(sample, executor))
     return _ranked(predictor.encoding, rises.mean(axis=0), rises.std(axis=0, ddof=1))
 
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, listing
+from ...errors import UserError, listing, program_limit_exceeded
 from ..data.sources import Executor
 from ..deep_learning.fit import holdout
 from ..deep_learning.fit.trainer import Epoch
@@ -57,9 +57,8 @@ class Bundle:
         with reading("the bundle"), zipfile.ZipFile(io.BytesIO(data)) as archive:
             check_size(size := sum(member.file_size for member in archive.infolist()))
             if size > _MOST_GROWTH * len(data) + (1 << 20):
-                raise UserError(
+                raise program_limit_exceeded(
                     f"the bundle of {len(data)} bytes would unpack to {size}",
-                    sqlstate=PROGRAM_LIMIT_EXCEEDED,
                     hint="Give it as export_model wrote it, without compression.",
                 )
             names = [name for name in archive.namelist() if name.startswith(_PARTS)]
@@ -105,8 +104,7 @@ def member(archive: zipfile.ZipFile, name: str) -> bytes:
 
 def check_size(size: int) -> None:
     if size > MOST_BYTES:
-        raise UserError(
+        raise program_limit_exceeded(
             f"the model takes {size} bytes, and a bundle holds up to {MOST_BYTES}",
-            sqlstate=PROGRAM_LIMIT_EXCEEDED,
             hint="Between databases, pg_dump moves models of any size.",
         )

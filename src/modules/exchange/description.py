@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ...errors import DATATYPE_MISMATCH, FEATURE_NOT_SUPPORTED, UserError, listing, suggest
+from ...errors import UserError, datatype_mismatch, feature_not_supported, listing, suggest
 from ..data.rows import Field, show_shape
 from ..features.encoders.arrays import ArrayEncoder
 from ..features.encoders.base import Encoder, Input, InputSpec
@@ -45,9 +45,8 @@ class Description:
             rest = iter(names)
             parts = [self._numbers([next(rest) for _ in range(math.prod(shape))]) for shape in shapes]
         else:
-            raise UserError(
+            raise datatype_mismatch(
                 f"the model takes {' and '.join(map(show_shape, shapes))} values, but {len(names)} columns are named",
-                sqlstate=DATATYPE_MISMATCH,
                 hint='List in "--features" a column for each value, or one of arrays or images for each input.',
             )
         if len(set(names)) < len(names) or not all(names):
@@ -58,18 +57,16 @@ class Description:
     def predicted(self, output: OutputSpec) -> Target:
         units, is_probability = output.shape[-1] if output.shape else None, output.activation in ("softmax", "sigmoid")
         if len(output.shape) != 1 or not units or (units > 1 and self.task == "regression"):
-            raise UserError(
+            raise feature_not_supported(
                 f"the model predicts {show_shape(output.shape)} numbers at once",
-                sqlstate=FEATURE_NOT_SUPPORTED,
                 hint="End it with a Dense layer that gives one class or one number.",
             )
         if self.task == "regression" or not (self.task or self.labels or is_probability or units > 1):
             return Regression(column=self.target or "target", type="double precision")
         labels = tuple(map(str, range(max(units, 2))) if self.labels is None else self.labels)
         if len(set(labels)) != len(labels) or len(labels) != max(units, 2):
-            raise UserError(
+            raise datatype_mismatch(
                 f"the model tells {max(units, 2)} classes apart, but has {len(set(labels))} different labels",
-                sqlstate=DATATYPE_MISMATCH,
                 hint='List in "--labels" one for each output, in order.',
             )
         whole = all(re.fullmatch("0|-?[1-9][0-9]{0,17}", label) for label in labels)
@@ -86,9 +83,8 @@ class Description:
     def _shape(self, input: InputSpec) -> tuple[int, ...]:
         shape = tuple(size or (self.image_size or 0) for size in input.shape or ())
         if input.shape is None or not all(shape):
-            raise UserError(
+            raise feature_not_supported(
                 f'input "{input.name}" of the model has no fixed shape',
-                sqlstate=FEATURE_NOT_SUPPORTED,
                 hint='Give "--image-size", or save the model with an Input of a fixed shape.',
             )
         return shape

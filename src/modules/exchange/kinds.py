@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from ...errors import FEATURE_NOT_SUPPORTED, UserError
+from ...errors import feature_not_supported
 from ..model.version import FORMAT, ModelKind
 
 # Each kind's module and instance. A connection imports only the kinds that it scores with.
@@ -19,9 +19,8 @@ def is_known(name: str, format: int) -> bool:
 
 def kind_named(name: str, format: int) -> ModelKind:
     if not is_known(name, format):
-        raise UserError(
+        raise feature_not_supported(
             "the model was stored by a later release of pgfit",
-            sqlstate=FEATURE_NOT_SUPPORTED,
             detail=f'Its kind is "{name}" and its format {format}; this release reads up to {FORMAT}.',
             hint="Upgrade pgfit.",
         )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 
-from ...errors import DATATYPE_MISMATCH, UserError, data_error, listing
+from ...errors import UserError, data_error, datatype_mismatch, listing
 from ..data.rows import show_shape
 from .encoders.base import ColumnProfile, Encoder, Input, InputSpec
 from .encoding import Encoding
@@ -78,9 +78,8 @@ def _groups(columns: Sequence[ColumnProfile], inputs: Sequence[InputSpec]) -> li
         alone = column.summary.needs_input(looked_up=looks_up) or len(rest) == len(inputs) - len(named)
         together.setdefault(column.name if alone else None, []).append(column)
     if len(together) != len(inputs) - len(named):
-        raise UserError(
+        raise datatype_mismatch(
             f"the columns do not pair up with the architecture's {len(inputs)} inputs",
-            sqlstate=DATATYPE_MISMATCH,
             detail=f"The inputs are {listing(input.name for input in inputs)}; "
             f"the columns are {listing(column.name for column in columns)}.",
             hint='Name each input after its column, or list one column for each in "features".',
@@ -112,9 +111,8 @@ def _value_for_value(columns: Sequence[ColumnProfile], input: InputSpec) -> Inpu
     encoders = []
     for column in columns:
         if (encoder := column.summary.value_for_value(column, raw=input.raw)) is None:
-            raise UserError(
+            raise datatype_mismatch(
                 f'column "{column.name}" is {column.summary.noun}, but input "{input.name}" takes numbers',
-                sqlstate=DATATYPE_MISMATCH,
                 hint='Leave the column out with "exclude_columns", or give the architecture a second, flat input.',
             )
         encoders.append(encoder)
@@ -129,9 +127,8 @@ def _size(columns: Iterable[ColumnProfile]) -> int:
 
 
 def _mismatch(columns: Sequence[ColumnProfile], input: InputSpec) -> UserError:
-    return UserError(
+    return datatype_mismatch(
         "the columns do not match the input of the architecture",
-        sqlstate=DATATYPE_MISMATCH,
         detail=f'Input "{input.name}" takes {show_shape(input.shape or ())} values per row, '
         f"but there are {_size(columns)}, in {listing(column.name for column in columns)}.",
         hint='Choose the columns with "features", or change the input\'s shape.',

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import INVALID_TEXT_REPRESENTATION, UserError
+from ...errors import invalid_text_representation
 from ..data.literals import json_text, parse_money
 from ..data.rows import MONEY_PLACES, Array, Categorical, Field, Rows, StoredImage, mixed_shapes
 
@@ -34,10 +34,8 @@ def _column(field: Field, values: Sequence[Any]) -> Any:
         number = _NUMBERS.get(field.reading, float)
         return np.array([math.nan if value is None else number(value) for value in values])
     except (ValueError, TypeError, AttributeError) as error:
-        raise UserError(
-            f'invalid value for column "{field.name}": {error}',
-            sqlstate=INVALID_TEXT_REPRESENTATION,
-            hint=f"The model reads this column as {field.reading}.",
+        raise invalid_text_representation(
+            f'invalid value for column "{field.name}": {error}', hint=f"The model reads this column as {field.reading}."
         ) from None
 
 

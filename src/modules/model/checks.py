@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, data_error, shorten
+from ...errors import UserError, data_error, program_limit_exceeded, shorten
 from ..data.rows import Array, Reading, show_shape
 from ..features.encoders.base import Encoder
 from ..features.encoding import Encoding
@@ -57,10 +57,8 @@ def checked_columns(given: Version) -> tuple[Encoding, Target]:
 def check_inputs(encoding: Encoding, shapes: Sequence[tuple[int | None, ...] | None]) -> None:
     parts = encoding.encoders
     if max(sum(part.width for part in parts), *(math.prod(i.shape) for i in encoding.inputs)) > MOST_INPUT_VALUES:
-        raise UserError(
-            f"the model takes more than {MOST_INPUT_VALUES} values per row",
-            sqlstate=PROGRAM_LIMIT_EXCEEDED,
-            hint="Give it a smaller input.",
+        raise program_limit_exceeded(
+            f"the model takes more than {MOST_INPUT_VALUES} values per row", hint="Give it a smaller input."
         )
     used = {field for part in parts for field in part.fields}
     require(used and sorted(used) == sorted(encoding.fields), "its columns are not those that its inputs read")

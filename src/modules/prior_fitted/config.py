@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten, suggest
+from ...errors import UserError, program_limit_exceeded, shorten, suggest
 from ...values import check_keys, choice, flag, invalid, number, whole
 from ..deep_learning.architecture.transformer import PRECISIONS, TransformerDesign
 from ..tuning import dimensions
@@ -110,9 +110,8 @@ def _check_memory(design: TransformerDesign, batch_size: int) -> None:
     attention = 2 * design.heads * design.context * (1 if design.recompute else design.depth)
     needed = 4 * batch_size * design.rows * (attention + 12 * design.width * design.depth + 3 * design.row_width)
     if needed > _MOST_STEP_BYTES:
-        raise UserError(
+        raise program_limit_exceeded(
             "one step of pretraining would need too much memory",
-            sqlstate=PROGRAM_LIMIT_EXCEEDED,
             detail=f"It would need about {needed >> 30} GB, and the limit is {_MOST_STEP_BYTES >> 30} GB.",
             hint='Lower "batch_size" and raise "accumulate_steps", or set "recompute".',
         )

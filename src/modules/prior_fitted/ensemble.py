@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError
+from ...errors import program_limit_exceeded
 from ..data.hashing import mix
 from ..data.rows import Array
 from ..deep_learning.architecture.transformer import TransformerDesign
@@ -31,9 +31,8 @@ def check_size(design: TransformerDesign, *, rows: int = 0, columns: int = 0, cl
     }
     for what, (found, most, advice) in limits.items():
         if found > most:
-            raise UserError(
+            raise program_limit_exceeded(
                 f"a prior-fitted model takes up to {most} {what}, and the source has more",
-                sqlstate=PROGRAM_LIMIT_EXCEEDED,
                 hint=f'{advice}, or leave "architecture" out to train a network.',
             )
 

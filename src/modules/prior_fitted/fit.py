@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...errors import FEATURE_NOT_SUPPORTED, UserError, data_error
+from ...errors import UserError, data_error, feature_not_supported
 from ..data.rows import Array, Rows
 from ..data.sources import Executor, Job, Result, Source
 from ..deep_learning.architecture.transformer import TransformerDesign
@@ -137,9 +137,8 @@ def _labelled(source: Source, request: FitRequest, design: TransformerDesign, sa
 def _encoding(columns: list[ColumnProfile], say: Say) -> Encoding:
     for column in columns:
         if column.summary.is_media and not column.fault():
-            raise UserError(
+            raise feature_not_supported(
                 f'a prior-fitted model cannot read column "{column.name}" as {column.feature.treatment}',
-                sqlstate=FEATURE_NOT_SUPPORTED,
                 hint='Leave it out with "exclude_columns", or leave "architecture" out to train a network.',
             )
     encoding = layout.for_architecture(columns, [InputSpec("values", None, raw=False)], say)

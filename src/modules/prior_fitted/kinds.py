@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import WRONG_OBJECT_TYPE, UserError, data_error
+from ...errors import UserError, data_error, wrong_object_type
 from ..data.sources import Executor
 from ..deep_learning.architecture.transformer import TransformerDesign
 from ..deep_learning.training.engine import Keras
@@ -38,9 +38,8 @@ PARTS = ("config", "weights", "reading", "scoring")
 
 class PretrainedNetwork(ModelKind):
     name = "pretrained"
-    refusal = UserError(
+    refusal = wrong_object_type(
         "a pretrained network is no model, and has no rows to predict from",
-        sqlstate=WRONG_OBJECT_TYPE,
         hint='Make a model of it with fit, by naming it in the option "pretrained".',
     )
 

@@ -5,7 +5,7 @@ import math
 import time
 from dataclasses import asdict, replace
 
-from ...errors import NUMERIC_VALUE_OUT_OF_RANGE, UserError
+from ...errors import numeric_value_out_of_range
 from ..deep_learning.default_model import schedule
 from ..deep_learning.fit import checkpoints, fingerprints
 from ..deep_learning.fit.progress import ProgressTimer
@@ -120,9 +120,8 @@ class Pretraining:
 
     def _finite(self, loss: float) -> float:
         if not math.isfinite(loss):
-            raise UserError(
+            raise numeric_value_out_of_range(
                 f"pretraining diverged by step {self._run.step}",
-                sqlstate=NUMERIC_VALUE_OUT_OF_RANGE,
                 detail="The loss is no longer finite, so no version was stored.",
                 hint='Lower "learning_rate".',
             )

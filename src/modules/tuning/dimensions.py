@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten
+from ...errors import UserError, program_limit_exceeded, shorten
 from ...values import check_keys, flag, invalid, number
 
 MAX_CHOICES = 10_000
@@ -29,7 +29,7 @@ def is_number(value: Any) -> bool:
 def identity(value: Any, depth: int = 0) -> str:
     """Returns the same text for values that are equal as JSON, such as 2 and 2.0, but not for 1 and true."""
     if depth > _MAX_DEPTH:
-        raise UserError(f"a value is nested more than {_MAX_DEPTH} deep", sqlstate=PROGRAM_LIMIT_EXCEEDED)
+        raise program_limit_exceeded(f"a value is nested more than {_MAX_DEPTH} deep")
     if isinstance(value, dict):
         return "{" + ",".join(f"{key!r}:{identity(value[key], depth + 1)}" for key in sorted(value)) + "}"
     if isinstance(value, list | tuple):
@@ -148,12 +148,10 @@ def _range(what: str, given: dict[str, Any]) -> Dimension:
     if step is None:
         return Range(low, high, log, None, None)
     if (high - low) / step > 2 * _LARGEST:
-        raise UserError(f'"step" of {what} is too small', sqlstate=PROGRAM_LIMIT_EXCEEDED, hint="Leave it out.")
+        raise program_limit_exceeded(f'"step" of {what} is too small', hint="Leave it out.")
     return Range(low, high, log, step, int((Decimal(repr(high)) - Decimal(repr(low))) / Decimal(repr(step))) + 1)
 
 
 def _check_count(what: str, count: int) -> None:
     if count > MAX_CHOICES:
-        raise UserError(
-            f"{what} has more than {MAX_CHOICES} choices", sqlstate=PROGRAM_LIMIT_EXCEEDED, hint="Give a plain range."
-        )
+        raise program_limit_exceeded(f"{what} has more than {MAX_CHOICES} choices", hint="Give a plain range.")

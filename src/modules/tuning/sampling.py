@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError
+from ...errors import UserError, program_limit_exceeded
 from .space import Config, Space
 from .trials import DuplicateFilter, Trial
 
@@ -50,8 +50,7 @@ def _draw(space: Space, generator: np.random.Generator, duplicates: DuplicateFil
 
 
 def _too_sparse(misses: int) -> UserError:
-    return UserError(
+    return program_limit_exceeded(
         f"found no new valid configuration among {misses} in a row",
-        sqlstate=PROGRAM_LIMIT_EXCEEDED,
         hint="Check the validity function, or narrow the space to where it holds.",
     )

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
-from ...errors import EXTERNAL_ROUTINE_EXCEPTION, UserError, shorten
+from ...errors import UserError, external_routine_exception, shorten
 from .dimensions import identity
 from .space import Config
 from .trials import Validity
@@ -55,7 +55,7 @@ def winner(
         raise NoWinner("no candidate is valid", hint="Check the validity function and the shape.")
     raise NoWinner(
         f"all {failed} candidates have failed",
-        sqlstate=EXTERNAL_ROUTINE_EXCEPTION,
+        sqlstate=external_routine_exception,
         detail=f"The last error was: {shorten(error, 300)}",
         hint="Try the measure by itself.",
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import PROGRAM_LIMIT_EXCEEDED, UserError, listing
+from ...errors import UserError, listing, program_limit_exceeded
 from ...values import check_keys, invalid
 from ..data.rows import Array
 from . import dimensions
@@ -29,7 +29,7 @@ class Space:
         if not given:
             raise UserError("the space has no parameters", hint=_EXAMPLE)
         if len(given) > MAX_PARAMETERS:
-            raise UserError(f"the space has more than {MAX_PARAMETERS} parameters", sqlstate=PROGRAM_LIMIT_EXCEEDED)
+            raise program_limit_exceeded(f"the space has more than {MAX_PARAMETERS} parameters")
         return cls({name: dimensions.parse(name, values) for name, values in given.items()})
 
     @property

@@ -4,7 +4,7 @@ import itertools
 import uuid
 from collections.abc import Sequence
 
-from ...errors import OBJECT_NOT_IN_PREREQUISITE_STATE, UserError, listing
+from ...errors import UserError, listing, object_not_in_prerequisite_state
 from ...modules.deep_learning.training.devices import host_gpus
 from ..postgres.bridge import sql
 from ..postgres.bridge.database import Database, Value
@@ -73,9 +73,8 @@ class SegmentLayout:
 def _choose(db: Database, rules: str, every: Sequence[Primary]) -> list[Primary]:
     if rules.strip().lower() == "gpu_segments":
         if not (hosts := {host for host, _ in on_hosts(db, host_gpus)}):
-            raise UserError(
+            raise object_not_in_prerequisite_state(
                 "distribution_rules is 'gpu_segments', but no segment host has a GPU",
-                sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
                 hint=f"Use 'all_segments'. The view {db.schema_name}.devices shows what each host has.",
             )
         return [segment for segment in every if segment.host in hosts]

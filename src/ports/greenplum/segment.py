@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...errors import EXTERNAL_ROUTINE_EXCEPTION, OBJECT_NOT_IN_PREREQUISITE_STATE, UserError
+from ...errors import UserError, external_routine_exception, object_not_in_prerequisite_state
 from ...modules.data.rows import Field
 from ...modules.data.sources import Job
 from ...modules.data.spool import RawSpool, ScratchFile
@@ -162,15 +162,12 @@ class _SpoolWriter(Stream):
         self.rows += len(rows)
 
     def scored(self, place: int) -> tuple[int, bytes]:
-        raise UserError(
-            "no table is being scored", sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE, hint="Use predict_table."
-        )
+        raise object_not_in_prerequisite_state("no table is being scored", hint="Use predict_table.")
 
 
 def _lost(content: int) -> UserError:
-    return UserError(
+    return external_routine_exception(
         f"segment {content} has lost its part of the work",
-        sqlstate=EXTERNAL_ROUTINE_EXCEPTION,
         detail="Its pgfit process has ended, or Greenplum has given the session another backend there.",
         hint="Try again. If this recurs, see that segment's log.",
     )

@@ -8,7 +8,7 @@ import signal
 import time
 from pathlib import Path
 
-from ...errors import CONFIGURATION_LIMIT_EXCEEDED, UserError
+from ...errors import configuration_limit_exceeded
 from .ledger import Ledger
 from .resources import Resources
 
@@ -75,11 +75,10 @@ class MemoryAccount:
         if (used := self._claim()) <= self._allowed:
             return
         others = sum(entry.memory for entry in self.ledger.others())
-        raise UserError(
+        raise configuration_limit_exceeded(
             f'pgfit has reached the limit "memory_mb" of {self.budget >> 20} MB'
             if used + others > self.budget
             else "the server has too little free memory left for pgfit",
-            sqlstate=CONFIGURATION_LIMIT_EXCEEDED,
             detail=f"This connection needs at least {used >> 20} MB, and pgfit's others use {others >> 20} MB, "
             f"of the {self.resources.memory >> 20} MB that the server may use.",
             hint="Use a smaller batch size or network or fewer segments, try again when other calls have ended, "

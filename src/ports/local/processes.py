@@ -14,7 +14,7 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, Protocol, cast
 
-from ...errors import CONFIGURATION_LIMIT_EXCEEDED, EXTERNAL_ROUTINE_EXCEPTION, UserError, shorten
+from ...errors import UserError, configuration_limit_exceeded, external_routine_exception, shorten
 from ...modules.deep_learning.training.devices import CPU, Device
 from .limits import Limits
 from .memory import lift_limit, private_bytes
@@ -60,9 +60,7 @@ class WorkerConfig:
         return "use", (self.threads, self.device)
 
     def ended(self, detail: str, hint: str) -> UserError:
-        return UserError(
-            "a pgfit worker ended unexpectedly", sqlstate=EXTERNAL_ROUTINE_EXCEPTION, detail=detail, hint=hint
-        )
+        return external_routine_exception("a pgfit worker ended unexpectedly", detail=detail, hint=hint)
 
 
 class WorkerProcess:
@@ -141,9 +139,8 @@ class WorkerProcess:
             if self.limits.account:
                 self.limits.account.check()
             if limit and self._process.poll() is None and private_bytes(self._process.pid) > limit << 20:
-                raise UserError(
+                raise configuration_limit_exceeded(
                     f'a pgfit worker has outgrown the limit "worker_memory_mb" of {limit} MB',
-                    sqlstate=CONFIGURATION_LIMIT_EXCEEDED,
                     hint="Use a smaller batch size or network, or ask a superuser to raise that setting.",
                 )
         except UserError:

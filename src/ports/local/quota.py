@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from operator import attrgetter
 
-from ...errors import CONFIGURATION_LIMIT_EXCEEDED, UserError
+from ...errors import configuration_limit_exceeded
 from .ledger import Entry
 from .limits import Limits
 from .memory import MemoryAccount
@@ -104,9 +104,8 @@ class WorkerQuota:
             with self._limits.waiting(blocker):
                 blocker = self._acquire_within(timeout - unannounced, 1, account)
         if blocker:
-            raise UserError(
+            raise configuration_limit_exceeded(
                 blocker,
-                sqlstate=CONFIGURATION_LIMIT_EXCEEDED,
                 detail=f'No worker became free in {timeout} s, which is the setting "wait_seconds".',
                 hint="Try again later, or ask a superuser to raise either setting. "
                 "The view progress shows your own runs.",

@@ -1,6 +1,6 @@
 """Scratch files that count against the session's `temp_file_limit` and against the limit on a server's spools."""
 
-from ...errors import CONFIGURATION_LIMIT_EXCEEDED, UserError
+from ...errors import configuration_limit_exceeded
 from ...modules.data.spool import SMALL_FILE, ScratchFile
 from .limits import Limits
 from .memory import MemoryAccount
@@ -42,23 +42,20 @@ class _CountedFile(ScratchFile):
 
     def _check_session(self, spooled: int) -> None:
         if (limit := self._limits.temp_file_limit) is not None and spooled > limit:
-            raise UserError(
+            raise configuration_limit_exceeded(
                 f'the spools of this connection exceed "temp_file_limit" ({limit >> 10} kB)',
-                sqlstate=CONFIGURATION_LIMIT_EXCEEDED,
                 hint="Use fewer rows or columns, or ask a superuser to raise that parameter for your role.",
             )
 
     def _check_server(self, spooled: int, size: int) -> None:
         if (limit := self._limits.spool_mb) and spooled > limit << 20:
-            raise UserError(
+            raise configuration_limit_exceeded(
                 f'the spools of this server have reached the limit "spool_mb" of {limit} MB',
-                sqlstate=CONFIGURATION_LIMIT_EXCEEDED,
                 detail="The lowest value that any database of the server sets applies to all.",
                 hint=_HINT.format("raise that setting"),
             )
         if not limit and size > SMALL_FILE and spooled > self.disk_space()[0] - (size - self.size):
-            raise UserError(
+            raise configuration_limit_exceeded(
                 f"the spools of this server have reached {spooled >> 20} MB, half of the free space on their disk",
-                sqlstate=CONFIGURATION_LIMIT_EXCEEDED,
                 hint=_HINT.format('change the setting "spool_directory" or "spool_mb"'),
             )

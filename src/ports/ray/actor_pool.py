@@ -8,7 +8,7 @@ from typing import Any
 import ray
 
 from ... import __version__
-from ...errors import INSUFFICIENT_RESOURCES, OBJECT_NOT_IN_PREREQUISITE_STATE, shorten
+from ...errors import insufficient_resources, object_not_in_prerequisite_state, shorten
 from ...modules.data.spool import Spool
 from .actor import SegmentActor
 from .cluster import ClusterError, RayCluster
@@ -98,7 +98,7 @@ class ActorPool:
         needs = f"{self._cluster.threads} CPU" + f" and 1 {self._type}" * (self._type != "CPU")
         return ClusterError(
             "the Ray cluster has no room for a worker",
-            sqlstate=INSUFFICIENT_RESOURCES,
+            sqlstate=insufficient_resources,
             detail=f"No node started one with {needs} within {self._cluster.wait_seconds} seconds.",
             hint='Try again later, or add a node. Other connections keep their workers for "idle_seconds".',
         )
@@ -114,7 +114,7 @@ def error_detail(error: Exception) -> str:
 def _incompatible(detail: str) -> ClusterError:
     return ClusterError(
         "a Ray node cannot run pgfit's workers",
-        sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
+        sqlstate=object_not_in_prerequisite_state,
         detail=detail,
         hint=f'Install "pgfit[ray]=={__version__}" on every node.',
     )

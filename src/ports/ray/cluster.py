@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ...errors import EXTERNAL_ROUTINE_EXCEPTION, UNABLE_TO_CONNECT, UserError
+from ...errors import UserError, external_routine_exception, unable_to_connect
 
 
 class ClusterError(UserError):
@@ -33,10 +33,10 @@ class RayCluster:
         return self.lost(f"The process that talks to it is gone. {detail}")
 
     def unreachable(self, detail: str) -> UserError:
-        return self._error("could not connect to", UNABLE_TO_CONNECT, detail)
+        return self._error("could not connect to", unable_to_connect, detail)
 
     def lost(self, detail: str) -> UserError:
-        return self._error("lost", EXTERNAL_ROUTINE_EXCEPTION, detail)
+        return self._error("lost", external_routine_exception, detail)
 
     def _error(self, verb: str, sqlstate: str, detail: str) -> UserError:
         hint = 'Check the cluster with "ray status", and the setting "ray_address".'

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 import ray
 
-from ...errors import EXTERNAL_ROUTINE_EXCEPTION, OBJECT_NOT_IN_PREREQUISITE_STATE, UserError
+from ...errors import UserError, external_routine_exception, object_not_in_prerequisite_state
 from ...modules.data.spool import Spool
 from ..local.rpc import serve
 from . import serialization
@@ -53,9 +53,8 @@ class Driver:
         type = ("GPU" if self._pool.capacity("GPU") else "CPU") if device == "auto" else device.upper()
         capacity = self._pool.capacity(type)
         if not capacity and type != "CPU":
-            raise UserError(
+            raise object_not_in_prerequisite_state(
                 f"no {type} is available",
-                sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
                 detail=f'No node of the Ray cluster has the resource "{type}" and {self._cluster.threads} CPU.',
                 hint='Use the device "cpu", or add such a node.',
             )
@@ -78,7 +77,7 @@ class Driver:
                 outcome.warnings.append("lost a worker on the Ray cluster; its segments go on elsewhere")
         raise ClusterError(
             f"workers on the Ray cluster were lost {_MAX_ATTEMPTS} times in a row",
-            sqlstate=EXTERNAL_ROUTINE_EXCEPTION,
+            sqlstate=external_routine_exception,
             detail=detail,
             hint="They may be running out of memory. Try a smaller batch size or network.",
         )

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from multiprocessing.connection import wait
 from typing import Any
 
-from ...errors import FEATURE_NOT_SUPPORTED, UserError
+from ...errors import UserError, feature_not_supported
 from ..local.limits import Limits
 from ..local.processes import Pool, WorkerProcess
 from ..local.spool_engine import Requests, Say, SpoolEngine
@@ -26,10 +26,8 @@ class RayEngine(SpoolEngine):
         say: Say,
     ) -> None:
         if find_spec("ray") is None:
-            raise UserError(
-                'engine "ray" is not installed',
-                sqlstate=FEATURE_NOT_SUPPORTED,
-                hint='Ask the administrator to install "pgfit[ray]".',
+            raise feature_not_supported(
+                'engine "ray" is not installed', hint='Ask the administrator to install "pgfit[ray]".'
             )
         super().__init__(limits, segments, max_segments, say)
         self._pool, self._cluster, self._device = pool, cluster, device

@@ -3,7 +3,7 @@
 import json
 from typing import Any, TypeVar
 
-from ....errors import FEATURE_NOT_SUPPORTED, INVALID_TEXT_REPRESENTATION, PROGRAM_LIMIT_EXCEEDED, UserError, shorten
+from ....errors import UserError, feature_not_supported, invalid_text_representation, program_limit_exceeded, shorten
 from ....values import nests_deeper
 
 MAX_CHARACTERS = 32_000_000
@@ -28,11 +28,8 @@ def load(text: str) -> Any:
     except RecursionError:
         raise too_large("levels of JSON nesting", MAX_DEPTH) from None
     except ValueError as error:
-        raise UserError(
-            "architecture is not valid JSON",
-            sqlstate=INVALID_TEXT_REPRESENTATION,
-            detail=f"{shorten(str(error))}.",
-            hint=EXPORT_HINT,
+        raise invalid_text_representation(
+            "architecture is not valid JSON", detail=f"{shorten(str(error))}.", hint=EXPORT_HINT
         ) from None
     if nests_deeper(document, MAX_DEPTH):
         raise too_large("levels of JSON nesting", MAX_DEPTH)
@@ -55,14 +52,8 @@ def malformed(detail: str) -> UserError:
 
 
 def refused(what: str, *, detail: str = "", hint: str = "") -> UserError:
-    return UserError(
-        f"{what} is not allowed in an architecture", sqlstate=FEATURE_NOT_SUPPORTED, detail=detail, hint=hint
-    )
+    return feature_not_supported(f"{what} is not allowed in an architecture", detail=detail, hint=hint)
 
 
 def too_large(what: str, limit: int) -> UserError:
-    return UserError(
-        f"architecture exceeds the limit of {limit:,} {what}",
-        sqlstate=PROGRAM_LIMIT_EXCEEDED,
-        hint="Use a smaller network.",
-    )
+    return program_limit_exceeded(f"architecture exceeds the limit of {limit:,} {what}", hint="Use a smaller network.")

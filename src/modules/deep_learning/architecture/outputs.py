@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ....errors import UNDEFINED_OBJECT, UserError, shorten, suggest
+from ....errors import shorten, suggest, undefined_object
 from . import allowed
 from .document import Architecture
 from .graph import Network, TensorRef, specs
@@ -35,9 +35,7 @@ def named_layer(network: Network, name: str) -> TensorRef:
     calls = {network.layers[call.layer].name: TensorRef(call.layer, call.index) for call in network.calls}
     alike = [known for known in calls if known.casefold() == name.casefold()]
     if name not in calls and len(alike) != 1:
-        raise UserError(
-            f'the model has no layer "{shorten(name)}"', sqlstate=UNDEFINED_OBJECT, hint=suggest(name, calls)
-        )
+        raise undefined_object(f'the model has no layer "{shorten(name)}"', hint=suggest(name, calls))
     return _before_noise(network, calls[name if name in calls else alike[0]])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import dill
 
-from ....errors import FEATURE_NOT_SUPPORTED, UserError, data_error
+from ....errors import UserError, data_error, feature_not_supported
 from .runtime.failures import reason
 
 _CODE_ARGUMENTS = 18
@@ -56,9 +56,8 @@ def load(name: str, pickled: bytes) -> Any:
         function = _Unpickler(io.BytesIO(pickled), encoding="latin1").load()
     except _VersionMismatch:
         version = "{}.{}".format(*sys.version_info)
-        raise UserError(
+        raise feature_not_supported(
             f'custom function "{name}" was pickled by another version of Python',
-            sqlstate=FEATURE_NOT_SUPPORTED,
             detail=f"A dill pickle holds bytecode, which only its own Python can run. pgfit runs Python {version}.",
             hint=f"Pickle the function again with Python {version}, and load it anew.",
         ) from None

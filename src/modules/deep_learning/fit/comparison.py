@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ....errors import DATATYPE_MISMATCH, OBJECT_NOT_IN_PREREQUISITE_STATE, UserError
+from ....errors import UserError, datatype_mismatch, object_not_in_prerequisite_state
 from ...data.moments import Moments
 from ...data.rows import Array, Field, Rows
 from ...data.sources import Executor, ShardedTable
@@ -56,9 +56,8 @@ def check_comparable(request: FitRequest, *, validated: bool) -> None:
     for version in filter(None, (champion, request.parent)):
         shared &= HeldOut.of(version)
     if not validated and not shared:
-        raise UserError(
+        raise object_not_in_prerequisite_state(
             "no rows are known that neither the deployed version nor the new one is trained on",
-            sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
             detail='Both must hold out validation rows, chosen by the same "split_by" or, without it, by the same key '
             "or, with no key, the same features.",
             hint='Give such rows as "validation", or deploy this version without "if_better".',
@@ -155,9 +154,8 @@ def _measured(predictor: Predictor, rows: Rows, weights: Array, executor: Execut
 
 def _other_target(champion: Version) -> UserError:
     target = champion.target
-    return UserError(
+    return datatype_mismatch(
         "the deployed version predicts something else, so the two cannot be compared",
-        sqlstate=DATATYPE_MISMATCH,
         detail=f'It is for {target.task} of "{target.column}".',
         hint='Give the same target and task, or deploy this version without "if_better".',
     )

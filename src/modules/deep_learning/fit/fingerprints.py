@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ....errors import OBJECT_NOT_IN_PREREQUISITE_STATE, UserError, listing
+from ....errors import listing, object_not_in_prerequisite_state
 from ...data.hashing import mix
 from ...data.rows import Field, Rows
 from ...data.sources import Executor, ShardedTable
@@ -182,9 +182,8 @@ def check(checkpoint: Version, now: Fingerprint, what: str) -> bool:
             (then[name].split()[0], now[name].split()[0]) for name in serious if name in then and name.endswith(" rows")
         ]
         grown = "".join(f" There were {old} rows, and there are {new}." for old, new in counts if old != new)
-        raise UserError(
+        raise object_not_in_prerequisite_state(
             f"cannot resume: the {what} changed since the checkpoint",
-            sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
             detail=f"Changed: {listing(serious)}.{grown}",
             hint='Restore them, or leave "resume" out. To keep the weights, use promote_checkpoint and "warm_start".',
         )

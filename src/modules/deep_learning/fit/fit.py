@@ -4,7 +4,7 @@ import math
 import time
 from dataclasses import dataclass, replace
 
-from ....errors import DATATYPE_MISMATCH, UserError
+from ....errors import datatype_mismatch
 from ...data.sources import ShardedTable, Source
 from ...evaluation.evaluate import Evaluation
 from ...evaluation.findings import Diagnose
@@ -113,9 +113,8 @@ def _check_before_reading(
 
 def _check_same_layers(given: Architecture | tuple[int, ...], inherited: Architecture) -> None:
     if (given.units if isinstance(given, Architecture) else (*given, *inherited.units[-1:])) != inherited.units:
-        raise UserError(
+        raise datatype_mismatch(
             "the architecture differs from that of the version to start from",
-            sqlstate=DATATYPE_MISMATCH,
             hint='A warm start keeps the architecture, so leave "architecture" out.',
         )
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
-from ....errors import NUMERIC_VALUE_OUT_OF_RANGE, UserError
+from ....errors import numeric_value_out_of_range
 from ...features.targets.base import finite
 from ...model.serialization import Weights, pack_arrays
 from ...model.version import Version
@@ -215,9 +215,8 @@ class Trainer:
 
     def _check_finite(self, loss: float, weights: Weights = ()) -> None:
         if not math.isfinite(loss) or not all(np.isfinite(array).all() for array in weights):
-            raise UserError(
+            raise numeric_value_out_of_range(
                 f"training diverged in epoch {self._epoch()}",
-                sqlstate=NUMERIC_VALUE_OUT_OF_RANGE,
                 detail="The loss or the weights are no longer finite, so no version was stored.",
                 hint='Lower the learning rate, or clip the gradients with the option "clip_norm".',
             )

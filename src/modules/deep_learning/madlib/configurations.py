@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ....errors import PROGRAM_LIMIT_EXCEEDED, UserError
+from ....errors import program_limit_exceeded
 from ..parameters.literals import parse_items
 
 MAX_CONFIGURATIONS = 10_000
@@ -38,9 +38,8 @@ def cross_product(ids: Sequence[int], compiles: Iterable[str], fits: Iterable[st
 
 def check_count(count: int) -> None:
     if count > MAX_CONFIGURATIONS:
-        raise UserError(
+        raise program_limit_exceeded(
             f"a model selection takes at most {MAX_CONFIGURATIONS} configurations",
-            sqlstate=PROGRAM_LIMIT_EXCEEDED,
             hint="Ask for fewer, or sample a large grid by a random search.",
         )
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....errors import CONFIGURATION_LIMIT_EXCEEDED, EXTERNAL_ROUTINE_EXCEPTION, OUT_OF_MEMORY, UserError
+from ....errors import UserError, configuration_limit_exceeded, external_routine_exception, out_of_memory
 from ...features.targets.base import OutputSpec
 from ...model.serialization import Weights
 from ..architecture import Architecture
 from ..training.engine import Keras
 
 _SAMPLE_ROWS = 8
-_WORKER_FAILURES = (CONFIGURATION_LIMIT_EXCEEDED, EXTERNAL_ROUTINE_EXCEPTION, OUT_OF_MEMORY)
+_WORKER_FAILURES = (configuration_limit_exceeded, external_routine_exception, out_of_memory)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten
+from ....errors import UserError, program_limit_exceeded, shorten
 from ....values import invalid
 from ...tuning import Config, Space, dimensions
 from ...tuning.dimensions import Choices, Dimension, is_number
@@ -34,9 +34,7 @@ class Grid:
         compile, fit = _lists("compile_params_grid", compile_grid), _lists("fit_params_grid", fit_grid)
         written, optimizers = list(compile), _optimizers(compile)
         if sum(map(len, (compile, fit, *optimizers))) > _MAX_LISTS:
-            raise UserError(
-                f"the grids have more than {_MAX_LISTS} lists", sqlstate=PROGRAM_LIMIT_EXCEEDED, hint="Merge some."
-            )
+            raise program_limit_exceeded(f"the grids have more than {_MAX_LISTS} lists", hint="Merge some.")
         self._near_one: set[str] = set()
         # Named by strings, ids and branches have no order for TPE to rely on.
         last = self._part("fit", fit) | {"model_id": Choices(list(map(str, model_ids)))}

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....errors import FEATURE_NOT_SUPPORTED, UserError
+from ....errors import UserError, feature_not_supported
 from ...data.rows import Field
 from ...features.encoders.arrays import ArrayEncoder
 from ...features.encoders.base import Input
@@ -82,9 +82,8 @@ def _target(output: OutputSpec, column: str, type: str, classes: Sequence[str | 
 
 
 def _unsupported(why: str) -> UserError:
-    return UserError(
+    return feature_not_supported(
         f"cannot import the model: {why}",
-        sqlstate=FEATURE_NOT_SUPPORTED,
         detail="A named model takes inputs of fixed shape and predicts one class or one number.",
         hint="Go on scoring it with madlib_keras_predict.",
     )

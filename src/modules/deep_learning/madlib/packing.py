@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from decimal import Decimal
 from typing import TypeGuard
 
-from ....errors import PROGRAM_LIMIT_EXCEEDED, UserError
+from ....errors import program_limit_exceeded
 from ...features.targets.summary import label_key
 
 _VALUES_PER_BUFFER = 75_000_000
@@ -48,9 +48,8 @@ def buffer_size(asked: int | None, rows: int, segments: int, inputs: Sequence[in
     buffers = segments * -(-rows // (wanted * segments))
     size = -(-rows // buffers)
     if 4 * size * sum((*inputs, *targets)) > _LARGEST_BUFFER_BYTES:
-        raise UserError(
+        raise program_limit_exceeded(
             f"a buffer of {size} rows would be larger than 1 GB",
-            sqlstate=PROGRAM_LIMIT_EXCEEDED,
             hint=f"Give a buffer_size of at most {_LARGEST_BUFFER_BYTES // (4 * sum((*inputs, *targets)))}.",
         )
     return size

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
-from ....errors import DATATYPE_MISMATCH, EXTERNAL_ROUTINE_EXCEPTION, UserError, shorten
+from ....errors import UserError, datatype_mismatch, external_routine_exception, shorten
 from ...data.rows import Array, Rows, mixed_shapes
 from ...data.sources import Executor
 from ...data.spool import Shapes
@@ -63,9 +63,8 @@ class Head:
         width = math.prod(size or 1 for size in output.shape)
         sigmoid = width == 1 and output.activation == "sigmoid"
         if classes is not None and len(classes) != width and not (sigmoid and len(classes) == 2):
-            raise UserError(
+            raise datatype_mismatch(
                 f'the class values of "{name}" do not match the output of the model',
-                sqlstate=DATATYPE_MISMATCH,
                 detail=f"The model gives {width} values, but there are {len(classes)} class values.",
                 hint="Give one class value for each unit of the last layer.",
             )
@@ -124,9 +123,8 @@ class Ranker:
         try:
             return self._scorer.score(as_inputs(arrays, len(self.architecture.inputs)), executor)
         except InvalidArgument as error:
-            raise UserError(
+            raise external_routine_exception(
                 "ONNX Runtime could not run the model",
-                sqlstate=EXTERNAL_ROUTINE_EXCEPTION,
                 detail=f"It reports: {shorten(str(error).rpartition('Status Message: ')[2], 400)}.",
                 hint="Check that the values suit the architecture, such as that an embedding has a row for each.",
             ) from None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ....errors import DATATYPE_MISMATCH, UserError
+from ....errors import datatype_mismatch
 from ...data.rows import Array, show_shape
 from ...data.spool import Shapes
 from ...features.targets.base import OutputSpec
@@ -20,9 +20,8 @@ def fitted_to(architecture: Architecture, names: Sequence[str], shapes: Shapes) 
     check_count("independent", len(shapes), "inputs", len(inputs))
     for name, shape, input in zip(names, shapes, inputs, strict=True):
         if input.shape is not None and not _agree(input.shape, shape):
-            raise UserError(
+            raise datatype_mismatch(
                 f'the shape of "{name}" does not match the input shape of the model',
-                sqlstate=DATATYPE_MISMATCH,
                 detail=f"The model takes {show_shape(input.shape)} values per row, not {show_shape(shape)}.",
                 hint="Reshape the arrays, or change the architecture's input.",
             )
@@ -48,9 +47,8 @@ def check_targets(outputs: Sequence[OutputSpec], names: Sequence[str], shapes: S
         sparse = str(compile.losses[place % len(compile.losses)].builtin).startswith("Sparse")
         allowed = [output.shape, output.shape[:-1], (*output.shape[:-1], 1)] if sparse else [output.shape]
         if not any(_agree(declared, shape) for declared in allowed):
-            raise UserError(
+            raise datatype_mismatch(
                 f'the width of "{name}" does not match the output of the model',
-                sqlstate=DATATYPE_MISMATCH,
                 detail=f"The model gives {show_shape(output.shape)} values per row, not {show_shape(shape)}.",
                 hint='Give the last layer a unit for each class, or pack the table with "num_classes".',
             )
@@ -62,9 +60,8 @@ def _agree(declared: Sequence[int | None], found: Sequence[int]) -> bool:
 
 def check_count(kind: str, found: int, what: str, expected: int) -> None:
     if found != expected:
-        raise UserError(
+        raise datatype_mismatch(
             f"the number of {kind} variables does not match the model's {what}",
-            sqlstate=DATATYPE_MISMATCH,
             detail=f"The model has {expected}, but the data has {found}.",
             hint="List one variable for each, in the model's order.",
         )

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ....errors import PROGRAM_LIMIT_EXCEEDED, UserError, shorten
+from ....errors import UserError, program_limit_exceeded, shorten
 from ....values import check_keys
 
 MAX_LENGTH = 200_000
@@ -68,7 +68,7 @@ def unparse(value: Any) -> str:
 
 def check_length(argument: str, text: str) -> None:
     if len(text) > MAX_LENGTH:
-        raise UserError(f"{argument} is longer than {MAX_LENGTH} characters", sqlstate=PROGRAM_LIMIT_EXCEEDED)
+        raise program_limit_exceeded(f"{argument} is longer than {MAX_LENGTH} characters")
 
 
 @contextlib.contextmanager

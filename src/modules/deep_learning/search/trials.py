@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from ....errors import (
-    CONFIGURATION_LIMIT_EXCEEDED,
-    EXTERNAL_ROUTINE_EXCEPTION,
-    NUMERIC_VALUE_OUT_OF_RANGE,
-    OUT_OF_MEMORY,
-    PROGRAM_LIMIT_EXCEEDED,
     UserError,
+    configuration_limit_exceeded,
+    external_routine_exception,
+    numeric_value_out_of_range,
+    out_of_memory,
+    program_limit_exceeded,
 )
 from ...model.version import Version
 from ...tuning.dimensions import identity
@@ -24,8 +24,8 @@ from . import hyperparameters
 from .slots import WorkerSlot
 
 # These can be the fault of a configuration. Any other error, such as a cluster's, would only come again.
-_OF_A_WORKER = (CONFIGURATION_LIMIT_EXCEEDED, EXTERNAL_ROUTINE_EXCEPTION, OUT_OF_MEMORY)
-_OF_A_TRIAL = (*_OF_A_WORKER, NUMERIC_VALUE_OUT_OF_RANGE, PROGRAM_LIMIT_EXCEEDED)
+_OF_A_WORKER = (configuration_limit_exceeded, external_routine_exception, out_of_memory)
+_OF_A_TRIAL = (*_OF_A_WORKER, numeric_value_out_of_range, program_limit_exceeded)
 _ONLY_AT_THE_END = CheckpointInterval(steps=2**62)
 
 

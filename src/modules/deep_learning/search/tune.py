@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ....errors import EXTERNAL_ROUTINE_EXCEPTION, PROGRAM_LIMIT_EXCEEDED, UserError, data_error
+from ....errors import UserError, data_error, external_routine_exception, program_limit_exceeded
 from ...data.sources import Source
 from ...tuning import Search, Space
 from ...tuning.records import TrialRecord
@@ -41,9 +41,8 @@ class TuningRequest:
         if self.strategy == "hyperband" and self.request.fit.epochs in (1, 2):
             raise UserError('strategy "hyperband" needs at least 3 epochs', hint='Raise "epochs".')
         if self.trials > MAX_TRIALS:
-            raise UserError(
+            raise program_limit_exceeded(
                 f"the grid has more than {MAX_TRIALS} configurations",
-                sqlstate=PROGRAM_LIMIT_EXCEEDED,
                 hint='Narrow it, or use the strategy "tpe" or "hyperband".',
             )
 
@@ -103,9 +102,8 @@ def tune(
     else:
         tuner.run(plan.trials, baseline=baseline)
     if not (best := tuner.best and tuner.best.trained):
-        raise UserError(
+        raise external_routine_exception(
             f"all {len(tuner.records)} trials have failed",
-            sqlstate=EXTERNAL_ROUTINE_EXCEPTION,
             detail=f"The last error was: {tuner.records[-1].error}",
             hint="Try lower learning rates or smaller networks.",
         )

@@ -1,6 +1,6 @@
 """Takes the output of one of a network's layers, in place of its prediction."""
 
-from ....errors import WRONG_OBJECT_TYPE, UserError
+from ....errors import wrong_object_type
 from ...data.rows import Array, Rows
 from ...data.sources import Executor
 from ...model.predictor import OnnxScorer
@@ -17,9 +17,7 @@ class Embedder:
         network, self.encoding = architecture.network, version.encoding
         chosen = last_hidden(network) if layer is None else named_layer(network, layer)
         if chosen is None:
-            raise UserError(
-                "the model has no hidden layer", sqlstate=WRONG_OBJECT_TYPE, hint="Fit one that has, or name a layer."
-            )
+            raise wrong_object_type("the model has no hidden layer", hint="Fit one that has, or name a layer.")
         onnx = OnnxScorer(version.parts["onnx"]) if "onnx" in version.parts else None
         exported = with_hidden(architecture).network.outputs[: onnx.outputs if onnx else 0]
         extended = architecture if chosen in network.outputs else with_output(architecture, chosen)

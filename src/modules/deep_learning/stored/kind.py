@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ....errors import FEATURE_NOT_SUPPORTED, UserError, data_error
+from ....errors import data_error, feature_not_supported
 from ...data.rows import Array, show_shape
 from ...data.sources import Executor
 from ...features.encoding import Encoding
@@ -97,9 +97,8 @@ def converted(version: Version, keras: Keras, samples: Sequence[Array]) -> Versi
 
 def network_of(version: Version) -> tuple[Architecture, Weights]:
     if not version.kind.is_network:
-        raise UserError(
+        raise feature_not_supported(
             "a prior-fitted model has no trained network of its own",
-            sqlstate=FEATURE_NOT_SUPPORTED,
             detail="So it gives no embeddings, no warm start and no Keras file.",
             hint="Use a model that was fitted with another architecture.",
         )

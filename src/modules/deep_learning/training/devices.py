@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ....errors import OBJECT_NOT_IN_PREREQUISITE_STATE, UserError
+from ....errors import UserError, object_not_in_prerequisite_state
 
 MASK_VARIABLE = "CUDA_VISIBLE_DEVICES"
 
@@ -65,9 +65,8 @@ def pluggable(type: str, number: int = 0) -> Device:
 
 def unavailable(type: str, detail: str) -> UserError:
     needs = 'a driver and "tensorflow[and-cuda]"' if type == "GPU" else "the device's TensorFlow plug-in"
-    return UserError(
+    return object_not_in_prerequisite_state(
         f"no {type} is available",
-        sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
         detail=detail,
         hint=f'Use the device "cpu", or ask the administrator to install {needs}.',
     )

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from ....errors import ARRAY_SUBSCRIPT_ERROR, UserError
+from ....errors import array_subscript_error
 from ...data.moments import Moments, as_single, standardised
 from ...data.rows import Array, Field, Rows, mixed_shapes, show_shape, squeezed
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, Input, InputSpec
@@ -129,9 +129,8 @@ def _check_shape(name: str, *, found: tuple[int, ...], expected: tuple[int, ...]
     """Accepts the shape itself, also flattened or with other axes of length 1."""
     same = squeezed(found) == squeezed(expected) or min(len(squeezed(found)), len(squeezed(expected))) <= 1
     if math.prod(found) != math.prod(expected) or not same:
-        raise UserError(
+        raise array_subscript_error(
             f'column "{name}" does not match the input of the model',
-            sqlstate=ARRAY_SUBSCRIPT_ERROR,
             detail=f"The model takes {show_shape(expected)} values per row, but the column holds {show_shape(found)}.",
             hint="Give arrays of the model's shape.",
         )

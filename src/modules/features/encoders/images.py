@@ -8,7 +8,7 @@ from typing import NoReturn, Self
 
 import numpy as np
 
-from ....errors import ARRAY_SUBSCRIPT_ERROR, DATA_EXCEPTION, DATATYPE_MISMATCH, UserError
+from ....errors import UserError, array_subscript_error, data_error, datatype_mismatch
 from ...data.moments import Moments, standardised
 from ...data.rows import Array, Categorical, Field, Reading, Rows, StoredImage, show_shape
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, Input, InputSpec
@@ -76,7 +76,7 @@ class ImageSummary(ColumnSummary):
             try:
                 (height, width, channels), moments = image_files.shape_of(stored), _OF_A_FILE
             except UserError as error:
-                if strict or error.sqlstate != DATA_EXCEPTION:
+                if strict or error.sqlstate != data_error:
                     raise
                 return cls(strays=1)
         else:
@@ -139,9 +139,8 @@ class ImageSummary(ColumnSummary):
         filled = input.completed(shape) if len(declared) != 3 else shape
         fits = math.prod(filled) == math.prod(shape) and shape[2] in (1, 3, self.channels)
         if not fits or self.chosen not in (None, shape[:2]):
-            raise UserError(
+            raise datatype_mismatch(
                 f'the images in column "{column.name}" do not match the input of the architecture',
-                sqlstate=DATATYPE_MISMATCH,
                 detail=f'Input "{input.name}" takes {show_shape(declared)} values per row, '
                 f"but the images are {show_shape(self.shape)}.",
                 hint='Give the input a height, a width and 1 or 3 channels, in that order, and leave "image_size" out.',
@@ -218,9 +217,8 @@ class ImageEncoder(Encoder):
 
 
 def _refuse(what: object, found: tuple[int, ...], more: str = "") -> NoReturn:
-    raise UserError(
+    raise array_subscript_error(
         f"{what} has the wrong shape",
-        sqlstate=ARRAY_SUBSCRIPT_ERROR,
         detail=f"It has {show_shape(found)} values.{more}",
         hint="Give an array of height x width, or of height x width x channels.",
     )

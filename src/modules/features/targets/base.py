@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
 
-from ....errors import DATATYPE_MISMATCH, UserError
+from ....errors import UserError, datatype_mismatch
 from ...data.rows import Array, Field, Rows, show_shape
 from .summary import TargetColumn, TargetSummary
 
@@ -215,9 +215,8 @@ class Target(ABC):
     def check_output(self, output: OutputSpec) -> None:
         if output.shape not in ((self.width,), (1,) if self.width == 2 else None):
             needs = f"has {self.width} classes" if self.labels else "is one number"
-            raise UserError(
+            raise datatype_mismatch(
                 f'the architecture\'s output does not match column "{self.column}"',
-                sqlstate=DATATYPE_MISMATCH,
                 detail=f"The last layer gives {show_shape(output.shape)} values per row, but the target {needs}.",
                 hint=f'End the network with Dense({self.width}), or set "task".',
             )

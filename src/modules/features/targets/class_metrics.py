@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import PROGRAM_LIMIT_EXCEEDED, UserError
+from ....errors import program_limit_exceeded
 from ...data.rows import Array, Categorical
 from .base import ErrorDetail, Tally, Target, is_beyond_luck
 from .summary import MAX_CLASSES
@@ -169,9 +169,8 @@ class Confusion(ErrorDetail):
     def __add__(self, other: "Confusion") -> "Confusion":
         pairs = self.pairs + other.pairs
         if len({actual for actual, _ in pairs if isinstance(actual, str)}) > MAX_CLASSES:
-            raise UserError(
+            raise program_limit_exceeded(
                 f"the target has more than {MAX_CLASSES} labels that the model does not know",
-                sqlstate=PROGRAM_LIMIT_EXCEEDED,
                 hint="Give rows whose target column holds the model's classes.",
             )
         return Confusion(pairs)

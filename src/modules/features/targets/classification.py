@@ -9,14 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ....errors import (
-    DATATYPE_MISMATCH,
-    PROGRAM_LIMIT_EXCEEDED,
-    UserError,
-    data_error,
-    listing,
-    shorten,
-)
+from ....errors import UserError, data_error, datatype_mismatch, listing, program_limit_exceeded, shorten
 from ...data.collation import Difference
 from ...data.rows import Array, Field, Rows
 from .base import NO_LABEL, UNKNOWN_LABEL, Loss, OutputColumn, OutputSpec, Tally, Target
@@ -61,7 +54,7 @@ class Classification(Target):
         if len(labels) > MAX_CLASSES or (task is None and len(labels) > 0.9 * summary.labelled):
             raise UserError(
                 f'target column "{column.name}" has too many different values to be classes',
-                sqlstate=PROGRAM_LIMIT_EXCEEDED if len(labels) > MAX_CLASSES else DATATYPE_MISMATCH,
+                sqlstate=program_limit_exceeded if len(labels) > MAX_CLASSES else datatype_mismatch,
                 detail=f"A model has at most {MAX_CLASSES} classes, and needs several rows of each.",
                 hint="To predict a quantity, make the target a number in a query, and give task => 'regression'.",
             )
@@ -78,9 +71,8 @@ class Classification(Target):
 
     def continued(self, found: Target) -> Target:
         if unknown := [str(label) for label in found.labels if self.index(label) < 0]:
-            raise UserError(
+            raise datatype_mismatch(
                 f'"{found.column}" has classes that the earlier model has no output for',
-                sqlstate=DATATYPE_MISMATCH,
                 detail=f"They are {listing(unknown)}.",
                 hint='Leave those rows out, or fit without "warm_start".',
             )

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, LiteralString
 
-from ....errors import INVALID_TRANSACTION_TERMINATION, UserError
+from ....errors import UserError, invalid_transaction_termination
 from .ascii import ascii_only
 from .link import DatabaseError, Link, Stream
 from .relay import MAX_CHUNK_BYTES
@@ -116,7 +116,7 @@ class Database:
         try:
             self.commit()
         except DatabaseError as error:
-            if error.sqlstate != INVALID_TRANSACTION_TERMINATION:
+            if error.sqlstate != invalid_transaction_termination:
                 raise
             otherwise = f", or use {self.schema_name}.{instead}, which commits nothing" if instead else ""
             raise UserError(

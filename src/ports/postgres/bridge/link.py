@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from .... import __version__
-from ....errors import INTERNAL_ERROR, OBJECT_NOT_IN_PREREQUISITE_STATE, OUT_OF_MEMORY, UserError, shorten
+from ....errors import UserError, internal_error, object_not_in_prerequisite_state, out_of_memory, shorten
 from .relay import QUERY_CANCELED, Channel
 
 
@@ -140,11 +140,10 @@ def _as_user_error(error: Exception) -> UserError:
         fields = {key: _printable(text) for key, text in error.fields().items()}
         return UserError(**fields)
     if isinstance(error, MemoryError):
-        return UserError("pgfit ran out of memory", sqlstate=OUT_OF_MEMORY, hint="Use fewer or smaller columns.")
+        return out_of_memory("pgfit ran out of memory", hint="Use fewer or smaller columns.")
     traceback.print_exception(error)
-    return UserError(
+    return internal_error(
         "internal error in pgfit",
-        sqlstate=INTERNAL_ERROR,
         detail=_printable(f"{type(error).__name__}: {shorten(str(error), 300)}"),
         hint="Please report this, with the lines that it left in the server's log.",
     )
@@ -156,9 +155,8 @@ def _printable(text: str) -> str:
 
 def _version_mismatch(version: str) -> UserError:
     ours, theirs = ([int(number) for number in re.findall("[0-9]+", text)] for text in (__version__, version))
-    return UserError(
+    return object_not_in_prerequisite_state(
         f"the pgfit extension is version {version}, but its Python package is version {__version__}",
-        sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
         hint='Run "pgfit install", then ALTER EXTENSION pgfit UPDATE.'
         if theirs < ours
         else f'Install version {version} of the Python package, run "pgfit install", and connect again.',

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ....errors import AMBIGUOUS_COLUMN, INVALID_NAME, UserError, listing, shorten
+from ....errors import ambiguous_column, invalid_name, listing, shorten
 from . import sql
 
 MAX_NAME_BYTES = 63
@@ -21,18 +21,15 @@ class TableName:
 
     def __post_init__(self) -> None:
         if len(self.name.encode()) > MAX_NAME_BYTES:
-            raise UserError(
-                f'table name "{shorten(self.name)}" is longer than {MAX_NAME_BYTES} bytes',
-                sqlstate=INVALID_NAME,
-                hint="Choose a shorter one.",
+            raise invalid_name(
+                f'table name "{shorten(self.name)}" is longer than {MAX_NAME_BYTES} bytes', hint="Choose a shorter one."
             )
 
     @classmethod
     def parse(cls, text: str) -> "TableName":
         if not (match := QUALIFIED.fullmatch(text)):
-            raise UserError(
+            raise invalid_name(
                 f'invalid table name "{shorten(text)}"',
-                sqlstate=INVALID_NAME,
                 hint="Write it as in SQL, with double quotes around a name that has spaces or punctuation.",
             )
         return cls(match[1] and identifier(match[1]), identifier(match[2]))
@@ -57,9 +54,8 @@ def match_name(wanted: str, names: Iterable[str]) -> str | None:
     found = found or [name for name in names if wanted.strip().startswith('"') and name == identifier(wanted)]
     found = found or [name for name in names if name.casefold() == identifier(wanted).casefold()]
     if len(found) > 1:
-        raise UserError(
+        raise ambiguous_column(
             f'column name "{shorten(wanted)}" is ambiguous',
-            sqlstate=AMBIGUOUS_COLUMN,
             detail=f"It could be any of {listing(found)}.",
             hint="Write it in its exact case, or give the columns different names.",
         )

@@ -5,7 +5,7 @@ PostgreSQL itself therefore dumps and restores those, and handles REASSIGN OWNED
 
 from dataclasses import dataclass
 
-from ....errors import SERIALIZATION_FAILURE
+from ....errors import serialization_failure
 from ..bridge import sql
 from ..bridge.database import Database
 from ..bridge.link import DatabaseError
@@ -65,7 +65,7 @@ class Anchors:
             )
         except DatabaseError as error:
             # Above READ COMMITTED, the snapshot may show a row that another transaction has deleted since.
-            if error.sqlstate != SERIALIZATION_FAILURE:
+            if error.sqlstate != serialization_failure:
                 raise
 
     def _kind(self, db: Database, id: int) -> str | None:

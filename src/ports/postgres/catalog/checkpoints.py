@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from ....errors import UNDEFINED_OBJECT, UserError
+from ....errors import undefined_object
 from ....modules.deep_learning.fit.request import Checkpoint
 from ....modules.exchange.kinds import kind_named
 from ....modules.model.version import FORMAT, Version
@@ -82,9 +82,8 @@ def load(db: Database, row: Row, names: Sequence[str] | None = None) -> Version:
     key = row["model_id"], row["run"], row["step"]
     parts = db.as_owner(query + " AND name = ANY ($4)", *key, list(names)) if names else db.as_owner(query, *key)
     if not parts:
-        raise UserError(
+        raise undefined_object(
             f"the checkpoint of step {row['step']} has just been pruned",
-            sqlstate=UNDEFINED_OBJECT,
             hint="While the run goes on, use a REPEATABLE READ transaction.",
         )
     return Version(pieces.joined(parts), kind_named(row["kind"], row["format"]), row["format"])

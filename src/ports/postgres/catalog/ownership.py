@@ -7,14 +7,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from ....errors import (
-    DUPLICATE_OBJECT,
-    INSUFFICIENT_PRIVILEGE,
-    OBJECT_NOT_IN_PREREQUISITE_STATE,
-    SERIALIZATION_FAILURE,
-    UNDEFINED_OBJECT,
-    UNIQUE_VIOLATION,
-    UserError,
+    duplicate_object,
+    insufficient_privilege,
+    object_not_in_prerequisite_state,
+    serialization_failure,
     shorten,
+    undefined_object,
+    unique_violation,
 )
 from ....modules.model.version import Version
 from ..bridge import sql
@@ -75,9 +74,8 @@ class OwnedModel:
     def drop_version(self, version: int) -> None:
         self._check_version(version)
         if version == self.deployed:
-            raise UserError(
+            raise object_not_in_prerequisite_state(
                 f'version {version} of model "{self.name}" is deployed',
-                sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
                 hint=f"Deploy another version first, or drop them all with {self.db.schema_name}.drop_model.",
             )
         self._delete_versions([version])
@@ -101,11 +99,9 @@ class OwnedModel:
         try:
             self.db.as_owner("UPDATE pgfit_models.models SET name = $2 WHERE id = $1", self.id, check_name(name))
         except DatabaseError as error:
-            if error.sqlstate != UNIQUE_VIOLATION:
+            if error.sqlstate != unique_violation:
                 raise
-            raise UserError(
-                f'model "{name}" already exists', sqlstate=DUPLICATE_OBJECT, hint="Choose another name."
-            ) from None
+            raise duplicate_object(f'model "{name}" already exists', hint="Choose another name.") from None
 
     def grant(self, role: str, *, read: bool) -> None:
         """Sets the role's privilege, so a grant to score takes back one to read."""
@@ -128,9 +124,8 @@ class OwnedModel:
             "THEN 'MEMBER' ELSE 'SET' END) AS allowed"
         )
         if not self.db.read_catalog(check, role)[0]["allowed"]:
-            raise UserError(
+            raise insufficient_privilege(
                 f'must be able to SET ROLE "{role}"',
-                sqlstate=INSUFFICIENT_PRIVILEGE,
                 hint="As with a table, only a member of the new owner, or a superuser, can give it a model.",
             )
         self.db.as_owner("ALTER TABLE {anchor} OWNER TO {role}", anchor=MODELS.name(self.id), role=sql.name(role))
@@ -179,14 +174,12 @@ def owned_or_new(db: Database, name: str) -> OwnedModel:
     try:
         db.as_owner("INSERT INTO pgfit_models.models (id, name) VALUES ($1, $2)", id, name)
     except DatabaseError as error:
-        if error.sqlstate != UNIQUE_VIOLATION:
+        if error.sqlstate != unique_violation:
             raise
         # Another transaction has just made it. Above READ COMMITTED this one cannot see that.
         if model := find_owned(db, name):
             return model
-        raise UserError(
-            f'model "{name}" was created concurrently', sqlstate=SERIALIZATION_FAILURE, hint="Try again."
-        ) from None
+        raise serialization_failure(f'model "{name}" was created concurrently', hint="Try again.") from None
     MODELS.create(db, id)
     return OwnedModel(db, id, name, None)
 
@@ -196,9 +189,8 @@ def check_owner(db: Database, name: str) -> bool:
     query = "SELECT pg_has_role($2::name, owner, 'USAGE') AS owns FROM pgfit_models.owned_models WHERE name = $1"
     rows = db.as_owner(query, name, db.caller())
     if rows and not rows[0]["owns"]:
-        raise UserError(
+        raise insufficient_privilege(
             f'must be owner of model "{name}"',
-            sqlstate=INSUFFICIENT_PRIVILEGE,
             hint="Model names are unique in a database. For a model of your own, choose another name.",
         )
     return bool(rows)
@@ -213,8 +205,6 @@ def _array(items: Iterable[str | None]) -> str:
 def _role(db: Database, role: str) -> str:
     query = "SELECT rolname FROM pg_roles WHERE rolname::text IN ($1, $2) ORDER BY rolname::text <> $1"
     if not (rows := db.read_catalog(query, role, identifier(role))):
-        raise UserError(
-            f'role "{shorten(role)}" does not exist', sqlstate=UNDEFINED_OBJECT, hint="See the view pg_roles."
-        )
+        raise undefined_object(f'role "{shorten(role)}" does not exist', hint="See the view pg_roles.")
     name: str = rows[0]["rolname"]
     return name

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
-from ....errors import OBJECT_IN_USE, UserError
+from ....errors import object_in_use
 from ...local.locks import ByteLocks
 from ..bridge.database import Database
 from .settings import BackendInfo
@@ -92,9 +92,8 @@ def _lock(locks: ByteLocks, key: str, model: str) -> None:
     """Locks one byte of the file, at an offset that stands for the model."""
     index = int.from_bytes(hashlib.sha256(key.encode()).digest()[:7])
     if not locks.acquire(index):
-        raise UserError(
+        raise object_in_use(
             f'model "{model}" is already being trained',
-            sqlstate=OBJECT_IN_USE,
             detail="Only one run at a time can take its checkpoints.",
             hint="Wait for that run, or cancel it. The view progress shows its process.",
         )

@@ -7,16 +7,15 @@ from datetime import UTC, datetime
 from typing import Any
 
 from ....errors import (
-    DUPLICATE_OBJECT,
-    INSUFFICIENT_PRIVILEGE,
-    INVALID_NAME,
-    OBJECT_NOT_IN_PREREQUISITE_STATE,
-    UNDEFINED_OBJECT,
-    UNIQUE_VIOLATION,
-    WRONG_OBJECT_TYPE,
-    UserError,
+    duplicate_object,
+    insufficient_privilege,
+    invalid_name,
+    object_not_in_prerequisite_state,
     shorten,
     suggest,
+    undefined_object,
+    unique_violation,
+    wrong_object_type,
 )
 from ....modules.tuning.records import SIGNS, TrialRecord
 from ..bridge.database import Database
@@ -70,14 +69,12 @@ class Study:
         ):
             return
         if self.db.as_owner("SELECT 1 FROM pgfit_models.trials WHERE study_id = $1 AND trial = $2", self.id, trial):
-            raise UserError(
+            raise object_not_in_prerequisite_state(
                 f'trial {trial} of study "{self.name}" already has its result',
-                sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
                 hint=f"Record another measurement of it with {self.db.schema_name}.add_trial.",
             )
-        raise UserError(
+        raise undefined_object(
             f'study "{self.name}" has no trial {trial}',
-            sqlstate=UNDEFINED_OBJECT,
             hint="Give a number that ask returned, in a transaction that has been committed.",
         )
 
@@ -90,20 +87,18 @@ class Study:
 def create(db: Database, name: str, definition: Mapping[str, Any]) -> None:
     """The definition has the columns `strategy`, `direction`, `space` and `options`."""
     if not name.strip() or len(name) > MAX_NAME_LENGTH or REFERENCE.fullmatch(name):
-        raise UserError(
+        raise invalid_name(
             f'invalid study name "{shorten(name)}"',
-            sqlstate=INVALID_NAME,
             hint=f'Use 1 to {MAX_NAME_LENGTH} characters, and do not end with "@" and a number.',
         )
     STUDIES.sweep(db, name)
     try:
         id = _insert(db, {**definition, "name": name})
     except DatabaseError as error:
-        if error.sqlstate != UNIQUE_VIOLATION:
+        if error.sqlstate != unique_violation:
             raise
-        raise UserError(
+        raise duplicate_object(
             f'study "{name}" already exists',
-            sqlstate=DUPLICATE_OBJECT,
             hint=f"Names are unique in a database. Choose another, or use {db.schema_name}.drop_study.",
         ) from None
     STUDIES.create(db, id)
@@ -126,9 +121,8 @@ def find(db: Database, name: str) -> Study | None:
         return None
     (row,) = rows
     if not row["owns"]:
-        raise UserError(
+        raise insufficient_privilege(
             f'must be owner of study "{name}"',
-            sqlstate=INSUFFICIENT_PRIVILEGE,
             hint="To share a study, create it as a role of which all its users are members.",
         )
     return Study(
@@ -144,14 +138,12 @@ def owned(db: Database, name: str) -> Study:
         for row in db.read_catalog("SELECT study FROM {schema}.studies ORDER BY study <> $1 LIMIT 1000", name)
     ]
     if name in names:
-        raise UserError(
+        raise wrong_object_type(
             f'study "{name}" is the record of a call of tune',
-            sqlstate=WRONG_OBJECT_TYPE,
             hint="It can only be read, and is dropped with its version.",
         )
-    raise UserError(
+    raise undefined_object(
         f'study "{shorten(name)}" does not exist',
-        sqlstate=UNDEFINED_OBJECT,
         hint=suggest(name, names) if names else f"Make one with {db.schema_name}.create_study.",
     )
 
@@ -166,7 +158,7 @@ def _reserve(db: Database, id: int, count: int) -> range:
     # Unlike FOR UPDATE, a change makes a transaction fail whose older snapshot would miss the latest trials.
     query = "UPDATE pgfit_models.studies SET last_trial = last_trial + $2 WHERE id = $1 RETURNING last_trial"
     if not (rows := db.as_owner(query, id, count)):
-        raise UserError("the study has just been dropped", sqlstate=UNDEFINED_OBJECT, hint="Create it again.")
+        raise undefined_object("the study has just been dropped", hint="Create it again.")
     return range(rows[0]["last_trial"] - count + 1, rows[0]["last_trial"] + 1)
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 
 from ....errors import (
-    INSUFFICIENT_PRIVILEGE,
-    INVALID_NAME,
-    OBJECT_NOT_IN_PREREQUISITE_STATE,
-    UNDEFINED_OBJECT,
     UserError,
+    insufficient_privilege,
+    invalid_name,
+    object_not_in_prerequisite_state,
     shorten,
     suggest,
+    undefined_object,
 )
 from ....modules.exchange.kinds import kind_named
 from ....modules.model.version import Version
@@ -47,15 +47,10 @@ class StoredVersion:
 def check_name(name: str) -> str:
     """Accepts the name of a model as a whole."""
     if not name.strip() or len(name) > MAX_NAME_LENGTH:
-        raise UserError(
-            f'invalid model name "{shorten(name)}"',
-            sqlstate=INVALID_NAME,
-            hint=f"Use 1 to {MAX_NAME_LENGTH} characters.",
-        )
+        raise invalid_name(f'invalid model name "{shorten(name)}"', hint=f"Use 1 to {MAX_NAME_LENGTH} characters.")
     if reference := REFERENCE.fullmatch(name):
-        raise UserError(
+        raise invalid_name(
             f'"{shorten(name)}" names a version, but a model\'s name is needed here',
-            sqlstate=INVALID_NAME,
             hint=f'Give "{shorten(reference[1])}".',
         )
     return name
@@ -109,9 +104,8 @@ def _find_on_segment(db: Database, name: str, number: str | None) -> StoredVersi
 def _no_version(db: Database, name: str, number: str | None) -> UserError:
     if number:
         return no_such_version(db, name, int(number))
-    return UserError(
+    return object_not_in_prerequisite_state(
         f'model "{name}" has no deployed version',
-        sqlstate=OBJECT_NOT_IN_PREREQUISITE_STATE,
         hint=f'Choose one with {db.schema_name}.deploy, or name one as in "{name}@1".',
     )
 
@@ -141,9 +135,8 @@ def load_for_scoring(db: Database, stored: StoredVersion, *, whole: bool = False
 
 def _check_readable(db: Database, stored: StoredVersion) -> None:
     if not stored.readable:
-        raise UserError(
+        raise insufficient_privilege(
             f'permission denied for model "{stored.model}"',
-            sqlstate=INSUFFICIENT_PRIVILEGE,
             detail="You may score it, but this would show what it has learned.",
             hint=f"Its owner can allow that with {db.schema_name}.grant_model and the privilege 'read'.",
         )
@@ -189,7 +182,7 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -
 
 
 def _dropped() -> UserError:
-    return UserError("the model has just been dropped", sqlstate=UNDEFINED_OBJECT, hint="Use another version.")
+    return undefined_object("the model has just been dropped", hint="Use another version.")
 
 
 def unusable(db: Database, name: str) -> UserError:
@@ -201,20 +194,16 @@ def unusable(db: Database, name: str) -> UserError:
 
 
 def _denied(db: Database, name: str) -> UserError:
-    return UserError(
-        f'permission denied for model "{name}"',
-        sqlstate=INSUFFICIENT_PRIVILEGE,
-        hint=f"Its owner can allow scoring with {db.schema_name}.grant_model.",
+    return insufficient_privilege(
+        f'permission denied for model "{name}"', hint=f"Its owner can allow scoring with {db.schema_name}.grant_model."
     )
 
 
 def _missing(name: str, hint: str) -> UserError:
-    return UserError(f'model "{shorten(name)}" does not exist', sqlstate=UNDEFINED_OBJECT, hint=hint)
+    return undefined_object(f'model "{shorten(name)}" does not exist', hint=hint)
 
 
 def no_such_version(db: Database, name: str, version: int) -> UserError:
-    return UserError(
-        f'model "{name}" has no version {version}',
-        sqlstate=UNDEFINED_OBJECT,
-        hint=f"The view {db.schema_name}.model_versions lists them.",
+    return undefined_object(
+        f'model "{name}" has no version {version}', hint=f"The view {db.schema_name}.model_versions lists them."
     )

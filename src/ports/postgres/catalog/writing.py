@@ -4,16 +4,15 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ....errors import READ_ONLY_SQL_TRANSACTION, UserError
+from ....errors import read_only_sql_transaction
 from ..bridge import sql
 from ..bridge.database import Database
 
 
 def check_writable(db: Database) -> None:
     if db.read_catalog("SELECT current_setting('transaction_read_only')::bool AS read_only")[0]["read_only"]:
-        raise UserError(
+        raise read_only_sql_transaction(
             "cannot write in a read-only transaction",
-            sqlstate=READ_ONLY_SQL_TRANSACTION,
             hint="Use a read-write transaction on the primary. The functions that only score work anywhere.",
         )
 

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Iterable
 
-from ....errors import UNDEFINED_OBJECT, UserError
+from ....errors import UserError, undefined_object
 from ..bridge.database import Database
 from ..bridge.names import TableName
 from ..bridge.sql import compose
@@ -62,8 +62,7 @@ def check_ids(db: Database, text: str | None, ids: Iterable[int]) -> None:
 
 
 def _unknown(table: Relation, model_id: int | None) -> UserError:
-    return UserError(
+    return undefined_object(
         f"{table.shown} has no model_id {'NULL' if model_id is None else model_id}",
-        sqlstate=UNDEFINED_OBJECT,
         hint="Give an id that load_keras_model assigned.",
     )

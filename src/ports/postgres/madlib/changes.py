@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from ....errors import OBJECT_NOT_IN_PREREQUISITE_STATE
+from ....errors import object_not_in_prerequisite_state
 from ..bridge.database import Database, Value
 from ..bridge.link import DatabaseError
 from ..bridge.names import TableName
@@ -20,7 +20,7 @@ def modify(db: Database, table: Relation, statement: Callable[[Sql], Sql], *valu
     try:
         db.run(statement(table.sql), *values)
     except DatabaseError as error:
-        if error.sqlstate != OBJECT_NOT_IN_PREREQUISITE_STATE or db.greenplum or not (name := _refillable(db, table)):
+        if error.sqlstate != object_not_in_prerequisite_state or db.greenplum or not (name := _refillable(db, table)):
             raise
         _lock(db, table)
         with tables.staged(db, name, compose("SELECT * FROM {table}", table=table.sql)) as copy:

@@ -5,7 +5,7 @@ import json
 import uuid
 from dataclasses import astuple
 
-from ....errors import SERIALIZATION_FAILURE
+from ....errors import serialization_failure
 from ....modules.deep_learning.architecture import Architecture
 from ....modules.deep_learning.madlib.conversion import Conversion
 from ....modules.features.targets.base import OutputSpec
@@ -51,7 +51,7 @@ def forget(db: Database, table: Sql, key: int | None = None) -> None:
             db.as_owner("DELETE FROM pgfit_models.conversions WHERE id = ANY ($1)", [row["id"] for row in rows])
     except DatabaseError as error:
         # Above READ COMMITTED, the snapshot may show a row that another transaction has deleted since.
-        if error.sqlstate != SERIALIZATION_FAILURE:
+        if error.sqlstate != serialization_failure:
             raise
 
 

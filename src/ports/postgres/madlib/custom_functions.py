@@ -1,6 +1,6 @@
 """Adds custom functions to an object table, and deletes them."""
 
-from ....errors import DUPLICATE_OBJECT, UNDEFINED_OBJECT, UserError, shorten
+from ....errors import UserError, duplicate_object, shorten, undefined_object
 from ..bridge.database import Database
 from ..bridge.names import TableName
 from ..bridge.sql import compose
@@ -27,9 +27,8 @@ def locked_table(db: Database, text: str | None, *, create: bool) -> ObjectTable
 
 def add(db: Database, table: ObjectTable, name: str, pickled: bytes, description: str | None) -> None:
     if db.read_catalog("SELECT 1 FROM {table} WHERE name = $1", name, table=table.relation.sql):
-        raise UserError(
+        raise duplicate_object(
             f'custom function "{shorten(name)}" already exists in "{table.name}"',
-            sqlstate=DUPLICATE_OBJECT,
             hint="Delete it first, or choose another name.",
         )
     template = "INSERT INTO {table} (name, description, object) VALUES ($1, $2, $3)"
@@ -41,9 +40,8 @@ def delete(db: Database, table: ObjectTable, id: int | None, name: str | None) -
         "SELECT name FROM {table} WHERE id = $1::int OR name = $2", id, name, table=table.relation.sql
     )
     if not rows:
-        raise UserError(
+        raise undefined_object(
             f'"{table.name}" has no custom function {shorten(repr(name or id))}',
-            sqlstate=UNDEFINED_OBJECT,
             hint="Select id and name from the table to list them.",
         )
     template = "DELETE FROM {table} WHERE name OPERATOR(pg_catalog.=) $1"

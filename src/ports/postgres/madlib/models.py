@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ....errors import UNDEFINED_OBJECT, UserError, data_error
+from ....errors import UserError, data_error, undefined_object
 from ..bridge.database import Database
 from ..bridge.sql import Sql, compose
 from ..tables.relations import Relation
@@ -37,11 +37,7 @@ class StoredModel:
         model = tables.read(db, table, {"model_weights": "bytea", "model_arch": "text"}, key)
         row = tables.read(db, facts, {"model_id": "int4", "compile_params": "text", "metrics_type": "text[]"}, key)
         if model is None or row is None:
-            raise UserError(
-                f"{table.shown} has no mst_key {mst_key}",
-                sqlstate=UNDEFINED_OBJECT,
-                hint=f"{facts.shown} lists the keys.",
-            )
+            raise undefined_object(f"{table.shown} has no mst_key {mst_key}", hint=f"{facts.shown} lists the keys.")
         if not model["model_weights"] or not model["model_arch"]:
             raise data_error(f"{table.shown} holds no weights or no architecture", hint="Train the model again.")
         objects = tables.read(db, summary, {"object_table": "text"}) if summary.find("object_table") else None

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import WRONG_OBJECT_TYPE, UserError, data_error
+from ....errors import data_error, wrong_object_type
 from ....modules.data.rows import Array, Categorical, Field, Rows, show_shape
 from ....modules.data.spool import Shapes
 from ....modules.deep_learning.madlib.buffers import BUFFER, variable
@@ -70,9 +70,8 @@ class PackedTable:
         )
         columns = [table.find(name) for name in names]
         if not table.find("buffer_id") or not all(column and column.family == "bytea" for column in columns):
-            raise UserError(
+            raise wrong_object_type(
                 f"{table.shown} is not a packed table",
-                sqlstate=WRONG_OBJECT_TYPE,
                 hint="Pack it with training_preprocessor_dl or validation_preprocessor_dl.",
             )
         shape_names = [table.column(tables.column_name(name, "_shape")).name for name in names]

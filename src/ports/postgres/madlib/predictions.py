@@ -1,6 +1,6 @@
 """The table that `madlib_keras_predict` writes: a row for each input row, output and kept class."""
 
-from ....errors import DUPLICATE_COLUMN, WRONG_OBJECT_TYPE, UserError
+from ....errors import duplicate_column, wrong_object_type
 from ....modules.data.spool import Shapes
 from ....modules.deep_learning.madlib.buffers import variable
 from ....modules.deep_learning.madlib.ranking import LEFT_OUT, Ranker
@@ -23,18 +23,13 @@ class RankedTable:
         inputs = variables.parse(table, "independent_varname", independent, "independent_var")
         self._ids = variables.parse(table, "id_col", id_col, "id")
         if clash := next((id.name for id in self._ids if id.name in _COLUMNS), None):
-            raise UserError(
+            raise duplicate_column(
                 f'id column "{clash}" has the name of a column of the output',
-                sqlstate=DUPLICATE_COLUMN,
                 hint=f'Write it in parentheses, as "({clash})", to have it named "id".',
             )
         self._source = variables.selected(db, table, [*inputs, *self._ids])
         if any(column.family == "bytea" for column in self._source.columns[: len(inputs)]):
-            raise UserError(
-                f"{table.shown} is a packed table",
-                sqlstate=WRONG_OBJECT_TYPE,
-                hint="Predict from the table that was packed.",
-            )
+            raise wrong_object_type(f"{table.shown} is a packed table", hint="Predict from the table that was packed.")
         self._arrays = [variables.as_reals(*pair) for pair in zip(inputs, self._source.columns, strict=False)]
         self.names = tuple(input.name for input in inputs)
         (self._output,) = tables.output_names(db, "output_table", output)

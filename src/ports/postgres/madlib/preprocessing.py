@@ -8,14 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ....errors import (
-    DUPLICATE_COLUMN,
-    PROGRAM_LIMIT_EXCEEDED,
-    SERIALIZATION_FAILURE,
-    UserError,
-    data_error,
-    shorten,
-)
+from ....errors import UserError, data_error, duplicate_column, program_limit_exceeded, serialization_failure, shorten
 from ....modules.data.rows import mixed_shapes
 from ....modules.deep_learning.madlib import packing
 from ....modules.features.targets.summary import label_key
@@ -175,9 +168,8 @@ class Preprocessor:
             self._db.say(f'dependent variable "{variable.name}" is taken as a quantity; for classes, give num_classes')
             return None
         if max(len(labels), slots or 0) > MAX_CLASSES:
-            raise UserError(
+            raise program_limit_exceeded(
                 f'dependent variable "{variable.name}" has more than {MAX_CLASSES} classes',
-                sqlstate=PROGRAM_LIMIT_EXCEEDED,
                 hint=f"To predict it as a quantity, give ARRAY[{variable.name}].",
             )
         classes = packing.class_order(labels, column.family in NUMBERS)
@@ -263,9 +255,8 @@ class Preprocessor:
             compose("SELECT ARRAY[{lengths}] AS sums FROM {output}", lengths=sql.join(lengths), output=output)
         )
         if written[0]["sums"] != [self.rows * math.prod(column.shape) * column.value_bytes for column in columns]:
-            raise UserError(
+            raise serialization_failure(
                 "the source changed while it was being packed",
-                sqlstate=SERIALIZATION_FAILURE,
                 hint="It is read more than once. Copy it to a table first, or use a REPEATABLE READ transaction.",
             )
 
@@ -273,8 +264,7 @@ class Preprocessor:
 def _check_names(names: Sequence[str]) -> None:
     every = [*names, *(column_name(name, "_shape") for name in names), "buffer_id"]
     if twice := next((name for name in every if every.count(name) > 1), None):
-        raise UserError(
+        raise duplicate_column(
             f'the packed table would have two columns named "{twice}"',
-            sqlstate=DUPLICATE_COLUMN,
             hint=f"To use a column twice, write it in parentheses the second time: ({twice}).",
         )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from ....errors import DUPLICATE_COLUMN, UserError
+from ....errors import duplicate_column
 from ..bridge import sql
 from ..bridge.database import Database
 from ..bridge.names import TableName
@@ -44,9 +44,8 @@ class TrainTestSplit:
     def write_one(self, output: str | None) -> None:
         """Creates one table, whose last column is 1 for training and 0 for testing."""
         if _FLAG in self._names:
-            raise UserError(
+            raise duplicate_column(
                 f'{self._source.shown} already has a column named "{_FLAG}"',
-                sqlstate=DUPLICATE_COLUMN,
                 hint='Leave it out of "target_cols", or set "separate_output_tables".',
             )
         (table,) = tables.output_names(self._db, _ARGUMENT, output)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ....errors import WRONG_OBJECT_TYPE, UserError
+from ....errors import wrong_object_type
 from ..bridge import sql
 from ..bridge.database import Database
 from ..bridge.sql import Sql, compose
@@ -34,18 +34,15 @@ class Variables:
     @classmethod
     def read(cls, db: Database, summary: Relation) -> "Variables":
         if summary.column("dependent_varname").family == "text":
-            raise UserError(
+            raise wrong_object_type(
                 f"{summary.shown} was written by a MADlib older than 1.18",
-                sqlstate=WRONG_OBJECT_TYPE,
                 hint="Pack the source table again. Old weights can be used with madlib_keras_predict_byom.",
             )
         names = ("dependent_varname", "independent_varname", "dependent_vartype")
         row = tables.read(db, summary, {**dict.fromkeys(names, "text[]"), "normalizing_const": "float4"})
         assert row
         if not all(row[name] and all(row[name]) for name in names) or len(row[names[0]]) != len(row[names[2]]):
-            raise UserError(
-                f"{summary.shown} does not list its variables", sqlstate=WRONG_OBJECT_TYPE, hint="Make the table again."
-            )
+            raise wrong_object_type(f"{summary.shown} does not list its variables", hint="Make the table again.")
         pairs = zip(row["dependent_varname"], row["dependent_vartype"], strict=True)
         dependent = [_dependent(db, summary, name, type) for name, type in pairs]
         return cls(row["independent_varname"], dependent, row["normalizing_const"] or 1.0)

@@ -6,14 +6,13 @@ from contextlib import contextmanager
 from typing import Any, LiteralString
 
 from ....errors import (
-    DUPLICATE_TABLE,
-    INSUFFICIENT_PRIVILEGE,
-    INVALID_SCHEMA_NAME,
-    NULL_VALUE_NOT_ALLOWED,
-    UNDEFINED_TABLE,
-    UserError,
     data_error,
+    duplicate_table,
+    insufficient_privilege,
+    invalid_schema_name,
+    null_value_not_allowed,
     shorten,
+    undefined_table,
 )
 from ..bridge import sql
 from ..bridge.database import Database, Row, Value
@@ -28,10 +27,8 @@ Cell = tuple[LiteralString | Sql, Any]
 # MADlib's own tests, and scripts after their pattern, match the wording of these errors.
 def given(argument: str, text: str | None, direction: str = "input") -> str:
     if text is None or not text.strip() or (direction == "output" and text.strip().lower() == "null"):
-        raise UserError(
-            f'NULL/empty {direction} table name for argument "{argument}"',
-            sqlstate=NULL_VALUE_NOT_ALLOWED,
-            hint="Name a table.",
+        raise null_value_not_allowed(
+            f'NULL/empty {direction} table name for argument "{argument}"', hint="Name a table."
         )
     return text
 
@@ -44,9 +41,8 @@ def existing(
     name = suffixed(TableName.parse(text), suffix)
     shown = as_typed(text, suffix)
     if (table := find_table(db, name.sql.text, shown)) is None:
-        raise UserError(
+        raise undefined_table(
             f"input table '{shorten(shown)}' does not exist",
-            sqlstate=UNDEFINED_TABLE,
             detail=f'Argument "{argument}" takes a table that has such a companion.' if suffix else "",
             hint="Training and evaluation take a preprocessor's output; a model table comes with its summary."
             if suffix
@@ -61,9 +57,7 @@ def owned(db: Database, argument: str, text: str | None, suffix: str) -> Relatio
     """Finds a table that is to be replaced."""
     table = existing(db, argument, text, suffix)
     if not db.read_catalog("SELECT 1 FROM pg_class WHERE oid = $1::oid AND pg_has_role(relowner, 'USAGE')", table.oid):
-        raise UserError(
-            f"must be owner of table {table.shown}", sqlstate=INSUFFICIENT_PRIVILEGE, hint="Use a copy of it."
-        )
+        raise insufficient_privilege(f"must be owner of table {table.shown}", hint="Use a copy of it.")
     return table
 
 
@@ -72,9 +66,7 @@ def qualified_name(db: Database, argument: str, text: str | None) -> TableName:
     name = TableName.parse(given(argument, text, "output"))
     schema = name.schema or db.run(Sql("SELECT pg_catalog.current_schema() AS name"))[0]["name"]
     if schema is None:
-        raise UserError(
-            "no schema has been selected to create in", sqlstate=INVALID_SCHEMA_NAME, hint="Qualify the name."
-        )
+        raise invalid_schema_name("no schema has been selected to create in", hint="Qualify the name.")
     return TableName(schema, name.name)
 
 
@@ -84,11 +76,7 @@ def output_names(db: Database, argument: str, text: str | None, *suffixes: str) 
     names = [suffixed(name, suffix) for suffix in ("", *suffixes)]
     for own in names:
         if find_table(db, own.sql.text):
-            raise UserError(
-                f"output table '{own.name}' already exists",
-                sqlstate=DUPLICATE_TABLE,
-                hint="Drop it, or choose another name.",
-            )
+            raise duplicate_table(f"output table '{own.name}' already exists", hint="Drop it, or choose another name.")
     # This fails now rather than after hours of training. But a write holds back vacuum in every database until then.
     if not _surely_creatable(db, name):
         db.run(compose("CREATE TABLE {name} AS SELECT 1 AS probe{spread}", name=name.sql, spread=db.spread))

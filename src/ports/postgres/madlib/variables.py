@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ....errors import DATATYPE_MISMATCH, NULL_VALUE_NOT_ALLOWED, UserError, shorten
+from ....errors import datatype_mismatch, null_value_not_allowed, shorten
 from ....modules.deep_learning.parameters.literals import check_length
 from ..bridge import sql
 from ..bridge.database import Database
@@ -40,9 +40,7 @@ def split(text: str) -> list[str]:
 def parse(table: Relation, argument: str, text: str | None, default_name: str) -> list[Variable]:
     check_length(argument, text or "")
     if not (items := split(text or "")):
-        raise UserError(
-            f'argument "{argument}" is NULL or empty', sqlstate=NULL_VALUE_NOT_ALLOWED, hint="Name a column."
-        )
+        raise null_value_not_allowed(f'argument "{argument}" is NULL or empty', hint="Name a column.")
     variables = []
     for place, item in enumerate(items):
         if column := table.column(item) if _PLAIN_NAME.fullmatch(item) else table.find(item):
@@ -66,9 +64,8 @@ def selected(db: Database, table: Relation, variables: Sequence[Variable]) -> Re
 def as_reals(variable: Variable, column: Column) -> Sql:
     """Returns a column of `source` as real[]. A scalar becomes an array of one."""
     if column.family not in ("array", "vector", "integer", "float", "numeric", "boolean"):
-        raise UserError(
+        raise datatype_mismatch(
             f'variable "{shorten(variable.name)}" is of type {column.type}, but must be numeric',
-            sqlstate=DATATYPE_MISMATCH,
             hint="Give a numeric array, a number, or an expression such as ARRAY[a, b]. fit takes any type.",
         )
     value = sql.name("source", column.name)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from ....errors import DATATYPE_MISMATCH, INSUFFICIENT_PRIVILEGE, UNDEFINED_FUNCTION, UserError, shorten
+from ....errors import datatype_mismatch, insufficient_privilege, shorten, undefined_function
 from ....modules.tuning import Config
 from ....modules.tuning.records import checked
 from ..bridge import sql
@@ -83,24 +83,21 @@ def _find(db: Database, argument: str, text: str, results: Collection[str], *, m
         if row["needed"] <= 1 + takes_best:
             fitting.append(row | {"takes_best": takes_best, "function": sql.name(row["nspname"], row["proname"])})
     if not fitting:
-        raise UserError(
+        raise undefined_function(
             f"function {shorten(bare.strip())}(jsonb) does not exist",
-            sqlstate=UNDEFINED_FUNCTION,
             hint=f'"{argument}" must name a function of one jsonb configuration'
             + ", and perhaps of the best value so far as a float8" * may_take_best
             + ".",
         )
     found = min(fitting, key=lambda row: (row["rank"], not row["takes_best"]))
     if found["result"] not in results:
-        raise UserError(
+        raise datatype_mismatch(
             f'function "{found["proname"]}" returns {found["result"]}',
-            sqlstate=DATATYPE_MISMATCH,
             hint=f'"{argument}" must return {"a boolean" if "boolean" in results else "one number"}.',
         )
     if not found["allowed"]:
-        raise UserError(
+        raise insufficient_privilege(
             f'permission denied for function "{found["proname"]}"',
-            sqlstate=INSUFFICIENT_PRIVILEGE,
             hint="You need EXECUTE on it, and USAGE on its schema.",
         )
     return found

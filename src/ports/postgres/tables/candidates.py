@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ....errors import DUPLICATE_TABLE, UserError, data_error
+from ....errors import data_error, duplicate_table
 from ....modules.data.rows import Field
 from ....modules.data.sources import Executor
 from ....modules.data.spool import ScratchFile
@@ -92,9 +92,8 @@ class BestCandidatesTable:
             )
             db.run(compose(template, table=self._table, spread=db.spread))
         elif not set(_WINNER_COLUMNS) <= {(column.name, column.base) for column in existing.columns}:
-            raise UserError(
+            raise duplicate_table(
                 f"relation {existing.shown} already exists, and is no output of best_candidates",
-                sqlstate=DUPLICATE_TABLE,
                 hint="Name a new table, or one with the columns shape jsonb, config jsonb and value float8.",
             )
 

@@ -6,7 +6,7 @@ superuser owns it and no ordinary role can write to it.
 
 import re
 
-from ....errors import INSUFFICIENT_PRIVILEGE, UNDEFINED_TABLE, UserError, shorten
+from ....errors import insufficient_privilege, shorten, undefined_table
 from ....modules.deep_learning.parameters import CompileParams
 from ..bridge import sql
 from ..bridge.database import Database
@@ -24,9 +24,8 @@ def top_k_pickle(k: int) -> bytes:
 
 def require_superuser(db: Database, what: str) -> None:
     if not db.read_catalog("SELECT rolsuper FROM pg_roles WHERE rolname = current_user")[0]["rolsuper"]:
-        raise UserError(
+        raise insufficient_privilege(
             f"only a superuser can {what}",
-            sqlstate=INSUFFICIENT_PRIVILEGE,
             detail="It acts as the server's operating-system user.",
             hint="Ask a superuser.",
         )
@@ -50,9 +49,8 @@ class ObjectTable:
         self.name = ".".join(part if _BARE_NAME.fullmatch(part) else sql.name(part).text for part in parts)
         if table.kind != "r" or not trust["owned"] or trust["writable"]:
             owned = table.kind == "r" and trust["owned"]
-            raise UserError(
+            raise insufficient_privilege(
                 f'object table "{self.name}" cannot be trusted',
-                sqlstate=INSUFFICIENT_PRIVILEGE,
                 detail="An ordinary role can write to it." if owned else "It is not a table owned by a superuser.",
                 hint="Have a superuser make it with load_custom_function, and grant no more than SELECT on it.",
             )
@@ -65,9 +63,8 @@ class ObjectTable:
         qualified = text.strip().lower().replace('"', "").startswith((f"{db.schema_name}.", "madlib."))
         table = find_table(db, text if qualified else sql.name(db.schema_name, text).text)
         if not table:
-            raise UserError(
+            raise undefined_table(
                 f"object table '{shorten(text)}' does not exist",
-                sqlstate=UNDEFINED_TABLE,
                 hint=f'Object tables are in schema "{db.schema_name}". load_custom_function makes one.',
             )
         return cls(db, table)

@@ -18,7 +18,7 @@ from typing import Any, LiteralString, get_args
 
 import numpy as np
 
-from ....errors import DATATYPE_MISMATCH, INVALID_BINARY_REPRESENTATION, INVALID_TEXT_REPRESENTATION, UserError, shorten
+from ....errors import datatype_mismatch, invalid_binary_representation, invalid_text_representation, shorten
 from ....modules.data.literals import JSON, json_text, parse_money
 from ....modules.data.rows import MONEY_PLACES, TEXTS, Array, Categorical, Field, Rows, StoredImage, mixed_shapes
 from ..bridge import sql
@@ -180,9 +180,8 @@ def _converted(schema: Sql, field: Field, column: Column) -> Sql:
     template = _CONVERSIONS[field.reading].get(column.family)
     if template is None:
         meaning = _MEANINGS.get(field.reading, f"a value of type {field.reading}")
-        raise UserError(
+        raise datatype_mismatch(
             f'column "{column.name}" is of type {column.type}, which cannot be read as {meaning}',
-            sqlstate=DATATYPE_MISMATCH,
             hint="Convert it in a query, and give that query in parentheses as the source.",
         )
     if column.family == "array" and column.base == "boolean" and field.reading in ("array", "image"):
@@ -221,10 +220,8 @@ def _unpacking() -> Iterator[None]:
     try:
         yield
     except (struct.error, TypeError, ValueError):
-        raise UserError(
-            "a row is not in the form that pgfit packs",
-            sqlstate=INVALID_BINARY_REPRESENTATION,
-            hint="The source must not call pgfit's private functions.",
+        raise invalid_binary_representation(
+            "a row is not in the form that pgfit packs", hint="The source must not call pgfit's private functions."
         ) from None
 
 
@@ -252,9 +249,8 @@ def _number(field: Field, text: str | None) -> float:
             return math.nan
         return parse_money(text, MONEY_PLACES[field.reading]) if field.reading in MONEY_PLACES else float(text)
     except ValueError:
-        raise UserError(
+        raise invalid_text_representation(
             f'invalid value for column "{field.name}": "{shorten(str(text))}"',
-            sqlstate=INVALID_TEXT_REPRESENTATION,
             hint="The model reads this column as a number.",
         ) from None
 

@@ -7,13 +7,12 @@ from functools import partial
 from typing import Literal, LiteralString
 
 from ....errors import (
-    DATATYPE_MISMATCH,
-    DUPLICATE_COLUMN,
-    DUPLICATE_TABLE,
-    UNDEFINED_COLUMN,
-    WRONG_OBJECT_TYPE,
-    UserError,
+    datatype_mismatch,
+    duplicate_column,
+    duplicate_table,
     listing,
+    undefined_column,
+    wrong_object_type,
 )
 from ....modules.data.rows import Array, Rows
 from ....modules.data.sources import Executor
@@ -187,38 +186,29 @@ class PredictionTable:
             return [name for name in names if name not in self._own and name not in source.hidden]
         names = list(dict.fromkeys(source.column(name).name for name in keep))
         if clashes := [name for name in names if name in self._own]:
-            raise UserError(
+            raise duplicate_column(
                 f'column "{clashes[0]}" cannot be kept: the output has its own of that name',
-                sqlstate=DUPLICATE_COLUMN,
                 hint="Rename it in a query, and give that query as the source.",
             )
         return names
 
     def _check_writable(self, table: Relation, if_exists: IfExists) -> None:
         if if_exists == "error":
-            raise UserError(
+            raise duplicate_table(
                 f"relation {table.shown} already exists",
-                sqlstate=DUPLICATE_TABLE,
                 hint=f'{UPDATE_HINT} For a table of nothing but predictions there are also "replace" and "append".',
             )
         if table.kind not in ("r", "p"):
-            raise UserError(
-                f"cannot write into {table.shown}: it is not a table",
-                sqlstate=WRONG_OBJECT_TYPE,
-                hint="Name another output.",
-            )
+            raise wrong_object_type(f"cannot write into {table.shown}: it is not a table", hint="Name another output.")
         if table.oid == self._source.oid and if_exists != "update":
-            raise UserError(
-                f"cannot write into {table.shown}: it is the source", sqlstate=WRONG_OBJECT_TYPE, hint=UPDATE_HINT
-            )
+            raise wrong_object_type(f"cannot write into {table.shown}: it is the source", hint=UPDATE_HINT)
 
     def _check_columns(self, table: Relation) -> None:
         is_value = self._target.output_columns[0].is_value
         if missing := [name for name in (*self._keep, "prediction") if not table.find(name)]:
             add = f"ALTER TABLE {table.text} ADD prediction {'float8' if is_value else self._target.type}"
-            raise UserError(
+            raise undefined_column(
                 f"table {table.shown} has no column {listing(missing)}",
-                sqlstate=UNDEFINED_COLUMN,
                 detail=f"The predictions come with the columns {listing([*self._keep, *self._own], 30)}.",
                 hint=f"Run {add}, or name a new table."
                 if missing == ["prediction"]
@@ -226,9 +216,8 @@ class PredictionTable:
             )
         column = table.column("prediction")
         if is_value and (column.family == "integer" or _WHOLE_NUMERIC.fullmatch(column.type)):
-            raise UserError(
+            raise datatype_mismatch(
                 f'column "{column.name}" of {table.shown} is of type {column.type}, which would round the predictions',
-                sqlstate=DATATYPE_MISMATCH,
                 hint=f"Run ALTER TABLE {table.text} ALTER {sql.name(column.name).text} TYPE float8.",
             )
 

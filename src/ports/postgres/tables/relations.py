@@ -4,17 +4,16 @@ import re
 from dataclasses import dataclass
 
 from ....errors import (
-    AMBIGUOUS_COLUMN,
-    FEATURE_NOT_SUPPORTED,
-    INVALID_NAME,
-    INVALID_SCHEMA_NAME,
-    SYNTAX_ERROR,
-    UNDEFINED_COLUMN,
-    UNDEFINED_TABLE,
-    WRONG_OBJECT_TYPE,
-    UserError,
+    ambiguous_column,
+    feature_not_supported,
+    invalid_name,
+    invalid_schema_name,
     shorten,
     suggest,
+    syntax_error,
+    undefined_column,
+    undefined_table,
+    wrong_object_type,
 )
 from ..bridge import sql
 from ..bridge.database import Database
@@ -24,7 +23,7 @@ from ..bridge.sql import Sql, compose
 from .columns import Column, classify
 
 _ALIAS = re.compile(r"\)\s*(as\s+)?\w+$", re.IGNORECASE)
-_NO_SUCH_NAME = (UNDEFINED_TABLE, INVALID_SCHEMA_NAME, SYNTAX_ERROR, INVALID_NAME, FEATURE_NOT_SUPPORTED)
+_NO_SUCH_NAME = (undefined_table, invalid_schema_name, syntax_error, invalid_name, feature_not_supported)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,9 +52,8 @@ class Relation:
 
     def column(self, name: str, detail: str = "") -> Column:
         if (column := self.find(name)) is None:
-            raise UserError(
+            raise undefined_column(
                 f'column "{shorten(name)}" does not exist in {self.shown}',
-                sqlstate=UNDEFINED_COLUMN,
                 detail=detail,
                 hint=suggest(name, (column.name for column in self.columns)),
             )
@@ -73,9 +71,8 @@ def resolve(db: Database, text: str) -> Relation:
     relation = find_table(db, text) or find_table(db, sql.name(text).text, text)
     if relation is None:
         is_query = re.match(r"\s*(select|with|table|values)\s", text, re.IGNORECASE)
-        raise UserError(
+        raise undefined_table(
             f'relation "{shorten(text)}" does not exist',
-            sqlstate=UNDEFINED_TABLE,
             hint="Put a query in parentheses."
             if is_query
             else "Name a table or a view, or put a query in parentheses.",
@@ -91,9 +88,8 @@ def query(db: Database, text: str) -> Relation:
     seen: set[str] = set()
     for column in columns:
         if column.name in seen:
-            raise UserError(
+            raise ambiguous_column(
                 f'the query has more than one column named "{column.name}"',
-                sqlstate=AMBIGUOUS_COLUMN,
                 hint="Give each column a name of its own with AS.",
             )
         seen.add(column.name)
@@ -116,9 +112,7 @@ def find_table(db: Database, name: str, text: str | None = None) -> Relation | N
     if not tables:
         return None
     if tables[0]["relkind"] not in "rpvmf":
-        raise UserError(
-            f'"{shorten(name)}" is not a table or a view', sqlstate=WRONG_OBJECT_TYPE, hint="Name one that is."
-        )
+        raise wrong_object_type(f'"{shorten(name)}" is not a table or a view', hint="Name one that is.")
     attributes = db.read_catalog(
         """
         SELECT attname, atttypid::bigint, atttypmod, has_column_privilege(attrelid, attnum, 'SELECT') AS readable,

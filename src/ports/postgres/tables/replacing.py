@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ....errors import DEPENDENT_OBJECTS_STILL_EXIST, OBJECT_IN_USE, WRONG_OBJECT_TYPE, UserError, listing
+from ....errors import UserError, dependent_objects_still_exist, listing, object_in_use, wrong_object_type
 from ..bridge import sql
 from ..bridge.database import Database
 from ..bridge.sql import Sql, compose
@@ -62,17 +62,15 @@ class ReplaceGuard:
         # TRUNCATE would block readers. This lock lets them in, and keeps out a second run, whose rows would stay.
         db.run(compose("LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE", table=table.sql))
         if held := self._columns_with_data(written):
-            raise UserError(
+            raise wrong_object_type(
                 f"cannot replace the rows of {table.shown}: it holds other data than predictions",
-                sqlstate=WRONG_OBJECT_TYPE,
                 detail=f"The values of {listing(held)} would be lost.",
                 hint=f'{UPDATE_HINT} To copy such a column from the source, name it in "keep".',
             )
         self._counts = self._statistics()
         if self._read_before and not self._counts["counted"] and not self._is_independent(source):
-            raise UserError(
+            raise object_in_use(
                 f"cannot tell whether the source reads {table.shown}, which this transaction has read before",
-                sqlstate=OBJECT_IN_USE,
                 hint="Call predict_table first, or in a transaction of its own.",
             )
 
@@ -153,16 +151,13 @@ class ReplaceGuard:
         return held
 
     def _read_by_source(self) -> UserError:
-        return UserError(
-            f"cannot replace the rows of {self._table.shown}: the source reads them",
-            sqlstate=WRONG_OBJECT_TYPE,
-            hint=UPDATE_HINT,
+        return wrong_object_type(
+            f"cannot replace the rows of {self._table.shown}: the source reads them", hint=UPDATE_HINT
         )
 
     def _cascading(self, detail: str) -> UserError:
-        return UserError(
+        return dependent_objects_still_exist(
             f"cannot replace the rows of {self._table.shown}: other tables would lose data",
-            sqlstate=DEPENDENT_OBJECTS_STILL_EXIST,
             detail=detail,
             hint=UPDATE_HINT,
         )

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 
 from ....errors import (
-    ARRAY_SUBSCRIPT_ERROR,
-    DATATYPE_MISMATCH,
-    INVALID_TEXT_REPRESENTATION,
-    UNDEFINED_COLUMN,
     UserError,
+    array_subscript_error,
+    datatype_mismatch,
+    invalid_text_representation,
     listing,
     shorten,
+    undefined_column,
 )
 from ....modules.data.literals import JSON, json_text, parse_money
 from ....modules.data.rows import MONEY_PLACES, Array, Field, Rows, StoredImage
@@ -93,9 +93,8 @@ def _parse_array(text: str) -> list[Any]:
             array := _DECODER.decode(re.sub("(?i)null", "null", text).replace("{", "[").replace("}", "]")), list
         ):
             return array
-    raise UserError(
+    raise invalid_text_representation(
         f'input "{shorten(text)}" is neither JSON nor an array',
-        sqlstate=INVALID_TEXT_REPRESENTATION,
         hint="""Give a row, an object such as '{"age": 30}', or an array of numbers.""",
     )
 
@@ -119,10 +118,9 @@ def _by_similar_name(encoding: Encoding, given: Mapping[str, Any], is_row: bool)
             name, hint = misspelt[0][0], f'Perhaps "{unknown[misspelt[0][1]]}" is misspelt.'
         elif not is_row:
             hint = "Rename the key, or add the column with the value null."
-        raise UserError(
+        raise undefined_column(
             f'the input has no column "{name}"'
             + ("" if is_row else f", but has the unknown {listing(unknown.values())}"),
-            sqlstate=UNDEFINED_COLUMN,
             detail=f"The model takes {listing(keys, 30)}.",
             hint=hint,
         )
@@ -139,9 +137,8 @@ def _by_position(encoding: Encoding, given: Any) -> list[Any]:
         return given
     if isinstance(given, list) and len(given) == len(encoding.offered):
         return [given[encoding.offered.index(field.name)] for field in fields]
-    raise UserError(
+    raise array_subscript_error(
         "the input does not match the model",
-        sqlstate=ARRAY_SUBSCRIPT_ERROR,
         detail=f"The model takes {len(fields)} values, not {len(given) if isinstance(given, list) else 1}.",
         hint=f"Give a row or a JSON object, or these in order: {listing((field.name for field in fields), 30)}.",
     )
@@ -197,6 +194,6 @@ def _image(field: Field, value: Any) -> bytes | Array:
 def _unreadable(field: Field, value: Any) -> UserError:
     return UserError(
         f'invalid value for column "{field.name}": {shorten(json.dumps(value, ensure_ascii=False))}',
-        sqlstate=DATATYPE_MISMATCH if isinstance(value, list | dict) else INVALID_TEXT_REPRESENTATION,
+        sqlstate=datatype_mismatch if isinstance(value, list | dict) else invalid_text_representation,
         hint=f"The model reads this column as {field.reading}.",
     )

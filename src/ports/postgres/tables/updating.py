@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ....errors import CARDINALITY_VIOLATION, DUPLICATE_COLUMN, INVALID_COLUMN_REFERENCE, UserError, listing
+from ....errors import cardinality_violation, duplicate_column, invalid_column_reference, listing
 from ..bridge import sql
 from ..bridge.database import Database, Value
 from ..bridge.sql import Sql, compose
@@ -24,9 +24,8 @@ def update_key(source: Relation, table: Relation, keep: Sequence[str] | None) ->
         return [source.column(name, f"It is the key of {table.shown}.").name for name in wanted]
     if source.primary_key:
         return list(source.primary_key)
-    raise UserError(
+    raise invalid_column_reference(
         f"cannot update {table.shown}: it has no key",
-        sqlstate=INVALID_COLUMN_REFERENCE,
         hint='Give it a primary key, or name the columns that identify a row in "keep".',
     )
 
@@ -46,9 +45,8 @@ class Update:
         key, used = ({column.name for name in names if (column := table.find(name))} for names in (self.key, learned))
         prediction = table.column("prediction").name
         if prediction in used:
-            raise UserError(
+            raise duplicate_column(
                 f'cannot update column "{prediction}" of {table.shown}: the model has learned from it',
-                sqlstate=DUPLICATE_COLUMN,
                 hint="Name another output.",
             )
         # A value beside no prediction was not written by pgfit, unless it is the column's default.
@@ -117,9 +115,8 @@ class Update:
 
     def _refuse_repeats(self, key: str | None) -> None:
         if key is not None:
-            raise UserError(
+            raise cardinality_violation(
                 "the source has more than one row for a row to update",
-                sqlstate=CARDINALITY_VIOLATION,
                 detail=f"The key {listing(self.key)} is {listing([key])} in several.",
                 hint="Give a source with one row for each key.",
             )

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pgfit.errors import FEATURE_NOT_SUPPORTED, PROGRAM_LIMIT_EXCEEDED, UserError
+from pgfit.errors import UserError, feature_not_supported, program_limit_exceeded
 from pgfit.modules.deep_learning.architecture import parse
 from pgfit.modules.features.encoders.base import InputSpec
 from support.architecture_json import call, graph, layer, node, sequential, tensor
@@ -106,12 +106,12 @@ def test_sequential_without_a_shape_takes_one_later():
 )
 def test_whatever_is_not_listed_is_refused_at_any_depth(entry):
     for text in (sequential(entry), graph(node(entry, "y", call(tensor("x"))))):
-        assert refusal(text).sqlstate == FEATURE_NOT_SUPPORTED
+        assert refusal(text).sqlstate == feature_not_supported
 
 
 def test_call_arguments_are_checked_too():
     for arguments in (call(tensor("x"), mask=LAMBDA), [["x", 0, 0, {"mask": LAMBDA}]]):
-        assert refusal(graph(node(DENSE, "y", arguments))).sqlstate == FEATURE_NOT_SUPPORTED
+        assert refusal(graph(node(DENSE, "y", arguments))).sqlstate == feature_not_supported
 
 
 def test_compile_and_build_configurations_are_not_read():
@@ -148,7 +148,7 @@ def doubling(depth):
 )
 def test_absurd_sizes_are_refused_with_the_limit(text, limit):
     error = refusal(text)
-    assert error.sqlstate == PROGRAM_LIMIT_EXCEEDED
+    assert error.sqlstate == program_limit_exceeded
     assert limit in error.message
 
 

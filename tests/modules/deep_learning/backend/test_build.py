@@ -12,7 +12,7 @@ import tensorflow as tf
 import tf_keras
 from tf_keras.src.saving.legacy.hdf5_format import preprocess_weights_for_loading
 
-from pgfit.errors import PROGRAM_LIMIT_EXCEEDED, UserError
+from pgfit.errors import UserError, program_limit_exceeded
 from pgfit.modules.deep_learning.architecture import allowed, parse
 from pgfit.modules.deep_learning.architecture.outputs import with_hidden
 from pgfit.modules.deep_learning.backend import flat_weights, legacy
@@ -279,7 +279,7 @@ def test_sizes_known_only_from_shapes_are_refused_before_allocation(entry):
     tensors = [tensor("x")] * (2 if "Attention" in entry["class_name"] else 1)
     with pytest.raises(UserError, match="250,000,000") as caught:
         build(parse(graph(node(entry, "y", call(*tensors)), shape=(4, 4))))
-    assert caught.value.sqlstate == PROGRAM_LIMIT_EXCEEDED
+    assert caught.value.sqlstate == program_limit_exceeded
 
 
 def test_model_with_no_onnx_form_gives_none_in_silence(capfd, tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import sys
 
 import tensorflow as tf
 
-from .....errors import EXTERNAL_ROUTINE_EXCEPTION, OUT_OF_MEMORY, UserError, shorten
+from .....errors import UserError, external_routine_exception, out_of_memory, shorten
 
 _STACK = re.compile(
     r"""(?x) ^\ *File\ ["<].*,\ line\ .*(\n\ {4}.*)* | \(defined\ at\ [^)\n]*\)
@@ -41,10 +41,9 @@ def explain(error: Exception) -> UserError:
     if isinstance(error, UserError):
         return error
     if isinstance(error, MemoryError | tf.errors.ResourceExhaustedError):
-        return UserError("Keras ran out of memory", sqlstate=OUT_OF_MEMORY, hint="Use a smaller batch size or network.")
-    return UserError(
+        return out_of_memory("Keras ran out of memory", hint="Use a smaller batch size or network.")
+    return external_routine_exception(
         "Keras could not run the model",
-        sqlstate=EXTERNAL_ROUTINE_EXCEPTION,
         detail=f"Keras reports: {reason(error)}.",
         hint="Check that the architecture, the loss and the metrics suit the data and each other.",
     )

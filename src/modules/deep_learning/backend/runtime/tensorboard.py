@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import tensorflow as tf
 
-from .....errors import IO_ERROR, UserError
+from .....errors import io_error
 from ....model.serialization import Weights
 from .failures import reason
 
@@ -24,9 +24,8 @@ def write_events(folder: str, epoch: int, scalars: Mapping[str, float], weights:
                 tf.summary.experimental.write_raw_pb(summary, step=epoch)
         writer.close()
     except tf.errors.OpError as error:
-        raise UserError(
+        raise io_error(
             f'could not write TensorBoard events to "{folder}"',
-            sqlstate=IO_ERROR,
             detail=f"{reason(error)}.",
             hint="Choose a folder in which the server's operating-system user can write.",
         ) from None
