@@ -15,7 +15,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from .. import __version__
 from ..errors import UserError, feature_not_supported, shorten, undefined_function
-from ..ports.postgres.bridge.database import Database
+from ..ports.postgres.bridge import Database
 from ..ports.postgres.bridge.link import Link
 from ..ports.postgres.bridge.relay import Channel
 from .common.call import Call, ConnectionState

@@ -10,7 +10,7 @@ from ..ports.greenplum.messages import SegmentConfig
 from ..ports.greenplum.segment import SegmentServer
 from ..ports.local.engine import LocalEngine
 from ..ports.local.processes import Pool
-from .common.call import Call
+from .common import Call
 from .common.placement import limits_of
 
 

@@ -9,13 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ..errors import listing, undefined_column, wrong_object_type
-from ..modules.data.rows import Array, Rows
-from ..modules.data.sources import Executor
+from ..modules.data import Array, Executor, Rows
 from ..modules.deep_learning.training.engine import Keras
 from ..modules.exchange.description import Description
 from ..modules.features.raw_rows import rows_of
-from ..modules.model.predictor import Predictor
-from ..modules.model.version import Version
+from ..modules.model import Predictor, Version
 from ..ports.postgres.bridge.names import match_name
 from . import model_files
 from .common.connection import explained

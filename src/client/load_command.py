@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from ..ports.postgres.bridge.names import TableName
+from ..ports.postgres.bridge import TableName
 from .common.connection import connect
 from .loading import files, tables
 from .loading.inference import ValueOptions

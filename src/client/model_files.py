@@ -15,9 +15,8 @@ from ..modules.deep_learning.training.engine import Keras
 from ..modules.exchange.bundle import Bundle, Facts, check_size, member
 from ..modules.exchange.description import Description
 from ..modules.features.targets.base import only_output
+from ..modules.model import Version, Weights, pack_arrays
 from ..modules.model.checks import reading
-from ..modules.model.serialization import Weights, pack_arrays
-from ..modules.model.version import Version
 
 # In a .keras file, a bundle without weights. Keras ignores it.
 _KERAS_MEMBER = "model.pgfit"

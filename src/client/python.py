@@ -17,8 +17,7 @@ import psycopg2.extensions
 
 from ..modules.exchange.bundle import Bundle
 from ..modules.exchange.description import Description
-from ..ports.postgres.bridge import sql
-from ..ports.postgres.bridge.names import TableName
+from ..ports.postgres.bridge import TableName, sql
 from . import model_files
 from .common.connection import explained
 from .loading import duck, tables

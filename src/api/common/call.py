@@ -13,17 +13,17 @@ from typing import TYPE_CHECKING, Any
 from cachetools import LRUCache
 
 from ...errors import feature_not_supported
-from ...modules.model.predictor import Predictor
-from ...ports.postgres.bridge.database import Database
+from ...modules.model import Predictor
+from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.catalog.settings import IDLE_SECONDS, Settings
 from . import budget
 
 if TYPE_CHECKING:
-    from ...modules.data.rows import Field
+    from ...modules.data import Field
     from ...modules.data.spool import ScratchFile
     from ...modules.deep_learning.training.engine import Engine, Keras
-    from ...modules.model.version import Version
+    from ...modules.model import Version
     from ...ports.local.engine import LocalEngine
     from ...ports.local.memory import MemoryAccount
     from ...ports.local.processes import Pool

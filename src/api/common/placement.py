@@ -12,7 +12,7 @@ from ...ports.greenplum.engine import GreenplumEngine
 from ...ports.local.engine import LocalEngine
 from ...ports.local.limits import Limits
 from ...ports.local.processes import Pool
-from ...ports.postgres.bridge.database import Database
+from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog.runs import waiting
 from ...ports.postgres.catalog.settings import Settings, session_placement
 from ...ports.ray.cluster import RayCluster

@@ -1,7 +1,7 @@
 """`load_keras_model` and `delete_keras_model`."""
 
 from ...ports.postgres.madlib import architectures
-from ..common.call import Call
+from ..common import Call
 
 
 def load_keras_model(

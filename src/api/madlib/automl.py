@@ -12,7 +12,7 @@ from ...ports.postgres.madlib.packed import PackedTable
 from ...ports.postgres.madlib.selections import NewSelection
 from ...ports.postgres.madlib.tables import Cell
 from ...values import choice
-from ..common.call import Call
+from ..common import Call
 from . import common, selection
 from .multi_model import CandidateModels
 

@@ -9,14 +9,12 @@ from ...modules.deep_learning.madlib import buffers, shapes
 from ...modules.deep_learning.madlib.iterations import Measurement, Tables
 from ...modules.deep_learning.parameters import CompileParams, FitParams, parse_compile_params, parse_fit_params
 from ...modules.deep_learning.training.engine import Engine, TrainingSpec
-from ...ports.postgres.bridge.database import Database
-from ...ports.postgres.bridge.sql import Sql
+from ...ports.postgres.bridge import Database, Sql
 from ...ports.postgres.madlib.packed import PackedTable
 from ...ports.postgres.madlib.tables import Cell
 from ...ports.postgres.tables import objects
 from ...values import invalid, whole
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, required
 
 MADLIB_VERSION = "2.1.0"
 

@@ -4,8 +4,7 @@ from ...modules.deep_learning.parameters import CompileParams, Function
 from ...ports.postgres.madlib.custom_functions import add, delete, locked_table
 from ...ports.postgres.tables.objects import require_superuser, top_k_pickle
 from ...values import whole
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, required
 
 
 def load_custom_function(

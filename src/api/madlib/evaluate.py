@@ -5,7 +5,7 @@ from ...ports.postgres.madlib import tables
 from ...ports.postgres.madlib.models import StoredModel
 from ...ports.postgres.madlib.packed import PackedTable
 from ...ports.postgres.tables import objects
-from ..common.call import Call
+from ..common import Call
 from . import common
 
 

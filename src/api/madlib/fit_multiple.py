@@ -9,7 +9,7 @@ from ...ports.postgres.madlib.models import MultiModelTables
 from ...ports.postgres.madlib.packed import PackedTable
 from ...ports.postgres.madlib.selections import Selection
 from ...ports.postgres.madlib.tables import Cell
-from ..common.call import Call
+from ..common import Call
 from . import common
 from .multi_model import CandidateModels
 

@@ -3,10 +3,10 @@
 from ...modules.deep_learning.training.devices import nvidia_descriptions
 from ...ports.greenplum.dispatcher import on_hosts
 from ...ports.local.engine import tensorflow_gpus
-from ...ports.postgres.bridge.sql import compose
+from ...ports.postgres.bridge import compose
 from ...ports.postgres.madlib import tables
 from ...values import choice
-from ..common.call import Call
+from ..common import Call
 from ..common.placement import limits_of
 
 _SOURCES = {"tensorflow": tensorflow_gpus, "nvidia": nvidia_descriptions}

@@ -1,6 +1,6 @@
 """What MADlib's functions say when they are called with no argument, or with one."""
 
-from ..common.call import Call
+from ..common import Call
 
 _PACKED = """Writes output_table, with a row for each buffer: the bytes of every variable, their shapes
 and buffer_id. output_table_summary holds the names, the class values and the constant."""

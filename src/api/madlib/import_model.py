@@ -4,8 +4,7 @@ from ...modules.deep_learning import architecture
 from ...modules.deep_learning.madlib.importing import as_version
 from ...ports.postgres.catalog import ownership
 from ...ports.postgres.madlib.models import StoredModel
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, required
 
 
 def import_madlib_model(call: Call, *, model: str | None, model_table: str | None, mst_key: int | None) -> int:

@@ -18,7 +18,7 @@ from ...ports.postgres.madlib.packed import PackedTable
 from ...ports.postgres.madlib.selections import Sources
 from ...ports.postgres.madlib.tables import Cell
 from ...ports.postgres.tables import objects
-from ..common.call import Call
+from ..common import Call
 from . import common
 
 

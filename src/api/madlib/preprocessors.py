@@ -7,12 +7,12 @@ import numpy as np
 
 from ...errors import datatype_mismatch
 from ...ports.greenplum.packed import SegmentLayout
-from ...ports.postgres.bridge.database import Database
+from ...ports.postgres.bridge import Database
 from ...ports.postgres.madlib import tables, variables
 from ...ports.postgres.madlib.preprocessing import PlainLayout, Preprocessor
 from ...ports.postgres.madlib.summaries import Variables
 from ...values import invalid
-from ..common.call import Call
+from ..common import Call
 from .common import positive
 
 

@@ -8,14 +8,12 @@ from ...errors import UserError, shorten
 from ...modules.deep_learning.madlib.configurations import Configuration, cross_product
 from ...modules.deep_learning.madlib.grids import Grid
 from ...modules.tuning import hyperband
-from ...ports.postgres.bridge.database import Database
-from ...ports.postgres.bridge.sql import Sql
+from ...ports.postgres.bridge import Database, Sql
 from ...ports.postgres.madlib import architectures, tables
 from ...ports.postgres.madlib.selections import NewSelection, Selection, Sources
 from ...ports.postgres.tables import objects
 from ...values import invalid, whole
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, required
 from . import common
 
 

@@ -4,7 +4,7 @@ from ...errors import UserError
 from ...ports.postgres.madlib import tables
 from ...ports.postgres.madlib.splits import TrainTestSplit
 from ...values import invalid
-from ..common.call import Call
+from ..common import Call
 
 _ROUNDING = 1e-12
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from ...modules.deep_learning.training.devices import inventory
 from ...ports.greenplum.dispatcher import on_hosts
-from ..common.call import Call
+from ..common import Call
 
 
 def devices(call: Call) -> list[dict[str, Any]]:

@@ -8,8 +8,7 @@ from ...modules.deep_learning.fit.trainer import Epoch
 from ...modules.exchange.bundle import Bundle, Facts
 from ...ports.postgres.bridge import sql
 from ...ports.postgres.catalog import ownership, versions
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, required
 
 
 def export_model(call: Call, *, model: str | None) -> dict[str, str]:

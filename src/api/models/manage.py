@@ -2,8 +2,7 @@
 
 from ...ports.postgres.catalog.ownership import OwnedModel, find_owned, owned
 from ...values import choice
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, required
 
 
 def deploy(call: Call, *, model: str | None, version: int | None) -> None:

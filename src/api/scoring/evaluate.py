@@ -3,13 +3,12 @@
 from ...errors import data_error
 from ...modules.evaluation.evaluate import Evaluate, Evaluation
 from ...modules.features.targets.base import Target, finite
-from ...modules.model.version import Version
-from ...ports.postgres.bridge.database import Database
+from ...modules.model import Version
+from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables import relations
 from ...ports.postgres.tables.reading import TableSource
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, required
 
 
 def evaluate(call: Call, *, model: str | None, source: str | None) -> dict[str, float]:

@@ -11,11 +11,10 @@ from ...modules.evaluation.findings import Diagnose
 from ...modules.evaluation.importance import Importance, labelled_sample, permutation_importances
 from ...modules.evaluation.profile import Profile
 from ...modules.evaluation.sampling import united
-from ...modules.model.predictor import Predictor
-from ...modules.model.version import Version
+from ...modules.model import Predictor, Version
 from ...ports.postgres.tables.reading import TableSource
 from ...ports.postgres.tables.single_rows import read_row
-from ..common.call import Call
+from ..common import Call
 from .evaluate import labelled_rows, measure, version_to_score
 
 

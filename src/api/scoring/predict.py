@@ -3,10 +3,10 @@
 from typing import Any
 
 from ...errors import UserError, wrong_object_type
-from ...modules.model.predictor import Predictor
+from ...modules.model import Predictor
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables.single_rows import read_values
-from ..common.call import Call
+from ..common import Call
 
 
 def score(call: Call, model: str, digest: str | None, result: str, input: str, is_row: bool, label: str) -> str | None:

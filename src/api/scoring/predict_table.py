@@ -6,9 +6,7 @@ from typing import Any, get_args
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables.predictions import IfExists, PredictionTable
 from ...values import choice
-from ..common import arguments, placement
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, arguments, placement, required
 
 _TABLE_OPTIONS = placement.READERS | {"if_exists": partial(choice, choices=get_args(IfExists))}
 

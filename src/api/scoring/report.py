@@ -3,12 +3,11 @@
 from ...modules.evaluation.findings import Diagnose, Findings
 from ...modules.evaluation.importance import sensitivities
 from ...modules.evaluation.profile import Profile
-from ...modules.model.predictor import Predictor
+from ...modules.model import Predictor
 from ...modules.report.page import Report, render
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.catalog.history import history
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, required
 from .evaluate import labelled_rows, measure
 from .explain import importances
 

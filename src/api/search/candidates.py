@@ -13,8 +13,7 @@ from ...ports.postgres.tables import candidates as tables
 from ...ports.postgres.tables import relations
 from ...ports.postgres.tables.callbacks import MeasureCallback, ValidCallback
 from ...values import invalid, whole
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, required
 from .studies import read_direction
 
 _DEFAULT_TOP_K = 100

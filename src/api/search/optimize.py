@@ -13,8 +13,7 @@ from ...modules.tuning.records import TrialRecord
 from ...ports.postgres.catalog.studies import Study
 from ...ports.postgres.tables.callbacks import MeasureCallback
 from ...values import whole
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, required
 from . import studies
 
 _DEFAULT_BATCH_SIZE = 8

@@ -9,15 +9,13 @@ from ...modules.tuning import STRATEGIES, Search, Space, Trial
 from ...modules.tuning.dimensions import identity
 from ...modules.tuning.records import SIGNS, TrialRecord, checked
 from ...modules.tuning.search import DEFAULT_PLAN_SIZE
-from ...ports.postgres.bridge.database import Database
+from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import studies
 from ...ports.postgres.catalog.studies import Study
 from ...ports.postgres.catalog.writing import check_writable
 from ...ports.postgres.tables.callbacks import ValidCallback
 from ...values import choice, number, text, whole
-from ..common import arguments
-from ..common.arguments import Reader, required
-from ..common.call import Call
+from ..common import Call, Reader, arguments, required
 from ..training import run_options
 
 _MOST_AT_ONCE = 1000

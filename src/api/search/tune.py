@@ -15,9 +15,7 @@ from ...ports.local.spool_engine import SpoolEngine
 from ...ports.postgres.catalog import ownership, studies
 from ...ports.postgres.catalog.runs import running
 from ...values import choice, whole
-from ..common import arguments
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, arguments, required
 from ..common.placement import PlacementOptions, engine_for
 from ..training import fit, fit_options, fit_request
 from ..training.observers import ProgressObserver

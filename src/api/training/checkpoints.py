@@ -8,13 +8,12 @@ from ...modules.deep_learning.fit import checkpoints as contents
 from ...modules.deep_learning.stored.kind import VERSION_PARTS
 from ...modules.evaluation.evaluate import Evaluate, Evaluation
 from ...modules.features.targets.base import finite
-from ...ports.postgres.bridge.database import Database, Row
+from ...ports.postgres.bridge import Database, Row
 from ...ports.postgres.catalog import checkpoints, ownership, versions
 from ...ports.postgres.tables import relations
 from ...ports.postgres.tables.reading import TableSource
 from ...values import whole
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, required
 from ..scoring.evaluate import check_measured
 
 

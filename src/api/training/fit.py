@@ -10,13 +10,11 @@ from typing import Any
 from ...modules.deep_learning.fit import fingerprints
 from ...modules.deep_learning.fit import fit as fitting
 from ...modules.deep_learning.fit.fit import FitResult
-from ...modules.model.version import Version
-from ...ports.postgres.bridge.database import Database
+from ...modules.model import Version
+from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import ownership
 from ...ports.postgres.catalog.runs import running
-from ..common import arguments
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, arguments, required
 from . import fit_options, fit_request, prior_fitted, refit, run_options
 from .fit_request import FitArguments
 from .observers import CheckpointBuffer, CheckpointWriter

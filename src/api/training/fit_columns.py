@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ...errors import UserError, datatype_mismatch, insufficient_privilege, listing
-from ...modules.data.rows import Field, Reading
+from ...modules.data import Field, Reading
 from ...modules.features.encoders.base import Feature
 from ...modules.features.encoders.registry import feature_of
 from ...modules.features.split import SplitBy
 from ...modules.features.targets.base import Target
 from ...modules.features.targets.registry import TARGETS
 from ...modules.features.targets.summary import TargetColumn
-from ...ports.postgres.bridge.database import Database
+from ...ports.postgres.bridge import Database
 from ...ports.postgres.tables.columns import NUMBERS, Column, enum_labels, ignored_differences
 from ...ports.postgres.tables.relations import Relation
 

@@ -15,8 +15,7 @@ from ...modules.deep_learning.parameters import FitParams
 from ...modules.deep_learning.training.augmentation import Augmentation
 from ...modules.features.encoders.registry import KINDS
 from ...values import choice, invalid, number, text, whole
-from ..common import placement
-from ..common.arguments import Reader
+from ..common import Reader, placement
 from . import run_options
 
 _MAX_LAYERS = 100

@@ -5,20 +5,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from ...errors import UserError
-from ...modules.data.rows import Field
+from ...modules.data import Field
 from ...modules.deep_learning.default_model.schedule import VALIDATION_FRACTION
 from ...modules.deep_learning.fit.request import FitRequest
 from ...modules.deep_learning.parameters import parse_compile_params, parse_fit_params
 from ...modules.features.encoders.base import Feature
 from ...modules.features.targets.registry import TARGETS
-from ...modules.model.version import Version
-from ...ports.postgres.bridge.database import Database
+from ...modules.model import Version
+from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables import objects, relations
 from ...ports.postgres.tables.reading import TableSource
 from ...values import choice
-from ..common import arguments
-from ..common.arguments import required
+from ..common import arguments, required
 from . import fit_columns, fit_options, refit, run_options
 
 

@@ -8,11 +8,11 @@ from typing import Any
 from ...modules.data.spool import ScratchFile
 from ...modules.deep_learning.fit.checkpoints import facts
 from ...modules.deep_learning.fit.request import Checkpoint
-from ...modules.model.version import Version
-from ...ports.postgres.bridge.database import Database
+from ...modules.model import Version
+from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import checkpoints, ownership
 from ...ports.postgres.catalog.runs import ProgressFile
-from ..common.call import Call
+from ..common import Call
 
 # Each takes a file descriptor.
 _MOST_HELD = 200

@@ -11,9 +11,7 @@ from ...modules.prior_fitted.config import PretrainingConfig
 from ...modules.prior_fitted.pretraining import Pretraining, fingerprint
 from ...ports.postgres.catalog import ownership
 from ...ports.postgres.catalog.runs import running
-from ..common import arguments, placement
-from ..common.arguments import required
-from ..common.call import Call
+from ..common import Call, arguments, placement, required
 from . import run_options
 from .observers import CheckpointWriter
 

@@ -8,13 +8,12 @@ from ...errors import UserError, listing, wrong_object_type
 from ...modules.deep_learning.architecture.transformer import TransformerDesign
 from ...modules.deep_learning.fit.comparison import check_comparable
 from ...modules.deep_learning.fit.fit import FitResult
-from ...modules.model.version import Version
+from ...modules.model import Version
 from ...modules.prior_fitted import fit as fitting
 from ...modules.prior_fitted.kinds import PRETRAINED
 from ...ports.postgres.catalog import versions
 from ...values import flag, text
-from ..common.arguments import Reader
-from ..common.call import Call
+from ..common import Call, Reader
 from . import fit_request
 from .fit_request import FitArguments
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 
 from ...errors import listing
-from ...modules.data.rows import TEXTS, Field
+from ...modules.data import TEXTS, Field
 from ...modules.deep_learning.fit.fit import FitResult
 from ...modules.deep_learning.fit.holdout import HeldOut
 from ...modules.deep_learning.fit.request import Champion
 from ...modules.evaluation.profile import no_better_than_guessing
 from ...modules.exchange.kinds import is_known, kind_named
-from ...modules.model.version import Version
-from ...ports.postgres.bridge.database import Database
+from ...modules.model import Version
+from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.catalog.ownership import OwnedModel
 from ...ports.postgres.tables.columns import NUMBERS

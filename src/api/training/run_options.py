@@ -10,7 +10,7 @@ from ...modules.deep_learning.fit.request import CheckpointInterval, StopRules
 from ...modules.deep_learning.parameters import CompileParams, FitParams, TensorBoard
 from ...modules.deep_learning.training.engine import RateSchedule, TrainingControls
 from ...values import check_keys, choice, flag, invalid, number, text, whole
-from ..common.arguments import Reader
+from ..common import Reader
 
 DEFAULT_KEPT_CHECKPOINTS = 3
 _PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")

@@ -10,7 +10,7 @@ from typing import IO, NamedTuple
 import psycopg2.extensions
 
 from ...errors import data_error, datatype_mismatch, shorten
-from ...ports.postgres.bridge.names import TableName
+from ...ports.postgres.bridge import TableName
 
 UNIT_COMMENT = "Written in the file with "
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...errors import UserError, feature_not_supported
-from ...ports.postgres.bridge.names import TableName
+from ...ports.postgres.bridge import TableName
 from . import duck
 from .csv_files import read_csv
 from .images import read_images

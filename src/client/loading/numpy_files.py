@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ...errors import data_error, datatype_mismatch, shorten, suggest, undefined_object
-from ...modules.data.rows import Array
+from ...modules.data import Array
 from .duck import MAX_AXES
 from .naming import unique_names
 from .tables import CopyData

@@ -11,9 +11,7 @@ from typing import IO, Literal, get_args
 import psycopg2.extensions
 
 from ...errors import UserError, duplicate_table, program_limit_exceeded, suggest
-from ...ports.postgres.bridge import sql
-from ...ports.postgres.bridge.names import TableName
-from ...ports.postgres.bridge.sql import Sql, compose
+from ...ports.postgres.bridge import Sql, TableName, compose, sql
 from ..common.progress import progress_bar
 from .existing import UNIT_COMMENT, ExistingTable
 

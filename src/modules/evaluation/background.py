@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.rows import TEXTS, Array, Categorical, Field, Rows
-from ..data.sources import Executor
+from ..data import TEXTS, Array, Categorical, Executor, Field, Rows
 from ..features.encoding import Encoding
-from ..model.predictor import Predictor
+from ..model import Predictor
 
 _MOST_GROUPS = 32
 _FEWEST_IN_A_GROUP = 10

@@ -6,9 +6,8 @@ A column contributes the mean of the steps that the prediction makes at its turn
 
 import numpy as np
 
-from ..data.rows import Array, Rows
-from ..data.sources import Executor
-from ..model.predictor import Predictor
+from ..data import Array, Executor, Rows
+from ..model import Predictor
 from .background import Background
 from .sampling import joined, rows_that_fit
 

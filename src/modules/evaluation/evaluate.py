@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..data.rows import Array, Rows
-from ..data.sources import Executor
+from ..data import Array, Executor, Rows
 from ..features.split import Split
 from ..features.targets.base import Tally, Target
-from ..model.predictor import Predictor
-from ..model.version import Version
+from ..model import Predictor, Version
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..data.rows import Array, Rows
+from ..data import Array, Rows
 from ..features.targets.base import ErrorDetail, Tally, Target, finite
 from .evaluate import Evaluate, Evaluation
 

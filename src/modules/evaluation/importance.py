@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..data.rows import Array, Rows
-from ..data.sources import Executor
+from ..data import Array, Executor, Rows
 from ..features.encoding import Encoding
-from ..model.predictor import Predictor
+from ..model import Predictor
 from .background import Background
 from .sampling import Sample, rows_that_fit
 

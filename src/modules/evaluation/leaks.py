@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.rows import TEXTS, Array, Categorical, Field, Rows
+from ..data import TEXTS, Array, Categorical, Field, Rows
 from ..features.split import hashed
 from ..features.targets.base import Target
 

@@ -10,12 +10,10 @@ from operator import add
 import numpy as np
 
 from ...errors import listing
-from ..data.rows import Array, Rows
-from ..data.sources import Executor, ShardedTable
+from ..data import Array, Executor, Rows, ShardedTable
 from ..features.split import Split
 from ..features.targets.base import Target
-from ..model.predictor import Predictor
-from ..model.version import Version
+from ..model import Predictor, Version
 from .background import Background, Marginals
 from .evaluate import Evaluation
 from .findings import Findings

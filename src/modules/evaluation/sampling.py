@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ..data.rows import Array, Categorical, Rows, mixed_shapes
-from ..data.sources import Executor
+from ..data import Array, Categorical, Executor, Rows, mixed_shapes
 from ..features.targets.base import Target
-from ..model.predictor import Predictor
+from ..model import Predictor
 
 _MOST_VALUES = 1 << 23
 _MOST_BYTES = 1 << 28

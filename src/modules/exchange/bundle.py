@@ -9,13 +9,13 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from ...errors import UserError, listing, program_limit_exceeded
-from ..data.sources import Executor
+from ..data import Executor
 from ..deep_learning.fit import holdout
 from ..deep_learning.fit.trainer import Epoch
 from ..evaluation import profile
+from ..model import Version
 from ..model.checks import reading
 from ..model.conformity import built
-from ..model.version import Version
 from .kinds import kind_named
 
 # A bytea in hexadecimal must fit PostgreSQL's gigabyte.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ...errors import UserError, datatype_mismatch, feature_not_supported, listing, suggest
-from ..data.rows import Field, show_shape
+from ..data import Field, show_shape
 from ..features.encoders.arrays import ArrayEncoder
 from ..features.encoders.base import Encoder, Input, InputSpec
 from ..features.encoders.images import ImageEncoder

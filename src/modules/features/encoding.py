@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..data.rows import Array, Field, Rows
+from ..data import Array, Field, Rows
 from .encoders.base import Encoder, Input
 
 _VALUES_AT_ONCE = 1 << 23

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 
 from ...errors import UserError, data_error, datatype_mismatch, listing
-from ..data.rows import show_shape
+from ..data import show_shape
 from .encoders.base import ColumnProfile, Encoder, Input, InputSpec
 from .encoding import Encoding
 

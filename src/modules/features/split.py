@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..data import Array, Categorical, Field, Rows, StoredImage
 from ..data.collation import Difference, folded
 from ..data.hashing import mix
-from ..data.rows import Array, Categorical, Field, Rows, StoredImage
 from .targets.base import Target
 from .targets.summary import TargetSummary
 

@@ -8,8 +8,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from ...errors import data_error
-from ..data.rows import Array, Rows
-from ..data.sources import Executor
+from ..data import Array, Executor, Rows
 from .split import Split, SplitBy
 from .summary import SAMPLE_ROWS
 

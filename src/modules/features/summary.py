@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..data.rows import Rows
-from ..data.sources import Executor
+from ..data import Executor, Rows
 from .encoders.base import ColumnProfile, ColumnSummary, Feature
 from .encoders.registry import summary_for
 from .split import Split

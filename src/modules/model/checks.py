@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import UserError, data_error, program_limit_exceeded, shorten
-from ..data.rows import Array, Reading, show_shape
+from ..data import Array, Reading, show_shape
 from ..features.encoders.base import Encoder
 from ..features.encoding import Encoding
 from ..features.raw_rows import rows_of

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from ..data import Executor
 from ..data.rows import Array, Rows, inference_batch_size
-from ..data.sources import Executor
 from .version import Scorer, Version
 
 

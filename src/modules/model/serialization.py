@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from ..data.rows import Array, Field
+from ..data import Array, Field
 from ..features.encoders.base import Input
 from ..features.encoders.registry import ENCODERS
 from ..features.encoding import Encoding

@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import ClassVar
 
 from ...errors import UserError
-from ..data.rows import Array
-from ..data.sources import Executor
+from ..data import Array, Executor
 from ..features.encoding import Encoding
 from ..features.targets.base import Target
 from .serialization import read_encoding

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...errors import program_limit_exceeded
+from ..data import Array
 from ..data.hashing import mix
-from ..data.rows import Array
 from ..deep_learning.architecture.transformer import TransformerDesign
-from ..model.serialization import pack_arrays, unpack_arrays
-from ..model.version import Version
+from ..model import Version, pack_arrays, unpack_arrays
 from .inputs import CellEncoder, task_rows
 
 PART = "context"

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...errors import UserError, data_error, feature_not_supported
-from ..data.rows import Array, Rows
+from ..data import Array, Rows
 from ..data.sources import Executor, Job, Result, Source
 from ..deep_learning.architecture.transformer import TransformerDesign
 from ..deep_learning.fit import holdout
@@ -24,7 +24,7 @@ from ..features import layout
 from ..features.encoders.base import ColumnProfile, InputSpec
 from ..features.encoding import Encoding
 from ..features.split import Split, with_draws
-from ..model.version import Version
+from ..model import Version
 from . import kinds
 from .ensemble import Context, check_size, most_rows
 from .style import tuned_style

@@ -5,7 +5,7 @@ Pretraining and scoring share this code. Values come with one row of the array f
 
 import numpy as np
 
-from ..data.rows import Array
+from ..data import Array
 from ..deep_learning.architecture.transformer import CHANNELS, TransformerDesign
 
 _FARTHEST = 5.0

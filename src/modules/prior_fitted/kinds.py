@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import UserError, data_error, wrong_object_type
-from ..data.sources import Executor
+from ..data import Executor
 from ..deep_learning.architecture.transformer import TransformerDesign
 from ..deep_learning.training.engine import Keras
 from ..features.encoding import Encoding

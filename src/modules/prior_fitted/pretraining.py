@@ -15,7 +15,7 @@ from ..deep_learning.parameters import CompileParams, EarlyStopping, Function, O
 from ..deep_learning.training.engine import Engine, RateSchedule, Sums, TrainingControls, TrainingSpec
 from ..deep_learning.training.run import TrainingRun, pays_to_compile
 from ..deep_learning.training.stopping import Monitor
-from ..model.version import Version
+from ..model import Version
 from . import kinds
 from .config import PretrainingConfig
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from ..data.rows import Array
+from ..data import Array
 
 Hyper = Mapping[str, Any]
 _ACTIVATIONS: tuple[Callable[[Array], Array], ...] = (

@@ -5,8 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from ..data.rows import Array
-from ..data.sources import Executor
+from ..data import Array, Executor
 from ..deep_learning.architecture.transformer import TransformerDesign
 from ..model.predictor import OnnxScorer
 from ..model.version import Scorer, Version

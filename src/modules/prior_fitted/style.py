@@ -5,14 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..data.rows import Array
+from ..data import Array
 from ..data.spool import Chunk
 from ..deep_learning.architecture.transformer import TransformerDesign
 from ..deep_learning.parameters import CompileParams, Optimizer
 from ..deep_learning.training.engine import Engine, TrainingControls, TrainingSpec, TrainingState
 from ..deep_learning.training.run import TrainingRun
-from ..model.serialization import unpack_arrays
-from ..model.version import Version
+from ..model import Version, unpack_arrays
 from .ensemble import Context, Member, members
 from .inputs import task_targets
 from .pretraining import LOSS

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from ..data.rows import Array
+from ..data import Array
 from ..data.spool import Chunk
 from ..deep_learning.architecture.transformer import TransformerDesign
 from ..tuning.dimensions import Dimension

@@ -10,7 +10,7 @@ import jinja2
 
 from ..evaluation.findings import Findings
 from ..evaluation.importance import Importance
-from ..model.version import Version
+from ..model import Version
 from . import figures
 
 Record = Mapping[str, Any]

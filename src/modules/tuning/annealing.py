@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..data.rows import Array
+from ..data import Array
 from . import cost_model, sampling
 from .dimensions import Range
 from .space import Config, Space

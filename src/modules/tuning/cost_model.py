@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import xgboost
 
-from ..data.rows import Array
+from ..data import Array
 from .space import Space
 from .trials import Trial
 

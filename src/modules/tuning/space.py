@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import UserError, listing, program_limit_exceeded
 from ...values import check_keys, invalid
-from ..data.rows import Array
+from ..data import Array
 from . import dimensions
 from .dimensions import Dimension, identity
 

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..postgres.bridge import sql
-from ..postgres.bridge.database import Database
-from ..postgres.bridge.sql import Sql, compose
+from ..postgres.bridge import Database, Sql, compose, sql
 
 # The chance that this many keys per segment all miss one is below 1e-20.
 _KEYS_PER_SEGMENT = 50

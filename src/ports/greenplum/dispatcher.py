@@ -12,10 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, LiteralString, TypeVar
 
-from ..postgres.bridge import sql
-from ..postgres.bridge.database import Database
-from ..postgres.bridge.link import DatabaseError
-from ..postgres.bridge.sql import Sql, compose
+from ..postgres.bridge import Database, DatabaseError, Sql, compose, sql
 from ..postgres.catalog.settings import BackendInfo
 from .cluster import primaries
 from .messages import SegmentConfig, SegmentReply, SegmentRequest, Task

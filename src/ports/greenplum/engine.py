@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from ...modules.data.rows import Array, Field
+from ...modules.data import Array, Field
 from ...modules.data.sources import Job, Result, Sampling, ShardedTable, Source
 from ...modules.deep_learning.training.batches import BatchSource
 from ...modules.deep_learning.training.engine import Sums, TrainingSpec, TrainingState
-from ...modules.model.serialization import Weights
+from ...modules.model import Weights
 from ..local.engine import LocalEngine
-from ..postgres.bridge.database import Database
-from ..postgres.bridge.sql import Sql, compose
+from ..postgres.bridge import Database, Sql, compose
 from ..postgres.tables.reading import TableSource
 from ..postgres.tables.scoring import place_of
 from .dispatcher import Dispatcher

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...modules.deep_learning.training.run import merge
-from ...modules.model.serialization import Weights
+from ...modules.model import Weights
 from .messages import SegmentReply
 
 

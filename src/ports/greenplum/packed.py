@@ -6,9 +6,7 @@ from collections.abc import Sequence
 
 from ...errors import UserError, listing, object_not_in_prerequisite_state
 from ...modules.deep_learning.training.devices import host_gpus
-from ..postgres.bridge import sql
-from ..postgres.bridge.database import Database, Value
-from ..postgres.bridge.sql import Sql, compose
+from ..postgres.bridge import Database, Sql, Value, compose, sql
 from ..postgres.madlib import tables
 from .cluster import Primary, distribution_keys, primaries, random_index, round_robin_key
 from .dispatcher import on_hosts

@@ -7,9 +7,7 @@ are first copied to a temporary table, and scored into a second one with the sam
 import uuid
 from collections.abc import Sequence
 
-from ..postgres.bridge import sql
-from ..postgres.bridge.database import Row, Value
-from ..postgres.bridge.sql import Sql, compose
+from ..postgres.bridge import Row, Sql, Value, compose, sql
 from ..postgres.tables.reading import Packer
 from ..postgres.tables.relations import Relation
 from ..postgres.tables.scoring import ScoreFunction, kept_columns, place_of, score_at

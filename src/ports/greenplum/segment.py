@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from ...errors import UserError, external_routine_exception, object_not_in_prerequisite_state
-from ...modules.data.rows import Field
+from ...modules.data import Field
 from ...modules.data.sources import Job
 from ...modules.data.spool import RawSpool, ScratchFile
 from ...modules.deep_learning.training.batches import BatchSource
 from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
 from ...modules.features.split import with_draws
-from ...modules.model.serialization import Weights
+from ...modules.model import Weights
 from ..local.engine import LocalEngine
 from ..postgres.bridge.link import Link, Stream
 from ..postgres.tables.reading import Packer, unpacked

@@ -8,14 +8,14 @@ from typing import Any, Literal, cast
 
 import numpy as np
 
-from ...modules.data.rows import Array, Field
+from ...modules.data import Array, Field
 from ...modules.data.sources import Job, Result, ShardedTable, Source
 from ...modules.data.spool import RawSpool, ScratchFile
 from ...modules.deep_learning.architecture import Architecture
 from ...modules.deep_learning.training.batches import BatchSource
 from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
 from ...modules.features.split import with_draws
-from ...modules.model.serialization import Weights
+from ...modules.model import Weights
 from .limits import Limits
 from .processes import WorkerConfig, WorkerProcess
 from .scratch import scratch_file

@@ -8,8 +8,8 @@ import numpy as np
 
 from ....errors import UserError
 from ....values import invalid, whole
-from ...data.rows import Array
-from ...model.version import Version
+from ...data import Array
+from ...model import Version
 from .document import Architecture, parse
 
 LAYER = "InContextTransformer"

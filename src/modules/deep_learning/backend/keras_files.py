@@ -7,7 +7,7 @@ from typing import Any
 
 import keras
 
-from ...model.serialization import Weights
+from ...model import Weights
 from ..architecture import Architecture
 from ..architecture.graph import Network, ObjectSpec, find
 from .build import build

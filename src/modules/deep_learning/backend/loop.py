@@ -11,10 +11,10 @@ import numpy as np
 import tensorflow as tf
 from keras.src.trainers.trainer import model_supports_jit
 
-from ...data.rows import Array
+from ...data import Array
 from ...data.spool import Chunk
 from ...features.targets.base import Tally
-from ...model.serialization import Weights
+from ...model import Weights
 from ..training.batches import BatchSource, staged
 from ..training.engine import Sums, TrainingSpec, TrainingState
 from .build import build

@@ -13,7 +13,7 @@ from cachetools import LRUCache
 
 from ...data.rows import Array, inference_batch_size
 from ...features.targets.base import OutputSpec
-from ...model.serialization import Weights
+from ...model import Weights
 from ..architecture import Architecture
 from ..parameters import CompileParams
 from ..training.batches import BatchSource

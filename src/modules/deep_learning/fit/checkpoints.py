@@ -14,8 +14,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from ...model.serialization import pack_arrays, unpack_arrays
-from ...model.version import Version
+from ...model import Version, pack_arrays, unpack_arrays
 from ..training.engine import Sums, TrainingState
 from ..training.run import TrainingRun
 from ..training.stopping import Monitor, MonitorState

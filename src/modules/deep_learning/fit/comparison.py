@@ -7,13 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....errors import UserError, datatype_mismatch, object_not_in_prerequisite_state
+from ...data import Array, Executor, Field, Rows, ShardedTable
 from ...data.moments import Moments
-from ...data.rows import Array, Field, Rows
-from ...data.sources import Executor, ShardedTable
 from ...evaluation.evaluate import Evaluation
 from ...features.split import Split, SplitBy, with_draws
-from ...model.predictor import Predictor
-from ...model.version import Version
+from ...model import Predictor, Version
 from ..training.stopping import higher_is_better
 from .holdout import HeldOut
 from .request import Champion, FitRequest

@@ -6,7 +6,7 @@ from functools import reduce
 from operator import add
 
 from ....errors import UserError, data_error, listing
-from ...data.sources import ShardedTable
+from ...data import ShardedTable
 from ...features import layout
 from ...features.encoders.base import ColumnProfile
 from ...features.encoding import Encoding

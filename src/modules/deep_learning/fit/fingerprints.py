@@ -7,12 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....errors import listing, object_not_in_prerequisite_state
+from ...data import Executor, Field, Rows, ShardedTable
 from ...data.hashing import mix
-from ...data.rows import Field, Rows
-from ...data.sources import Executor, ShardedTable
 from ...features.encoders.base import Feature
 from ...features.split import SplitBy, hashed
-from ...model.version import Version
+from ...model import Version
 from ..architecture import Architecture
 from ..parameters import CompileParams, EarlyStopping, Function, Optimizer
 from ..training.augmentation import Augmentation

@@ -5,12 +5,12 @@ import time
 from dataclasses import dataclass, replace
 
 from ....errors import datatype_mismatch
-from ...data.sources import ShardedTable, Source
+from ...data import ShardedTable, Source
 from ...evaluation.evaluate import Evaluation
 from ...evaluation.findings import Diagnose
 from ...evaluation.profile import Profile, make_profile
 from ...features.targets.base import finite, only_output
-from ...model.version import Version
+from ...model import Version
 from ..architecture import Architecture
 from ..stored.kind import converted, network_of, trained_version
 from ..training.engine import Engine

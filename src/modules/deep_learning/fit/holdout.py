@@ -5,7 +5,7 @@ import math
 from dataclasses import asdict, dataclass, replace
 
 from ...features.split import Split
-from ...model.version import Version
+from ...model import Version
 from .request import FitRequest
 
 PART = "held_out"

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ...model.serialization import Weights
-from ...model.version import Version
+from ...model import Version, Weights
 from ..architecture import Architecture
 from ..default_model import media
 from ..default_model.schedule import Schedule, merges_per_epoch, schedule

@@ -6,13 +6,13 @@ from functools import reduce
 from operator import add
 
 from ....errors import data_error
-from ...data.sources import ShardedTable
+from ...data import ShardedTable
 from ...features import split_by
 from ...features.split import Split
 from ...features.summary import SAMPLE_ROWS, Summarise, TrainingSummary
 from ...features.targets.registry import choose_target
 from ...features.targets.summary import SummariseTarget, TargetSummary
-from ...model.version import Version
+from ...model import Version
 from .holdout import HeldOut
 from .request import FitRequest, Say
 

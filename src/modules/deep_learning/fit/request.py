@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ...data.rows import Field
+from ...data import Field
 from ...features.encoders.base import Feature
 from ...features.split import SplitBy
 from ...features.targets.base import Target
 from ...features.targets.summary import TargetColumn
-from ...model.version import Version
+from ...model import Version
 from ..architecture import Architecture
 from ..parameters import CompileParams, FitParams
 from ..stored.kind import TRAINED

@@ -9,8 +9,7 @@ import numpy as np
 
 from ....errors import numeric_value_out_of_range
 from ...features.targets.base import finite
-from ...model.serialization import Weights, pack_arrays
-from ...model.version import Version
+from ...model import Version, Weights, pack_arrays
 from ..stored.kind import trained_version
 from ..training.batches import SpoolBatches
 from ..training.engine import Engine, Sums

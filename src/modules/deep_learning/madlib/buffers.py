@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ....errors import data_error
-from ...data.rows import Field, Rows
-from ...data.sources import Executor, Source
+from ...data import Executor, Field, Rows, Source
 from ...data.spool import Chunk, Spool, SpoolWriter
 from ..training.batches import SpoolBatches, in_order
 from ..training.engine import Engine

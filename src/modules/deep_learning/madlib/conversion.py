@@ -6,7 +6,7 @@ import numpy as np
 
 from ....errors import UserError, configuration_limit_exceeded, external_routine_exception, out_of_memory
 from ...features.targets.base import OutputSpec
-from ...model.serialization import Weights
+from ...model import Weights
 from ..architecture import Architecture
 from ..training.engine import Keras
 

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....errors import UserError, feature_not_supported
-from ...data.rows import Field
+from ...data import Field
 from ...features.encoders.arrays import ArrayEncoder
 from ...features.encoders.base import Input
 from ...features.encoding import Encoding
 from ...features.targets.base import OutputSpec, Target
 from ...features.targets.classification import Classification
 from ...features.targets.regression import Regression
+from ...model import Version
 from ...model.checks import check_finite
-from ...model.version import Version
 from ..architecture import Architecture
 from ..stored.kind import trained_version
 from ..training.engine import Keras

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from ....errors import UserError
-from ...model.serialization import Weights
+from ...model import Weights
 from ..parameters import CompileParams, FitParams
 from ..training.batches import SpoolBatches
 from ..training.engine import Engine, TrainingSpec, TrainingState

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from ...data.spool import ScratchFile
-from ...model.serialization import Weights
+from ...model import Weights
 from ..parameters import FitParams
 from ..training.engine import Engine, TrainingSpec, TrainingState
 from ..training.hopping import HoppingModel, hop, teams

@@ -9,11 +9,10 @@ import numpy as np
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument
 
 from ....errors import UserError, datatype_mismatch, external_routine_exception, shorten
-from ...data.rows import Array, Rows, mixed_shapes
-from ...data.sources import Executor
+from ...data import Array, Executor, Rows, mixed_shapes
 from ...data.spool import Shapes
 from ...features.targets.base import OutputSpec
-from ...model.serialization import Weights
+from ...model import Weights
 from ...model.version import Scorer
 from ..architecture import Architecture
 from ..stored.kind import scorer_for

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ....errors import datatype_mismatch
-from ...data.rows import Array, show_shape
+from ...data import Array, show_shape
 from ...data.spool import Shapes
 from ...features.targets.base import OutputSpec
 from ..architecture import Architecture

@@ -12,7 +12,7 @@ from ....errors import (
     out_of_memory,
     program_limit_exceeded,
 )
-from ...model.version import Version
+from ...model import Version
 from ...tuning.dimensions import identity
 from ...tuning.records import TrialRecord, checked
 from ..fit.dataset import Dataset

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ....errors import UserError, data_error, external_routine_exception, program_limit_exceeded
-from ...data.sources import Source
+from ...data import Source
 from ...tuning import Search, Space
 from ...tuning.records import TrialRecord
 from ..default_model import ensemble

@@ -1,10 +1,9 @@
 """Takes the output of one of a network's layers, in place of its prediction."""
 
 from ....errors import wrong_object_type
-from ...data.rows import Array, Rows
-from ...data.sources import Executor
+from ...data import Array, Executor, Rows
+from ...model import Version
 from ...model.predictor import OnnxScorer
-from ...model.version import Version
 from ..architecture.outputs import last_hidden, named_layer, with_hidden, with_output
 from .kind import KerasScorer, network_of
 

@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ....errors import data_error, feature_not_supported
-from ...data.rows import Array, show_shape
-from ...data.sources import Executor
+from ...data import Array, Executor, show_shape
 from ...features.encoding import Encoding
 from ...features.targets.base import Target, only_output
 from ...model.predictor import OnnxScorer

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...data import Array
 from ...data.hashing import mix
-from ...data.rows import Array
 from ...data.spool import Chunk
 
 _SIDE_PER_SHIFT = 12

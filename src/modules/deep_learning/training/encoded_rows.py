@@ -6,8 +6,7 @@ from itertools import chain
 
 import numpy as np
 
-from ...data.rows import Array, Rows
-from ...data.sources import Executor
+from ...data import Array, Executor, Rows
 from ...data.spool import Chunk, Spool, SpoolWriter
 from ...features.encoding import Encoding
 from ...features.split import Split

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from ...data.rows import Array, Field
+from ...data import Array, Field
 
 # A connection that only scores needs none of these.
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from ..parameters import CompileParams
     from .batches import BatchSource
 from ...data.sources import Job, Result, ShardedTable, Source
-from ...model.serialization import Weights
+from ...model import Weights
 
 
 @dataclass(frozen=True, kw_only=True)

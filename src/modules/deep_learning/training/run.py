@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...model.serialization import Weights
+from ...model import Weights
 from ..architecture import Architecture
 from .batches import BatchSource
 from .engine import Engine, Merging, Sums, TrainingSpec, TrainingState

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ....errors import UserError, shorten, suggest
 from ...features.targets.base import Target
 from ...features.targets.registry import TARGETS
-from ...model.serialization import Weights
+from ...model import Weights
 from ..parameters import CompileParams, EarlyStopping
 
 _HIGHER_IS_BETTER = ("acc", "auc", "precision", "recall", "f1", "r2", "iou", "true", "sensitivity", "specificity")

@@ -1,6 +1,6 @@
 """Decides what goes to TensorBoard after an epoch. Each segment has a folder: `log_dir` with its number appended."""
 
-from ...model.serialization import Weights
+from ...model import Weights
 from ..parameters import TensorBoard
 from .engine import Engine
 from .run import TrainingRun

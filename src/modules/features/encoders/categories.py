@@ -10,8 +10,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from ...data import TEXTS, Array, Field, Reading, Rows
 from ...data.collation import Difference, folded
-from ...data.rows import TEXTS, Array, Field, Reading, Rows
 from ...data.tokens import word_count
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, RowEncoder
 

@@ -9,8 +9,8 @@ from typing import NoReturn, Self
 import numpy as np
 
 from ....errors import UserError, array_subscript_error, data_error, datatype_mismatch
+from ...data import Array, Categorical, Field, Reading, Rows, StoredImage, show_shape
 from ...data.moments import Moments, standardised
-from ...data.rows import Array, Categorical, Field, Reading, Rows, StoredImage, show_shape
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, Input, InputSpec
 
 Shape = tuple[int, int, int]

@@ -1,6 +1,6 @@
 """All encoders, and the summaries that recognise their columns."""
 
-from ...data.rows import TEXTS, Field, Reading
+from ...data import TEXTS, Field, Reading
 from .arrays import ArrayEncoder
 from .base import ColumnSummary, Encoder, Feature
 from .categories import CategoryEncoder

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from ...data.rows import Array, Categorical, Field, Reading, Rows
+from ...data import Array, Categorical, Field, Reading, Rows
 from ...data.tokens import BITS, Texts
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, Input, InputSpec
 

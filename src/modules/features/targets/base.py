@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
 
 from ....errors import UserError, datatype_mismatch
-from ...data.rows import Array, Field, Rows, show_shape
+from ...data import Array, Field, Rows, show_shape
 from .summary import TargetColumn, TargetSummary
 
 NO_LABEL = -1

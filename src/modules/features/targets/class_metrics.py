@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ....errors import program_limit_exceeded
-from ...data.rows import Array, Categorical
+from ...data import Array, Categorical
 from .base import ErrorDetail, Tally, Target, is_beyond_luck
 from .summary import MAX_CLASSES
 

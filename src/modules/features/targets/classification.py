@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from ....errors import UserError, data_error, datatype_mismatch, listing, program_limit_exceeded, shorten
+from ...data import Array, Field, Rows
 from ...data.collation import Difference
-from ...data.rows import Array, Field, Rows
 from .base import NO_LABEL, UNKNOWN_LABEL, Loss, OutputColumn, OutputSpec, Tally, Target
 from .class_metrics import ClassTally, Confusion, log_losses
 from .summary import MAX_CLASSES, TargetColumn, TargetSummary, constant_target, is_label, label_key

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from ....errors import UserError
+from ...data import TEXTS, Array, Field, Reading, Rows
 from ...data.moments import Moments
-from ...data.rows import TEXTS, Array, Field, Reading, Rows
 from .base import ErrorDetail, Loss, OutputColumn, OutputSpec, Tally, Target, finite, is_beyond_luck
 from .summary import TargetColumn, TargetSummary, constant_target, label_key
 

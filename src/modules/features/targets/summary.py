@@ -7,9 +7,8 @@ from decimal import Decimal, InvalidOperation
 import numpy as np
 
 from ....errors import UserError, data_error, shorten
+from ...data import Executor, Field, Rows
 from ...data.collation import Difference, folded
-from ...data.rows import Field, Rows
-from ...data.sources import Executor
 
 MIN_ROWS = 10
 MAX_CLASSES = 10_000

@@ -6,10 +6,7 @@ PostgreSQL itself therefore dumps and restores those, and handles REASSIGN OWNED
 from dataclasses import dataclass
 
 from ....errors import serialization_failure
-from ..bridge import sql
-from ..bridge.database import Database
-from ..bridge.link import DatabaseError
-from ..bridge.sql import Sql
+from ..bridge import Database, DatabaseError, Sql, sql
 from .writing import cascade
 
 

@@ -9,7 +9,7 @@ from ....errors import undefined_object
 from ....modules.deep_learning.fit.request import Checkpoint
 from ....modules.exchange.kinds import kind_named
 from ....modules.model.version import FORMAT, Version
-from ..bridge.database import Database, Row
+from ..bridge import Database, Row
 from . import pieces
 from .ownership import OwnedModel, check_owner
 from .writing import cascade, insert

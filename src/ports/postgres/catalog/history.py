@@ -4,7 +4,7 @@ import json
 from typing import Any, LiteralString
 
 from ....modules.report.page import History
-from ..bridge.database import Database
+from ..bridge import Database
 from .versions import StoredVersion
 
 

@@ -15,12 +15,9 @@ from ....errors import (
     undefined_object,
     unique_violation,
 )
-from ....modules.model.version import Version
-from ..bridge import sql
-from ..bridge.database import Database
-from ..bridge.link import DatabaseError
+from ....modules.model import Version
+from ..bridge import Database, DatabaseError, Sql, sql
 from ..bridge.names import identifier
-from ..bridge.sql import Sql
 from . import pieces
 from .anchors import MODELS
 from .versions import check_name, no_such_version, unusable

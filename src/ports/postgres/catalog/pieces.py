@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby
 from operator import itemgetter
 
-from ..bridge.database import Row
+from ..bridge import Row
 
 PIECE_BYTES = 16 << 20
 

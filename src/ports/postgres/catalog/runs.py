@@ -18,7 +18,7 @@ from weakref import WeakKeyDictionary
 
 from ....errors import object_in_use
 from ...local.locks import ByteLocks
-from ..bridge.database import Database
+from ..bridge import Database
 from .settings import BackendInfo
 
 _RECORD_BYTES = 4096

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ...local.resources import WORKER_BYTES, Resources
-from ..bridge.database import Database
-from ..bridge.sql import Sql
+from ..bridge import Database, Sql
 
 IDLE_SECONDS = 300
 _UNITS = {"": 1, "kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}

@@ -18,8 +18,7 @@ from ....errors import (
     wrong_object_type,
 )
 from ....modules.tuning.records import SIGNS, TrialRecord
-from ..bridge.database import Database
-from ..bridge.link import DatabaseError
+from ..bridge import Database, DatabaseError
 from . import ownership, writing
 from .anchors import STUDIES
 from .versions import MAX_NAME_LENGTH, REFERENCE

@@ -14,9 +14,8 @@ from ....errors import (
     undefined_object,
 )
 from ....modules.exchange.kinds import kind_named
-from ....modules.model.version import Version
-from ..bridge import sql
-from ..bridge.database import Database
+from ....modules.model import Version
+from ..bridge import Database, sql
 from . import pieces
 
 MAX_NAME_LENGTH = 200

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ....errors import read_only_sql_transaction
-from ..bridge import sql
-from ..bridge.database import Database
+from ..bridge import Database, sql
 
 
 def check_writable(db: Database) -> None:

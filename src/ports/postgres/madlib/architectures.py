@@ -4,9 +4,7 @@ import uuid
 from collections.abc import Iterable
 
 from ....errors import UserError, undefined_object
-from ..bridge.database import Database
-from ..bridge.names import TableName
-from ..bridge.sql import compose
+from ..bridge import Database, TableName, compose
 from ..tables.relations import Relation, find_table
 from . import changes, conversions, tables
 

@@ -3,10 +3,7 @@
 from collections.abc import Callable, Mapping
 
 from ....errors import object_not_in_prerequisite_state
-from ..bridge.database import Database, Value
-from ..bridge.link import DatabaseError
-from ..bridge.names import TableName
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, DatabaseError, Sql, TableName, Value, compose
 from ..tables.relations import Relation
 from . import tables
 

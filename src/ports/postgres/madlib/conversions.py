@@ -9,9 +9,7 @@ from ....errors import serialization_failure
 from ....modules.deep_learning.architecture import Architecture
 from ....modules.deep_learning.madlib.conversion import Conversion
 from ....modules.features.targets.base import OutputSpec
-from ..bridge.database import Database
-from ..bridge.link import DatabaseError
-from ..bridge.sql import Sql
+from ..bridge import Database, DatabaseError, Sql
 from .optimizer_states import MAX_VALUE_BYTES
 
 

@@ -1,9 +1,7 @@
 """Adds custom functions to an object table, and deletes them."""
 
 from ....errors import UserError, duplicate_object, shorten, undefined_object
-from ..bridge.database import Database
-from ..bridge.names import TableName
-from ..bridge.sql import compose
+from ..bridge import Database, TableName, compose
 from ..tables.objects import ObjectTable
 from ..tables.relations import find_table
 from . import changes, tables

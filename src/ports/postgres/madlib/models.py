@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ....errors import UserError, data_error, undefined_object
-from ..bridge.database import Database
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, Sql, compose
 from ..tables.relations import Relation
 from . import changes, tables
 from .summaries import Variables

@@ -4,9 +4,8 @@ import hashlib
 from collections.abc import Sequence
 
 from ....modules.deep_learning.training.engine import TrainingSpec
-from ....modules.model.serialization import Weights, pack_arrays, unpack_arrays
-from ..bridge.database import Database
-from ..bridge.sql import Sql
+from ....modules.model import Weights, pack_arrays, unpack_arrays
+from ..bridge import Database, Sql
 
 # A value holds 1 GB, and a dump writes it in hexadecimal.
 MAX_VALUE_BYTES = 500_000_000

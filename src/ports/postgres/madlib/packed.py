@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 
 from ....errors import data_error, wrong_object_type
-from ....modules.data.rows import Array, Categorical, Field, Rows, show_shape
+from ....modules.data import Array, Categorical, Field, Rows, show_shape
 from ....modules.data.spool import Shapes
 from ....modules.deep_learning.madlib.buffers import BUFFER, variable
-from ..bridge import sql
-from ..bridge.database import Database
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, Sql, compose, sql
 from ..tables.reading import TableSource
 from . import tables
 from .summaries import Variables

@@ -4,9 +4,7 @@ from ....errors import duplicate_column, wrong_object_type
 from ....modules.data.spool import Shapes
 from ....modules.deep_learning.madlib.buffers import variable
 from ....modules.deep_learning.madlib.ranking import LEFT_OUT, Ranker
-from ..bridge import sql
-from ..bridge.database import Database
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, Sql, compose, sql
 from ..tables.scoring import Prepare
 from . import tables, variables
 

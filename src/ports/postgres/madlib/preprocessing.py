@@ -9,12 +9,10 @@ from typing import Protocol
 import numpy as np
 
 from ....errors import UserError, data_error, duplicate_column, program_limit_exceeded, serialization_failure, shorten
-from ....modules.data.rows import mixed_shapes
+from ....modules.data import mixed_shapes
 from ....modules.deep_learning.madlib import packing
 from ....modules.features.targets.summary import label_key
-from ..bridge import sql
-from ..bridge.database import Database, Value
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, Sql, Value, compose, sql
 from ..tables.columns import NUMBERS, Column, type_sql
 from ..tables.relations import Relation
 from . import variables

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 
 from ....errors import UserError, data_error, shorten
 from ....modules.deep_learning.madlib.configurations import MAX_CONFIGURATIONS, Configuration, check_count
-from ..bridge.database import Database
-from ..bridge.names import TableName
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, Sql, TableName, compose
 from ..tables.relations import Relation, find_table
 from . import changes, tables
 from .tables import Cell

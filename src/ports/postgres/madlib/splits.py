@@ -4,10 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from ....errors import duplicate_column
-from ..bridge import sql
-from ..bridge.database import Database
-from ..bridge.names import TableName
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, Sql, TableName, compose, sql
 from ..tables.relations import Relation
 from . import tables, variables
 

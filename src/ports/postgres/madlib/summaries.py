@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ....errors import wrong_object_type
-from ..bridge import sql
-from ..bridge.database import Database
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, Sql, compose, sql
 from ..tables.columns import type_sql
 from ..tables.relations import Relation
 from . import tables

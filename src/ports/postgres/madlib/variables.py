@@ -6,9 +6,7 @@ from dataclasses import dataclass
 
 from ....errors import datatype_mismatch, null_value_not_allowed, shorten
 from ....modules.deep_learning.parameters.literals import check_length
-from ..bridge import sql
-from ..bridge.database import Database
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, Sql, compose, sql
 from ..tables import relations
 from ..tables.columns import Column
 from ..tables.relations import Relation

@@ -15,11 +15,9 @@ from typing import LiteralString
 
 import numpy as np
 
-from ....modules.data.rows import Array, Rows
+from ....modules.data import Array, Rows
 from ....modules.data.spool import ScratchFile
-from ..bridge import sql
-from ..bridge.database import Database, Row, Value
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, Row, Sql, Value, compose, sql
 from .packing import Packing
 from .relations import Relation
 from .scoring import RowScoring, ScoreRows, TableScoring, kept_columns, place_of

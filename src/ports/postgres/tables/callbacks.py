@@ -9,11 +9,8 @@ from dataclasses import dataclass
 from ....errors import datatype_mismatch, insufficient_privilege, shorten, undefined_function
 from ....modules.tuning import Config
 from ....modules.tuning.records import checked
-from ..bridge import sql
-from ..bridge.database import Database, Row
-from ..bridge.link import DatabaseError
+from ..bridge import Database, DatabaseError, Row, Sql, compose, sql
 from ..bridge.names import QUALIFIED, identifier
-from ..bridge.sql import Sql, compose
 
 _FRACTIONS = ("double precision", "real", "numeric")
 _NUMBERS = (*_FRACTIONS, "bigint", "integer", "smallint")

@@ -6,15 +6,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from ....errors import data_error, duplicate_table
-from ....modules.data.rows import Field
-from ....modules.data.sources import Executor
+from ....modules.data import Executor, Field
 from ....modules.data.spool import ScratchFile
-from ....modules.model.predictor import Predictor
+from ....modules.model import Predictor
 from ....modules.tuning import Config
-from ..bridge import sql
-from ..bridge.database import Database
+from ..bridge import Database, Sql, compose, sql
 from ..bridge.names import TableName, match_name
-from ..bridge.sql import Sql, compose
 from . import relations
 from .reading import TableSource
 from .relations import Relation

@@ -7,10 +7,7 @@ from typing import Literal
 
 from ....modules.data.collation import DIFFERENCES, Difference
 from ....modules.data.rows import MONEY_PLACES, Reading
-from ..bridge import sql
-from ..bridge.database import Database, Row
-from ..bridge.link import DatabaseError
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, DatabaseError, Row, Sql, compose, sql
 
 Family = Literal[
     "integer",

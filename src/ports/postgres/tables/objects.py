@@ -8,8 +8,7 @@ import re
 
 from ....errors import insufficient_privilege, shorten, undefined_table
 from ....modules.deep_learning.parameters import CompileParams
-from ..bridge import sql
-from ..bridge.database import Database
+from ..bridge import Database, sql
 from .relations import Relation, find_table
 
 _BARE_NAME = re.compile(r"[a-z_][a-z0-9_]*")

@@ -21,8 +21,7 @@ import numpy as np
 from ....errors import datatype_mismatch, invalid_binary_representation, invalid_text_representation, shorten
 from ....modules.data.literals import JSON, json_text, parse_money
 from ....modules.data.rows import MONEY_PLACES, TEXTS, Array, Categorical, Field, Rows, StoredImage, mixed_shapes
-from ..bridge import sql
-from ..bridge.sql import Sql, compose
+from ..bridge import Sql, compose, sql
 from .columns import Column, Family, money_unit
 
 _HEADER = struct.Struct("=iii")

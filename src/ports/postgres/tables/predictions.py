@@ -14,14 +14,9 @@ from ....errors import (
     undefined_column,
     wrong_object_type,
 )
-from ....modules.data.rows import Array, Rows
-from ....modules.data.sources import Executor
-from ....modules.model.predictor import Predictor
-from ..bridge import sql
-from ..bridge.database import Database, Value
-from ..bridge.link import DatabaseError
-from ..bridge.names import TableName
-from ..bridge.sql import Sql, compose
+from ....modules.data import Array, Executor, Rows
+from ....modules.model import Predictor
+from ..bridge import Database, DatabaseError, Sql, TableName, Value, compose, sql
 from .columns import FIRST_USER_OID, Column, classify, money_unit, type_sql
 from .relations import Relation, find_table, resolve
 from .replacing import UPDATE_HINT, ReplaceGuard

@@ -4,9 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from ....modules.data.rows import Field, Rows
-from ..bridge.database import Database
-from ..bridge.sql import Sql
+from ....modules.data import Field, Rows
+from ..bridge import Database, Sql
 from .columns import Column
 from .packing import Packing
 from .relations import Relation

@@ -15,11 +15,8 @@ from ....errors import (
     undefined_table,
     wrong_object_type,
 )
-from ..bridge import sql
-from ..bridge.database import Database
-from ..bridge.link import DatabaseError
+from ..bridge import Database, DatabaseError, Sql, compose, sql
 from ..bridge.names import match_name
-from ..bridge.sql import Sql, compose
 from .columns import Column, classify
 
 _ALIAS = re.compile(r"\)\s*(as\s+)?\w+$", re.IGNORECASE)

@@ -3,9 +3,7 @@
 from collections.abc import Collection
 
 from ....errors import UserError, dependent_objects_still_exist, listing, object_in_use, wrong_object_type
-from ..bridge import sql
-from ..bridge.database import Database
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, Sql, compose, sql
 from .relations import Relation
 
 UPDATE_HINT = """To set only the predictions of its rows, give options => '{"if_exists": "update"}'."""

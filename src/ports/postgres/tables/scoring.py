@@ -9,12 +9,9 @@ from typing import Protocol
 
 import numpy as np
 
-from ....modules.data.rows import Array, Field, Rows
-from ....modules.data.sources import Executor
+from ....modules.data import Array, Executor, Field, Rows
 from ....modules.data.spool import ScratchFile
-from ..bridge import sql
-from ..bridge.database import Database, Row, Value
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, Row, Sql, Value, compose, sql
 from .reading import Packer, unpacked
 from .relations import Relation
 

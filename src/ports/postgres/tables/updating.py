@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ....errors import cardinality_violation, duplicate_column, invalid_column_reference, listing
-from ..bridge import sql
-from ..bridge.database import Database, Value
-from ..bridge.sql import Sql, compose
+from ..bridge import Database, Sql, Value, compose, sql
 from .columns import equality
 from .relations import Relation
 from .scoring import TableScoring

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from .....errors import io_error
-from ....model.serialization import Weights
+from ....model import Weights
 from .failures import reason
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ....data.rows import Array
+from ....data import Array
 
 
 def read(variables: Sequence[Any]) -> list[Array]:
