@@ -66,10 +66,8 @@ def validation(db: Database, name: str | None, training: PackedTable) -> PackedT
 
 
 def now(db: Database) -> str:
-    text: str = db.run(
-        Sql("SELECT pg_catalog.to_char(pg_catalog.clock_timestamp(), 'YYYY-MM-DD HH24:MI:SS.US') AS now")
-    )[0]["now"]
-    return text
+    query = Sql("SELECT pg_catalog.to_char(pg_catalog.clock_timestamp(), 'YYYY-MM-DD HH24:MI:SS.US') AS now")
+    return str(db.run(query)[0]["now"])
 
 
 def spec_for(engine: Engine, text: str, compile: CompileParams, packed: PackedTable) -> TrainingSpec:

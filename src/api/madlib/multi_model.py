@@ -89,7 +89,10 @@ class CandidateModels:
         conversions.forget(self._db, self._output.model)
         self._output.write(self._rows(models), summary)
         # Converting can take as long as training, and few of the other models are ever used.
-        self._convert(min(models, key=lambda model: model.loss))
+        best = min(models, key=lambda model: model.loss)
+        keras, network, weights = self._engine.keras, best.spec.architecture, self.run.state(best).weights
+        flat = keras.flatten(network, weights)
+        conversions.save(self._db, self._output.model, best.key, network, flat, convert(keras, network, weights))
 
     def opening_cells(self, source: str | None, validation: str | None, selection: str | None) -> dict[str, Cell]:
         """Returns the cells that both kinds of summary begin with, given the names of those tables."""
@@ -114,11 +117,6 @@ class CandidateModels:
             **variables.type_cells(),
             "normalizing_const": ("float4", variables.constant),
         }
-
-    def _convert(self, model: CandidateModel) -> None:
-        keras, network, weights = self._engine.keras, model.spec.architecture, self.run.state(model).weights
-        flat = keras.flatten(network, weights)
-        conversions.save(self._db, self._output.model, model.key, network, flat, convert(keras, network, weights))
 
     def _rows(self, models: Mapping[CandidateModel, Mapping[str, Cell]]) -> Iterator[ModelRow]:
         for model, last in models.items():

@@ -22,7 +22,7 @@ def training_preprocessor_dl(
     constant = float(np.float32(positive("normalizing_const", normalizing_const) or 1))
     if not all(isinstance(count, int | None) for count in num_classes or ()):
         raise invalid('argument "num_classes"', num_classes, "a flat array with a number for each dependent variable")
-    _preprocess(call.db, constant, num_classes or [], num_classes, **shared)
+    _preprocess(call.db, constant, None, num_classes, **shared)
 
 
 def validation_preprocessor_dl(call: Call, *, training_preprocessor_table: str | None, **shared: Any) -> None:
@@ -35,7 +35,7 @@ def validation_preprocessor_dl(call: Call, *, training_preprocessor_table: str |
 def _preprocess(
     db: Database,
     constant: float,
-    like: Variables | Sequence[int | None],
+    training: Variables | None,
     num_classes: Sequence[int | None] | None,
     *,
     source_table: str | None,
@@ -50,18 +50,15 @@ def _preprocess(
     positive("buffer_size", buffer_size)
     independent = variables.parse(source, "independent_varname", independent_varname, "independent_var")
     dependent = variables.parse(source, "dependent_varname", dependent_varname, "dependent_var")
-    if isinstance(like, Variables) and (len(like.independent), len(like.dependent)) != (
-        len(independent),
-        len(dependent),
-    ):
+    if training and (len(training.independent), len(training.dependent)) != (len(independent), len(dependent)):
         raise datatype_mismatch(
             "the variables do not pair up with those of the training table",
-            detail=f"It has {len(like.independent)} independent and {len(like.dependent)} dependent.",
+            detail=f"It has {len(training.independent)} independent and {len(training.dependent)} dependent.",
             hint="List as many, in the same order.",
         )
     layout = SegmentLayout(db, distribution_rules) if db.greenplum else PlainLayout(db)
-    preprocessor = Preprocessor(db, source, independent, dependent, constant, like)
-    size = preprocessor.write(output.sql, buffer_size, layout, shuffle=not isinstance(like, Variables))
+    preprocessor = Preprocessor(db, source, independent, dependent, constant, training or num_classes or [])
+    size = preprocessor.write(output.sql, buffer_size, layout, shuffle=training is None)
     found = preprocessor.variables
     cells: dict[str, tables.Cell] = {
         "source_table": ("text", source_table),
