@@ -18,6 +18,7 @@ from ..errors import UserError, feature_not_supported, shorten, undefined_functi
 from ..ports.postgres.bridge import Database
 from ..ports.postgres.bridge.link import Link
 from ..ports.postgres.bridge.relay import Channel
+from .common.arguments import by_name
 from .common.call import Call, ConnectionState
 from .scoring.predict import score
 
@@ -68,7 +69,7 @@ class Coordinator:
         with contextlib.suppress(EOFError):
             # The relay waits for this, so that a cancel never finds it halfway through sending a large call.
             self._channel.send("result", None)
-            while time.monotonic() - called < warm.settings.idle_seconds or self._busy():
+            while time.monotonic() - called < warm.idle_seconds or self._busy():
                 if self._channel.ready(warm.patience):
                     kind, *call = self._channel.receive()
                     # A call may have ended before it heard that it was abandoned.
@@ -94,15 +95,13 @@ class Coordinator:
                 from . import segments
 
                 self._segment = self._segment or SegmentServer(self._root)
-                return segments.serve(call, self._segment, self._warm.pool, function, arguments)
+                return segments.serve(call, self._segment, function, arguments)
             if function == "ping":
                 return json.dumps({"version": __version__})
             if function not in _MODULES:
                 raise undefined_function(f'pgfit has no function "{shorten(str(function))}"')
             if call.db.on_segment:
                 raise _on_segment(function)
-            from .common.arguments import by_name
-
             call.check_memory()
             run = getattr(import_module(f"{__package__}.{_MODULES[function]}"), function)
             return json.dumps(run(call, **by_name(*arguments)), ensure_ascii=False)

@@ -35,12 +35,6 @@ _KEPT_PREDICTORS = 16
 _KEPT_DERIVED = 8
 
 
-class UnreadSettings:
-    """What holds until a call has read the settings."""
-
-    idle_seconds = IDLE_SECONDS
-
-
 class ConnectionState:
     """Lasts as long as the coordinator. Nothing here can change a result: versions are kept by their digest."""
 
@@ -49,7 +43,7 @@ class ConnectionState:
         self._pool: Pool | None = None
         self.predictors: LRUCache[str, Predictor] = LRUCache(_KEPT_PREDICTORS)
         self.derived: LRUCache[tuple[str | None, ...], Any] = LRUCache(_KEPT_DERIVED)
-        self.settings: Settings | UnreadSettings = UnreadSettings()
+        self.idle_seconds: float = IDLE_SECONDS  # Until a call has read the settings.
         self.workers_used = time.monotonic()
 
     @property
@@ -63,7 +57,7 @@ class ConnectionState:
     @property
     def patience(self) -> float:
         """The seconds for which the coordinator may sleep before it has to `rest` again."""
-        return self._pool.quota.poll_seconds if self._pool else self.settings.idle_seconds
+        return self._pool.quota.poll_seconds if self._pool else self.idle_seconds
 
     def stop_workers(self) -> None:
         if self._pool:
@@ -73,9 +67,7 @@ class ConnectionState:
         """Stops workers that are idle or wanted elsewhere. A connection that goes on scoring keeps its coordinator."""
         if (pool := self._pool) is None:
             return
-        if time.monotonic() - self.workers_used > self.settings.idle_seconds or pool.quota.should_release(
-            self.workers_used
-        ):
+        if time.monotonic() - self.workers_used > self.idle_seconds or pool.quota.should_release(self.workers_used):
             pool.stop()
         pool.quota.shrink_to(len(pool))
 
@@ -92,7 +84,8 @@ class Call:
     @cached_property
     def settings(self) -> Settings:
         """Reading them also puts the coordinator under the server's budget of memory."""
-        settings = self._state.settings = Settings.load(self.db)
+        settings = Settings.load(self.db)
+        self._state.idle_seconds = settings.idle_seconds
         self._account = budget.account(settings)
         return settings
 

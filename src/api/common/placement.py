@@ -32,17 +32,14 @@ class CallEngine(Engine, Protocol):
     def close(self) -> None: ...
 
 
-def _engine(what: str, value: Any) -> str:
-    return choice(what, value, ("local", "ray", "greenplum"))
-
-
 def _device(what: str, value: Any) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,31}", value.strip()):
         raise invalid(what, value, '"auto", "cpu", "gpu" or the type of a pluggable device')
     return value.strip().lower()
 
 
-READERS: dict[str, Reader] = {"device": _device, "engine": _engine, "segments": whole}
+_ENGINES = ("local", "ray", "greenplum")
+READERS: dict[str, Reader] = {"device": _device, "engine": partial(choice, choices=_ENGINES), "segments": whole}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,8 +37,7 @@ def importances(call: Call, version: Version, rows: TableSource) -> list[Importa
 def confusion_matrix(call: Call, *, model: str | None, source: str | None) -> list[dict[str, Any]]:
     version = version_to_score(call.db, model)
     if not (target := version.target).labels:
-        hint = "Use evaluate or report."
-        raise wrong_object_type(f'model "{model}" is for {target.task}', hint=hint)
+        raise wrong_object_type(f'model "{model}" is for {target.task}', hint="Use evaluate or report.")
     pairs = measure(call, Diagnose(version), labelled_rows(call.db, version, source)).tally.detail.labelled(target)
     return [{"actual": actual, "predicted": predicted, "count": count} for actual, predicted, count in pairs]
 

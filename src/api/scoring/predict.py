@@ -18,8 +18,7 @@ def score(call: Call, model: str, digest: str | None, result: str, input: str, i
     predictor = call.loaded(digest) or call.predictor(versions.find(call.db, model))
     target = predictor.target
     if result not in target.answers:
-        hint = f"Use {target.functions}."
-        raise wrong_object_type(f'model "{model}" is for {target.task}', hint=hint)
+        raise wrong_object_type(f'model "{model}" is for {target.task}', hint=f"Use {target.functions}.")
     values = read_values(call.db, predictor.encoding, input, is_row=is_row)
     if result == "quantile":
         return _quantile(model, predictor, values, float(label))

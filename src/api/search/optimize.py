@@ -29,10 +29,8 @@ def optimize(call: Call, *, study: str | None, measure: str | None, trials: int 
         target=found.sign * chosen["stop_threshold"] if "stop_threshold" in chosen else None,
         **{key: chosen[key] for key in ("min_improvement", "patience", "time_budget") if key in chosen},
     )
-    function, search = (
-        MeasureCallback.find(db, required("measure", measure), found.sign),
-        studies.search_of(found, chosen),
-    )
+    function = MeasureCallback.find(db, required("measure", measure), found.sign)
+    search = studies.search_of(found, chosen)
     losses = [(record.trial(found.sign).loss, record.origin) for record in found.records()]
     baseline = next((loss for loss, origin in reversed(losses) if origin == "baseline"), None)
     progress = Progress(goal, (loss for loss, _ in losses), baseline)

@@ -10,11 +10,9 @@ from ...modules.evaluation.evaluate import Evaluate, Evaluation
 from ...modules.features.targets.base import finite
 from ...ports.postgres.bridge import Database, Row
 from ...ports.postgres.catalog import checkpoints, ownership, versions
-from ...ports.postgres.tables import relations
-from ...ports.postgres.tables.reading import TableSource
 from ...values import whole
 from ..common import Call, required
-from ..scoring.evaluate import check_measured
+from ..scoring.evaluate import check_measured, labelled_rows
 
 
 def evaluate_checkpoints(
@@ -24,13 +22,13 @@ def evaluate_checkpoints(
     chosen = _listed(db, required("model", model))[::-stride][::-1]
     last = checkpoints.load(db, chosen[-1], ["encoding"])
     last.kind.check_predicts()
-    relation = relations.resolve(db, required("source", source))
-    table = call.engine.open(TableSource.of(db, relation, [*last.encoding.fields, last.target.field]))
+    rows = labelled_rows(db, last, source)
+    table = call.engine.open(rows)
     results = []
     for row in chosen:
         started = time.monotonic()
         evaluation = sum(table.run(Evaluate(checkpoints.load(db, row, VERSION_PARTS))), Evaluation())
-        check_measured(evaluation, relation, last.target)
+        check_measured(evaluation, rows.relation, last.target)
         metrics, seconds = finite(evaluation.metrics(top_5=True)), round(time.monotonic() - started, 3)
         results.append({"step": row["step"], "epoch": row["epoch"], "metrics": metrics, "seconds": seconds})
     return results

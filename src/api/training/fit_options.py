@@ -77,14 +77,13 @@ READERS: dict[str, Reader] = {
 
 def combined(fit: FitParams, options: Mapping[str, Any]) -> FitParams:
     """Adds the options that `fit_params` can state too, and refuses a setting that is given two values."""
+    stopping = fit.early_stopping
     stated = {
         "epochs": fit.epochs,
         "batch_size": fit.batch_size,
         "validation_fraction": fit.validation_split,
-        "patience": fit.early_stopping and fit.early_stopping.patience,
-        "monitor": fit.early_stopping
-        and options.get("monitor")
-        and _same_monitor(fit.early_stopping.monitor, options["monitor"]),
+        "patience": stopping and stopping.patience,
+        "monitor": stopping and options.get("monitor") and _same_monitor(stopping.monitor, options["monitor"]),
         "tensorboard": fit.tensorboard,
     }
     for key, value in stated.items():

@@ -22,13 +22,7 @@ class ProgressObserver:
     """The `Observer` of a call that keeps no checkpoints."""
 
     def __init__(self, db: Database, progress: ProgressFile) -> None:
-        self._db, self._progress = db, progress
-
-    def say(self, message: str) -> None:
-        self._db.say(message)
-
-    def report(self, phase: str, **figures: float | None) -> None:
-        self._progress.report(phase, **figures)
+        self._db, self.say, self.report = db, db.say, progress.report
 
     def save(self, checkpoint: Checkpoint) -> None:
         pass

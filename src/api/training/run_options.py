@@ -17,10 +17,7 @@ _PRECISIONS = ("float32", "mixed_bfloat16", "mixed_float16")
 _SCHEDULE_FACTORS = {"constant": 1.0, "cosine": 0.0, "step": 0.1, "exponential": 0.1}
 # A call with any of these may have to be resumed, so it takes checkpoints even if it is `fit`.
 _RESUMABLE = ("checkpoint_steps", "checkpoint_seconds", "keep_checkpoints", "resume", "max_steps", "time_budget")
-
-
-def _positive(what: str, value: Any) -> float:
-    return number(what, value, 1e-9)
+_positive = partial(number, low=1e-9)
 
 
 def _precision(what: str, value: Any) -> str:
