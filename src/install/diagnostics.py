@@ -7,27 +7,13 @@ import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, Protocol
+from subprocess import CompletedProcess
+from typing import Literal
 
 from psycopg2.extensions import cursor as Cursor
 
 _SERVER_USERS = ("postgres", "gpadmin")
 capture = partial(subprocess.run, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
-
-
-@dataclass(frozen=True)
-class CommandResult:
-    succeeded: bool
-    stdout: str
-    stderr: str
-
-
-class Runner(Protocol):
-    """Runs commands. `who` names its user in messages."""
-
-    who: str
-
-    def run(self, command: Sequence[str]) -> CommandResult: ...
 
 
 class LocalRunner:
@@ -38,10 +24,10 @@ class LocalRunner:
         self._user = candidates[0] if candidates and os.geteuid() == 0 else None
         self.who = f'the user "{self._user.pw_name}"' if self._user else "your user"
 
-    def run(self, command: Sequence[str]) -> CommandResult:
+    def run(self, command: Sequence[str]) -> CompletedProcess[str]:
         user = self._user
         try:
-            done = capture(
+            return capture(
                 command,
                 user=user.pw_uid if user else None,
                 group=user.pw_gid if user else None,
@@ -50,8 +36,7 @@ class LocalRunner:
                 cwd="/",
             )
         except OSError as error:
-            return CommandResult(False, "", error.strerror or "")
-        return CommandResult(done.returncode == 0, done.stdout, done.stderr)
+            return CompletedProcess(command, 127, "", error.strerror or "")
 
 
 # The command arrives and its outcome leaves through a setting: a DO block works on a standby, but takes no arguments.
@@ -61,9 +46,9 @@ import json, subprocess
 command = json.loads(plpy.execute("SELECT pg_catalog.current_setting('pgfit_doctor.value') AS v")[0]["v"])
 try:
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace")
-    outcome = [done.returncode == 0, done.stdout, done.stderr]
+    outcome = [done.returncode, done.stdout, done.stderr]
 except OSError as error:
-    outcome = [False, "", error.strerror]
+    outcome = [127, "", error.strerror]
 plan = plpy.prepare("SELECT pg_catalog.set_config('pgfit_doctor.value', $1, false)", ["text"])
 plpy.execute(plan, [json.dumps(outcome)])
 $$
@@ -78,11 +63,15 @@ class ServerRunner:
     def __init__(self, cursor: Cursor) -> None:
         self._cursor = cursor
 
-    def run(self, command: Sequence[str]) -> CommandResult:
+    def run(self, command: Sequence[str]) -> CompletedProcess[str]:
         self._cursor.execute("SELECT pg_catalog.set_config('pgfit_doctor.value', %s, false)", [json.dumps(command)])
         self._cursor.execute(_RUN_IN_SERVER)
         self._cursor.execute("SELECT pg_catalog.current_setting('pgfit_doctor.value')")
-        return CommandResult(*json.loads(self._cursor.fetchall()[0][0]))
+        return CompletedProcess(command, *json.loads(self._cursor.fetchall()[0][0]))
+
+
+# Runs commands. Its `who` names its user in messages.
+Runner = LocalRunner | ServerRunner
 
 
 @dataclass(frozen=True)

@@ -46,17 +46,12 @@ def check_server(cursor: Cursor) -> Iterator[Finding]:
     yield Finding("ok", f'connected to database "{cursor.connection.info.dbname}" of PostgreSQL {server_version}')
     cursor.execute("SELECT name, default_version FROM pg_catalog.pg_available_extensions")
     available = dict(cursor.fetchall())
-    dialect = _dialect(cursor, server_version)
+    is_greenplum = _value(cursor, "SELECT true FROM pg_catalog.pg_settings WHERE name = 'gp_role'")
+    dialect = Dialect.greenplum(server_version) if is_greenplum else Dialect.POSTGRES
     yield from _check_available(server_version, dialect, "plpython3u" in available, available.get("pgfit"))
     if "plpython3u" in available and "pgfit" in available:
         yield from _check_as_server(cursor, dialect, available["pgfit"])
         yield from _check_extension(cursor, dialect, available["pgfit"])
-
-
-def _dialect(cursor: Cursor, server_version: str) -> Dialect:
-    if not _value(cursor, "SELECT true FROM pg_catalog.pg_settings WHERE name = 'gp_role'"):
-        return Dialect.POSTGRES
-    return Dialect.greenplum(server_version)
 
 
 def _check_available(

@@ -77,7 +77,7 @@ class LaunchConfig:
         return cls(python=python, relay=str(package / "ports" / "postgres" / "bridge" / "relay.py"))
 
 
-def check_schema(schema: str) -> None:
+def control(schema: str) -> str:
     # The name is pasted into SQL and into Python strings, so it must need quoting in neither.
     if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", schema):
         raise invalid_name(
@@ -86,10 +86,6 @@ def check_schema(schema: str) -> None:
         )
     if schema.startswith("pg_") or schema in _RESERVED_SCHEMAS:
         raise invalid_name(f'schema name "{schema}" is reserved', hint='Try "pgfit".')
-
-
-def control(schema: str) -> str:
-    check_schema(schema)
     return (
         "comment = 'deep learning inside PostgreSQL'\n"
         f"default_version = '{__version__}'\n"

@@ -5,9 +5,10 @@ import shlex
 import stat
 from collections.abc import Iterator
 from pathlib import Path
+from subprocess import CompletedProcess
 
 from ..errors import listing, shorten
-from .diagnostics import CommandResult, Finding, Runner
+from .diagnostics import Finding, Runner
 from .extension import PACKAGE, LaunchConfig
 
 REINSTALL = 'Run "pgfit install" with the pg_config of this server.'
@@ -35,7 +36,7 @@ def relocation_hint(folder: Path | None) -> str:
 def check_interpreter(runner: Runner, launch_file: str, version: str) -> Iterator[Finding]:
     """`version` is that of the extension's files, which the package must match."""
     read = runner.run(["cat", launch_file])
-    if not read.succeeded:
+    if read.returncode != 0:
         yield Finding("problem", f"{runner.who} cannot read {launch_file}: {_reason(read)}", REINSTALL)
         return
     try:
@@ -48,7 +49,7 @@ def check_interpreter(runner: Runner, launch_file: str, version: str) -> Iterato
         (f"run {launch.python}", [launch.python, "-I", "-c", ""]),
         (f"read {launch.relay}", ["cat", launch.relay]),
     ):
-        if not (done := runner.run(command)).succeeded:
+        if (done := runner.run(command)).returncode != 0:
             message = f"{runner.who} cannot {action}: {_reason(done)}"
             yield Finding(
                 "problem", message, relocation_hint(inaccessible_folder(launch)) if "denied" in message else REINSTALL
@@ -62,7 +63,7 @@ def _check_packages(runner: Runner, python: str, version: str) -> Iterator[Findi
     probe = (PACKAGE / "install" / "probe.py").read_text(encoding="utf-8")
     done = runner.run([python, "-I", "-B", "-c", probe, *_IMPORTS])
     hint = f'Install pgfit again, with its dependencies, using "{shlex.quote(python)} -m pip install".'
-    if not done.succeeded:
+    if done.returncode != 0:
         yield Finding("problem", f"that Python crashes while it imports {listing(_IMPORTS)}: {_reason(done)}", hint)
         return
     report = json.loads(done.stdout.splitlines()[-1])
@@ -85,6 +86,6 @@ def _merged(paths: list[str]) -> list[str]:
     return sorted({str(parent) if (parent := Path(path).parent).name == "site-packages" else path for path in paths})
 
 
-def _reason(outcome: CommandResult) -> str:
+def _reason(outcome: CompletedProcess[str]) -> str:
     lines = outcome.stderr.strip().splitlines()
     return shorten(lines[-1].rpartition(": ")[2], 200) if lines else "no reason given"

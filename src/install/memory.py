@@ -19,7 +19,7 @@ def check_memory(cursor: Cursor, runner: Runner, python: str) -> Iterator[Findin
     )
     shared_buffers = cursor.fetchall()[0][0]
     done = runner.run([python, "-I", "-B", "-m", "pgfit.ports.local.resources", str(shared_buffers)])
-    if done.succeeded:
+    if done.returncode == 0:
         yield from check_budget(json.loads(done.stdout), shared_buffers, _configured_budget(cursor))
     else:
         yield Finding("problem", f"could not read the server's limits: {shorten(done.stderr[-200:], 200)}")

@@ -7,16 +7,6 @@ import sys
 import tempfile
 
 
-def _import_failures(names: list[str]) -> dict[str, str]:
-    failures = {}
-    for name in names:
-        try:
-            importlib.import_module(name)
-        except Exception as error:
-            failures[name] = f"{type(error).__name__}: {error}"
-    return failures
-
-
 def _never_compiled() -> list[str]:
     """Returns the packages that this user compiles anew at every start, because it cannot save the result."""
     packages: set[str] = set()
@@ -33,9 +23,14 @@ def _never_compiled() -> list[str]:
 
 
 def main() -> None:
+    failures = {}
     with tempfile.TemporaryDirectory() as home:
         os.environ.update(KERAS_BACKEND="tensorflow", KERAS_HOME=home, TF_CPP_MIN_LOG_LEVEL="3")
-        failures = _import_failures(sys.argv[1:])
+        for name in sys.argv[1:]:
+            try:
+                importlib.import_module(name)
+            except Exception as error:
+                failures[name] = f"{type(error).__name__}: {error}"
     version = getattr(sys.modules.get("pgfit"), "__version__", None)
     print(json.dumps({"version": version, "failures": failures, "uncompiled": _never_compiled()}))
 
