@@ -33,7 +33,9 @@ def read(path: Path, description: Description) -> Bundle:
         with reading(str(path)):
             found = _open_keras(path) if suffix == ".keras" else _open_h5(path)
         if isinstance(found, architecture.Architecture):
-            return _described(path, found, description)
+            encoding, outputs = description.encoding(found.inputs), keras_service().outputs(found)
+            target = description.predicted(only_output(outputs))
+            return Bundle(trained_version(found, _weights(path, found), encoding, target), Facts(source=path.name))
         weights = _weights(path, architecture.parse(found.version.parts["architecture"].decode()), exported=True)
         own = replace(found, version=found.version.with_parts({"weights": pack_arrays(weights)}))
     if description != Description():
@@ -98,12 +100,6 @@ def _parsed(config: str | bytes, written_by: str | bytes) -> architecture.Archit
     """These files state Keras's version apart from the JSON."""
     version = written_by.decode() if isinstance(written_by, bytes) else str(written_by)
     return architecture.parse(json.dumps(json.loads(config) | {"keras_version": version}))
-
-
-def _described(path: Path, network: architecture.Architecture, description: Description) -> Bundle:
-    encoding, outputs = description.encoding(network.inputs), keras_service().outputs(network)
-    target = description.predicted(only_output(outputs))
-    return Bundle(trained_version(network, _weights(path, network), encoding, target), Facts(source=path.name))
 
 
 def _weights(path: Path, network: architecture.Architecture, *, exported: bool = False) -> Weights:

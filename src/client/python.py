@@ -5,7 +5,7 @@ import os
 import re
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,7 +21,7 @@ from ..ports.postgres.bridge import TableName, sql
 from . import model_files
 from .common.connection import explained
 from .loading import duck, tables
-from .session import EXACT_FLOATS, Cursor, Session, address
+from .session import EXACT_FLOATS, Session, address
 
 Source = str | pd.DataFrame
 Names = str | Iterable[str] | None
@@ -79,7 +79,7 @@ class Connection:
         self.close()
 
     def close(self) -> None:
-        self._session.close()
+        self._session.connection.close()
 
     @explained()
     def fit(
@@ -134,7 +134,9 @@ class Connection:
         with self._source(source, numbered=True) as rows, self._temporary("predictions") as output:
             self._session.call("predict_table", model=model, source=rows, output=output, keep=kept, options=options)
             scored = self.query(f"{EXACT_FLOATS} SELECT * FROM {output}")
-        return _aligned(scored, source)
+        if isinstance(source, str):
+            return scored
+        return scored.sort_values(_POSITION).drop(columns=_POSITION).set_axis(source.index)
 
     @explained()
     def predict_proba(self, model: str, source: Source) -> pd.DataFrame:
@@ -223,8 +225,7 @@ class Connection:
     @explained()
     def report(self, model: str, source: Source | None = None) -> str:
         """Returns one self-contained HTML page."""
-        with ExitStack() as stack:
-            rows = None if source is None else stack.enter_context(self._source(source))
+        with nullcontext() if source is None else self._source(source) as rows:
             return str(self._session.value("report", model=model, source=rows))
 
     @explained()
@@ -275,7 +276,10 @@ class Connection:
     @explained()
     def query(self, statement: str, values: Iterable[Any] | Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Runs any SQL, with psycopg2's placeholders."""
-        return _frame(self._session.run(statement, values))
+        cursor = self._session.run(statement, values)
+        if cursor.description is None:
+            return pd.DataFrame()
+        return pd.DataFrame(cursor.fetchall(), columns=[column.name for column in cursor.description])
 
     def _train(
         self,
@@ -290,9 +294,8 @@ class Connection:
         **named: object,
     ) -> Fitted:
         named |= {"model": model, "target": target, "features": _names(features), "exclude_columns": _names(excluded)}
-        with ExitStack() as stack:
-            named["source"] = stack.enter_context(self._source(source))
-            named["validation"] = None if validation is None else stack.enter_context(self._source(validation))
+        with self._source(source) as rows, nullcontext() if validation is None else self._source(validation) as held:
+            named |= {"source": rows, "validation": held}
             return Fitted(*self._session.call(function, options=options or None, **named).fetchall()[0])
 
     def _write(self, table: str, content: tables.CopyData, if_exists: tables.IfExists = "error") -> int:
@@ -329,15 +332,3 @@ class Connection:
 
 def _names(names: Iterable[object] | None) -> list[str] | None:
     return None if names is None else [names] if isinstance(names, str) else [str(name) for name in names]
-
-
-def _frame(cursor: Cursor) -> pd.DataFrame:
-    if cursor.description is None:
-        return pd.DataFrame()
-    return pd.DataFrame(cursor.fetchall(), columns=[column.name for column in cursor.description])
-
-
-def _aligned(scored: pd.DataFrame, source: Source) -> pd.DataFrame:
-    if isinstance(source, str):
-        return scored
-    return scored.sort_values(_POSITION).drop(columns=_POSITION).set_axis(source.index)

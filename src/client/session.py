@@ -56,7 +56,7 @@ class Session:
         found = self.run(SCHEMA_AND_VERSION).fetchone()
         if not found:
             database = self.connection.info.dbname
-            self.close()
+            self.connection.close()
             raise undefined_file(
                 f'database "{database}" does not have the extension pgfit',
                 hint='Have a superuser run "CREATE EXTENSION pgfit CASCADE" there, after "pgfit install" on its host.',
@@ -92,9 +92,6 @@ class Session:
                     self.connection.cancel()
                     wait([running], _POLL_SECONDS)
         return cursor
-
-    def close(self) -> None:
-        self.connection.close()
 
     def _watch(self, running: Future[None], unit: str) -> None:
         # A second connection may be refused, and the run goes on without a bar.

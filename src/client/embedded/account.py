@@ -3,6 +3,7 @@
 import functools
 import os
 import subprocess
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,16 +46,10 @@ def server_account() -> Account:
     if os.geteuid() != 0:
         return Account((), uid=os.geteuid())
     for account in (_ROOT_RENAMED, _NOBODY_WITH_FILE_ACCESS):
-        if _works(account):
-            return account
+        with suppress(OSError):
+            if subprocess.run([*account.wrapper, "true"], capture_output=True).returncode == 0:
+                return account
     raise insufficient_privilege(
         'PostgreSQL does not run as root, and neither "unshare" nor "setpriv" can change the user here',
         hint="Run pgfit as an ordinary user, or install util-linux.",
     )
-
-
-def _works(account: Account) -> bool:
-    try:
-        return subprocess.run([*account.wrapper, "true"], capture_output=True).returncode == 0
-    except OSError:
-        return False

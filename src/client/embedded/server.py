@@ -6,18 +6,9 @@ import sys
 from pathlib import Path
 
 from ...errors import UserError, insufficient_privilege
-from ...install.extension import (
-    LAUNCH_FILE,
-    LAUNCH_VARIABLE,
-    SCRIPT_FILE,
-    LaunchConfig,
-    compile_package,
-    script,
-    write_extension,
-)
+from ...install import extension
 from ..common.connection import connect
 from . import binaries
-from .binaries import locked
 from .cluster import Cluster
 
 DIRECTORY_VARIABLE = "PGFIT_SERVER_DIR"
@@ -41,18 +32,17 @@ class EmbeddedServer:
     def start(self) -> bool:
         """Does whatever is left to do before the extension can be used. Tells whether the server had to be started."""
         self._claim_directory()
-        with locked(self.directory / _LOCK_FILE):
+        with binaries.locked(self.directory / _LOCK_FILE):
             binaries.ensure_downloaded()
-            compile_package()
+            extension.compile_package()
             self._warn_if_script_changed()
-            write_extension(self.extension_directory, LaunchConfig.of())
+            extension.write_extension(self.extension_directory, extension.LaunchConfig.of())
             if not self.cluster.exists():
                 self.cluster.create(_INITDB_OPTIONS)
-            stopped = not self.cluster.is_running()
-            if stopped:
+            if stopped := not self.cluster.is_running():
                 self.cluster.start(
                     settings={"extension_control_path": f"{self.extension_directory.parent}:$system"},
-                    environment={LAUNCH_VARIABLE: str(self.extension_directory / LAUNCH_FILE)},
+                    environment={extension.LAUNCH_VARIABLE: str(self.extension_directory / extension.LAUNCH_FILE)},
                 )
             with connect(self.cluster.dsn) as cursor:
                 cursor.execute("CREATE EXTENSION IF NOT EXISTS pgfit CASCADE; ALTER EXTENSION pgfit UPDATE")
@@ -62,16 +52,15 @@ class EmbeddedServer:
         """Tells whether the server was running."""
         if not self.cluster.exists():
             return False
-        with locked(self.directory / _LOCK_FILE):
-            running = self.cluster.is_running()
-            if running:
+        with binaries.locked(self.directory / _LOCK_FILE):
+            if running := self.cluster.is_running():
                 self.cluster.stop()
         return running
 
     def _warn_if_script_changed(self) -> None:
         """Between releases the SQL changes under one version number, and no update script leads from old to new."""
-        earlier = self.extension_directory / SCRIPT_FILE
-        if self.cluster.exists() and earlier.exists() and earlier.read_text(encoding="utf-8") != script():
+        earlier = self.extension_directory / extension.SCRIPT_FILE
+        if self.cluster.exists() and earlier.exists() and earlier.read_text(encoding="utf-8") != extension.script():
             print(
                 "pgfit's SQL has changed since this server was set up. To take it, at the cost of the models, run"
                 ' "DROP EXTENSION pgfit CASCADE; CREATE EXTENSION pgfit" there.',

@@ -72,8 +72,7 @@ def _as_text(name: str, array: Array) -> Array:
     try:
         return np.strings.decode(array) if array.dtype.kind == "S" else array
     except UnicodeError:
-        hint = "Decode it before you save it."
-        raise data_error(f'array "{name}" is not text in utf-8', hint) from None
+        raise data_error(f'array "{name}" is not text in utf-8', "Decode it before you save it.") from None
 
 
 def _type(name: str, array: Array) -> str:
