@@ -79,8 +79,7 @@ class ActorPool:
         if ray.wait(actor.starting, num_returns=len(actor.starting), timeout=0.2)[1]:
             return False
         try:
-            version = ray.get(actor.starting[0])
-            if version != __version__:
+            if (version := ray.get(actor.starting[0])) != __version__:
                 raise _incompatible(f"It has pgfit {version}.")
             error = ray.get(actor.starting[1])
         except ray.exceptions.RayError as failure:

@@ -137,8 +137,7 @@ def _as_user_error(error: Exception) -> UserError:
         # The backend is gone, so there is nobody to tell.
         raise SystemExit
     if isinstance(error, UserError):
-        fields = {key: _printable(text) for key, text in error.fields().items()}
-        return UserError(**fields)
+        return UserError(**{key: _printable(text) for key, text in error.fields().items()})
     if isinstance(error, MemoryError):
         return out_of_memory("pgfit ran out of memory", hint="Use fewer or smaller columns.")
     traceback.print_exception(error)

@@ -215,9 +215,9 @@ class Relay:
             "query": self._query,
             "describe": self._describe,
             "stream": self._stream,
-            "open": self._open,
+            "open": lambda query: self._cursors.append(plpy.cursor(query)),
             "fetch": self._fetch,
-            "close": self._close,
+            "close": lambda: self._cursors.pop().close(),
             "hold": self._hold,
             "commit": lambda: plpy.commit(),
         }
@@ -432,9 +432,6 @@ class Relay:
     def _hold(self, value: bytes) -> None:
         self._held = value
 
-    def _open(self, query: str) -> None:
-        self._cursors.append(self._plpy.cursor(query))
-
     def _fetch(self, count: int, stride: int, enough: int) -> list[bytes]:
         """Returns `count` rows, or fewer if they reach `enough` bytes after a multiple of `stride`, or are too large.
 
@@ -451,9 +448,6 @@ class Relay:
             rows += packed
             size += sum(map(len, packed))
         return rows
-
-    def _close(self) -> None:
-        self._cursors.pop().close()
 
 
 def _sqlstate(error: BaseException) -> str:

@@ -43,23 +43,16 @@ class Anchors:
         """
         table = sql.name("pgfit_models", self.table)
         if db.greenplum:
-            db.as_owner(
-                "DELETE FROM {table} WHERE name IS NOT NULL AND id NOT IN (SELECT id FROM {owned})",
-                table=table,
-                owned=sql.name("pgfit_models", f"owned_{self.table}"),
-            )
+            template = "DELETE FROM {table} WHERE name IS NOT NULL AND id NOT IN (SELECT id FROM {owned})"
+            db.as_owner(template, table=table, owned=sql.name("pgfit_models", f"owned_{self.table}"))
             cascade(db)
             return
         # Unlike pg_class, to_regclass also knows an anchor that an upgrade has replaced since the snapshot.
         lost = Sql("name IS NOT NULL AND to_regclass('pgfit_models.' || $1 || id) IS NULL")
         db.as_owner("DELETE FROM {table} WHERE {lost} AND name = $2", self.prefix, name, table=table, lost=lost)
         try:
-            db.as_owner(
-                "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE {lost} FOR UPDATE SKIP LOCKED)",
-                self.prefix,
-                table=table,
-                lost=lost,
-            )
+            template = "DELETE FROM {table} WHERE id IN (SELECT id FROM {table} WHERE {lost} FOR UPDATE SKIP LOCKED)"
+            db.as_owner(template, self.prefix, table=table, lost=lost)
         except DatabaseError as error:
             # Above READ COMMITTED, the snapshot may show a row that another transaction has deleted since.
             if error.sqlstate != serialization_failure:

@@ -28,17 +28,11 @@ def begin(model: OwnedModel) -> int:
 
 def finish(model: OwnedModel, run: int) -> None:
     """Marks a run that has stored its version. It replaces an unfinished one that had not trained for longer."""
-    db, own = model.db, "model_id = $1 AND run = $2"
-    rows = db.as_owner(
-        "UPDATE pgfit_models.checkpoints SET finished = true WHERE " + own + " RETURNING seconds", model.id, run
-    )
+    db, key = model.db, (model.id, run)
+    finishing = "UPDATE pgfit_models.checkpoints SET finished = true WHERE model_id = $1 AND run = $2 RETURNING seconds"
+    seconds = max((row["seconds"] for row in db.as_owner(finishing, *key)), default=0.0)
     longer = "SELECT run " + _OTHER_RUNS + " AND NOT finished AND seconds > $3"
-    db.as_owner(
-        "DELETE " + _OTHER_RUNS + " AND run NOT IN (" + longer + ")",
-        model.id,
-        run,
-        max((row["seconds"] for row in rows), default=0.0),
-    )
+    db.as_owner("DELETE " + _OTHER_RUNS + " AND run NOT IN (" + longer + ")", *key, seconds)
     cascade(db)
 
 
@@ -47,10 +41,9 @@ def save(model: OwnedModel, run: int, checkpoint: Checkpoint, facts: Mapping[str
     row = {name: value for name, value in vars(checkpoint).items() if name != "parts"}
     row |= {"model_id": model.id, "run": run, "format": FORMAT, "bytes": sum(map(len, checkpoint.parts.values()))}
     insert(model.db, "checkpoints", [row | {"facts": facts}])
+    template = "INSERT INTO pgfit_models.checkpoint_parts VALUES ($1, $3, $4, $5, $6, $2)"
     for piece in pieces.split(checkpoint.parts):
-        db.as_owner(
-            "INSERT INTO pgfit_models.checkpoint_parts VALUES ($1, $3, $4, $5, $6, $2)", *key, checkpoint.step, *piece
-        )
+        db.as_owner(template, *key, checkpoint.step, *piece)
     rows = db.as_owner("SELECT step, score FROM pgfit_models.checkpoints WHERE model_id = $1 AND run = $2", *key)
     for step in surplus({row["step"]: row["score"] for row in rows}, keep):
         db.as_owner("DELETE FROM pgfit_models.checkpoints WHERE model_id = $1 AND run = $2 AND step = $3", *key, step)

@@ -9,41 +9,31 @@ from .versions import StoredVersion
 
 
 def history(db: Database, stored: StoredVersion) -> History:
-    name = stored.model
-    versions = _records(
-        db,
+    def records(query: LiteralString) -> list[dict[str, Any]]:
+        """In the query, $1 is the model and $2 the version."""
+        return [
+            {key: json.loads(value) if key in ("metrics", "config") else value for key, value in row.items()}
+            for row in db.read_catalog(query, stored.model, stored.version)
+        ]
+
+    versions = records(
         "SELECT model, version, deployed, source, training_rows, validation_rows, metrics::text, epochs, best_epoch, "
         "stop_reason, created_by, to_char(created_at AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI') AS created "
-        "FROM {schema}.model_versions WHERE model = $1 ORDER BY version DESC",
-        name,
+        "FROM {schema}.model_versions WHERE model = $1 ORDER BY version DESC"
     )
-    key = name, stored.version
-    studies = _records(
-        db,
-        "SELECT strategy, direction, metric, best_trial FROM {schema}.studies WHERE model = $1 AND version = $2",
-        *key,
+    studies = records(
+        "SELECT strategy, direction, metric, best_trial FROM {schema}.studies WHERE model = $1 AND version = $2"
     )
     return History(
         own=next(row for row in versions if row["version"] == stored.version),
         versions=versions,
-        epochs=_records(
-            db,
+        epochs=records(
             "SELECT epoch, loss, validation_loss, metrics::text FROM {schema}.training_log "
-            "WHERE model = $1 AND version = $2 ORDER BY epoch",
-            *key,
+            "WHERE model = $1 AND version = $2 ORDER BY epoch"
         ),
         study=studies[0] if studies else None,
-        trials=_records(
-            db,
+        trials=records(
             "SELECT trial, state, config::text, value, error FROM {schema}.trials "
-            "WHERE model = $1 AND version = $2 ORDER BY trial",
-            *key,
+            "WHERE model = $1 AND version = $2 ORDER BY trial"
         ),
     )
-
-
-def _records(db: Database, query: LiteralString, *values: str | int) -> list[dict[str, Any]]:
-    return [
-        {key: json.loads(value) if key in ("metrics", "config") else value for key, value in row.items()}
-        for row in db.read_catalog(query, *values)
-    ]

@@ -110,9 +110,8 @@ class OwnedModel:
             self.db.as_owner("GRANT REFERENCES ON {anchor} TO {role}", anchor=anchor, role=grantee)
 
     def revoke(self, role: str) -> None:
-        self.db.as_owner(
-            "REVOKE ALL ON {anchor} FROM {role} CASCADE", anchor=MODELS.name(self.id), role=self._grantee(role)
-        )
+        anchor, grantee = MODELS.name(self.id), self._grantee(role)
+        self.db.as_owner("REVOKE ALL ON {anchor} FROM {role} CASCADE", anchor=anchor, role=grantee)
 
     def set_owner(self, role: str) -> None:
         role = _role(self.db, role)
@@ -136,9 +135,8 @@ class OwnedModel:
         return Sql("PUBLIC") if role.strip().lower() == "public" else sql.name(_role(self.db, role))
 
     def _check_version(self, version: int) -> None:
-        if not self.db.as_owner(
-            "SELECT 1 FROM pgfit_models.versions WHERE model_id = $1 AND version = $2", self.id, version
-        ):
+        query = "SELECT 1 FROM pgfit_models.versions WHERE model_id = $1 AND version = $2"
+        if not self.db.as_owner(query, self.id, version):
             raise no_such_version(self.db, self.name, version)
 
 
@@ -203,5 +201,4 @@ def _role(db: Database, role: str) -> str:
     query = "SELECT rolname FROM pg_roles WHERE rolname::text IN ($1, $2) ORDER BY rolname::text <> $1"
     if not (rows := db.read_catalog(query, role, identifier(role))):
         raise undefined_object(f'role "{shorten(role)}" does not exist', hint="See the view pg_roles.")
-    name: str = rows[0]["rolname"]
-    return name
+    return str(rows[0]["rolname"])

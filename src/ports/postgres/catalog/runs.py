@@ -33,9 +33,8 @@ class ProgressFile:
 
     def report(self, phase: str, **values: float | None) -> None:
         self.phase = phase
-        self._fields |= {
-            name: value if value is None or math.isfinite(value) else None for name, value in values.items()
-        }
+        for name, value in values.items():
+            self._fields[name] = value if value is None or math.isfinite(value) else None
         # Progress is a courtesy: a full disk must not end the run.
         with contextlib.suppress(OSError):
             os.pwrite(self._descriptor, json.dumps(self._fields | {"phase": phase}).encode().ljust(_RECORD_BYTES), 0)
@@ -52,7 +51,14 @@ def running(db: Database, model: str, command: str, *, alone: bool) -> Iterator[
     with contextlib.ExitStack() as stack:
         if alone:
             locks = stack.enter_context(contextlib.closing(ByteLocks(backend.folder / "pgfit.lock")))
-            _lock(locks, f"{backend.database} {model}", model)
+            # One byte of the file, at an offset that stands for the model.
+            index = int.from_bytes(hashlib.sha256(f"{backend.database} {model}".encode()).digest()[:7])
+            if not locks.acquire(index):
+                raise object_in_use(
+                    f'model "{model}" is already being trained',
+                    detail="Only one run at a time can take its checkpoints.",
+                    hint="Wait for that run, or cancel it. The view progress shows its process.",
+                )
         _rows[db] = stack.enter_context(_progress_file(backend, "checking", model=model, command=command))
         stack.callback(_rows.pop, db)
         yield _rows[db]
@@ -86,17 +92,6 @@ def _progress_file(backend: BackendInfo, phase: str, **facts: object) -> Iterato
             yield progress
         finally:
             path.unlink(missing_ok=True)
-
-
-def _lock(locks: ByteLocks, key: str, model: str) -> None:
-    """Locks one byte of the file, at an offset that stands for the model."""
-    index = int.from_bytes(hashlib.sha256(key.encode()).digest()[:7])
-    if not locks.acquire(index):
-        raise object_in_use(
-            f'model "{model}" is already being trained',
-            detail="Only one run at a time can take its checkpoints.",
-            hint="Wait for that run, or cancel it. The view progress shows its process.",
-        )
 
 
 def _remove_stale(folder: Path) -> None:

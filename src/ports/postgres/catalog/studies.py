@@ -119,23 +119,19 @@ def find(db: Database, name: str) -> Study | None:
     if not rows:
         return None
     (row,) = rows
-    if not row["owns"]:
+    if not row.pop("owns"):
         raise insufficient_privilege(
             f'must be owner of study "{name}"',
             hint="To share a study, create it as a role of which all its users are members.",
         )
-    return Study(
-        db, row["id"], name, row["strategy"], row["direction"], json.loads(row["space"]), json.loads(row["options"])
-    )
+    return Study(db, name=name, **row | {key: json.loads(row[key]) for key in ("space", "options")})
 
 
 def owned(db: Database, name: str) -> Study:
     if study := find(db, name):
         return study
-    names = [
-        row["study"]
-        for row in db.read_catalog("SELECT study FROM {schema}.studies ORDER BY study <> $1 LIMIT 1000", name)
-    ]
+    rows = db.read_catalog("SELECT study FROM {schema}.studies ORDER BY study <> $1 LIMIT 1000", name)
+    names = [row["study"] for row in rows]
     if name in names:
         raise wrong_object_type(
             f'study "{name}" is the record of a call of tune',

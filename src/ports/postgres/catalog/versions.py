@@ -94,10 +94,8 @@ def _find_on_segment(db: Database, name: str, number: str | None) -> StoredVersi
         raise _denied(db, name)
     if row["version"] is None:
         raise _no_version(db, name, number)
-    digest = row.pop("digest")
-    return StoredVersion(
-        name, row.pop("id"), digest=digest if readable else f"score {digest}", readable=readable, **row
-    )
+    digest = row.pop("digest") if readable else f"score {row.pop('digest')}"
+    return StoredVersion(name, row.pop("id"), digest=digest, readable=readable, **row)
 
 
 def _no_version(db: Database, name: str, number: str | None) -> UserError:
@@ -115,7 +113,12 @@ def load(db: Database, stored: StoredVersion, *, whole: bool = False, networks: 
     Unless it is to be `whole`, one with an ONNX form comes with only the parts that scoring needs. Only a caller that
     takes `networks` gets one that `pretrain` made.
     """
-    _check_readable(db, stored)
+    if not stored.readable:
+        raise insufficient_privilege(
+            f'permission denied for model "{stored.model}"',
+            detail="You may score it, but this would show what it has learned.",
+            hint=f"Its owner can allow that with {db.schema_name}.grant_model and the privilege 'read'.",
+        )
     return _load(db, stored, whole=whole, networks=networks)
 
 
@@ -132,15 +135,6 @@ def load_for_scoring(db: Database, stored: StoredVersion, *, whole: bool = False
     return _load(db, stored, whole=whole, networks=False)
 
 
-def _check_readable(db: Database, stored: StoredVersion) -> None:
-    if not stored.readable:
-        raise insufficient_privilege(
-            f'permission denied for model "{stored.model}"',
-            detail="You may score it, but this would show what it has learned.",
-            hint=f"Its owner can allow that with {db.schema_name}.grant_model and the privilege 'read'.",
-        )
-
-
 def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -> Version:
     kind = kind_named(stored.kind, stored.format)
     if not networks:
@@ -151,29 +145,24 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -
         db.as_owner if private else db.read_catalog,
         parts=sql.name("pgfit_models", "parts") if private else sql.name(db.schema_name, "_usable_parts"),
     )
+    key = stored.model_id, stored.version
     parts = query(
         "SELECT name, piece, CASE WHEN octet_length(data) <= $4 THEN data END AS data FROM {parts} "
         "WHERE model_id = $1 AND version = $2 AND (name = ANY ($3) OR cardinality($3) = 0)",
-        stored.model_id,
-        stored.version,
+        *key,
         () if whole or stored.scorer != "onnx" else kind.scoring_parts or (),
         _SMALL_PIECE_BYTES,
     )
     large = _unfinished.get(stored.digest, {})
     _unfinished.clear()
     _unfinished[stored.digest] = large
+    one_piece = "SELECT data FROM {parts} WHERE model_id = $1 AND version = $2 AND name = $3 AND piece = $4"
     for part in (part for part in parts if part["data"] is None):
-        if (key := (part["name"], part["piece"])) not in large:
-            rows = query(
-                "SELECT data FROM {parts} WHERE model_id = $1 AND version = $2 AND name = $3 AND piece = $4",
-                stored.model_id,
-                stored.version,
-                *key,
-            )
-            if not rows:
+        if (piece := (part["name"], part["piece"])) not in large:
+            if not (rows := query(one_piece, *key, *piece)):
                 raise _dropped()
-            large[key] = rows[0]["data"]
-        part["data"] = large[key]
+            large[piece] = rows[0]["data"]
+        part["data"] = large[piece]
     _unfinished.clear()
     if not parts:
         raise _dropped()
