@@ -24,14 +24,12 @@ def distribution_keys(db: Database, contents: Sequence[int]) -> list[int]:
     """Returns for each of those segments an integer that a table distributed by it stores there."""
     # No SQL function gives Greenplum's hash, which also depends on the session's settings.
     db.run(
-        compose(
-            "CREATE TEMPORARY TABLE pgfit_keys AS SELECT key FROM pg_catalog.generate_series(0, {most}) AS key "
-            "DISTRIBUTED BY (key)",
-            most=_KEYS_PER_SEGMENT * len(primaries(db)),
-        )
+        "CREATE TEMPORARY TABLE pgfit_keys AS SELECT key FROM pg_catalog.generate_series(0, {most}) AS key "
+        "DISTRIBUTED BY (key)",
+        most=_KEYS_PER_SEGMENT * len(primaries(db)),
     )
     rows = db.read_catalog("SELECT gp_segment_id AS content, min(key) AS key FROM pg_temp.pgfit_keys GROUP BY 1")
-    db.run(Sql("DROP TABLE pg_temp.pgfit_keys"))
+    db.run("DROP TABLE pg_temp.pgfit_keys")
     keys = {row["content"]: row["key"] for row in rows}
     return [keys[content] for content in contents]
 

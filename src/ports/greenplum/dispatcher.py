@@ -77,7 +77,7 @@ class Dispatcher:
 
     def is_distributed(self, query: Sql) -> bool:
         """Tells whether the topmost slice of a query runs on several segments."""
-        top = self.db.run(compose("EXPLAIN {query}", query=query))[0]["QUERY PLAN"]
+        top = self.db.run("EXPLAIN {query}", query=query)[0]["QUERY PLAN"]
         return bool((gather := _GATHER.match(top)) and int(gather[1]) > 1)
 
     @contextlib.contextmanager
@@ -85,12 +85,12 @@ class Dispatcher:
         """Turns ORCA off, which is free to put a function call on either side of a motion."""
         orca = self.db.read_catalog("SELECT current_setting('optimizer')::bool AS orca")[0]["orca"]
         if orca:
-            self.db.run(Sql("SET LOCAL optimizer = off"))
+            self.db.run("SET LOCAL optimizer = off")
         try:
             yield
         finally:
             if orca:
-                self.db.run(Sql("SET LOCAL optimizer = on"))
+                self.db.run("SET LOCAL optimizer = on")
 
     def _round(self, template: LiteralString, tasks: Mapping[int, Sequence[Task]], after_rows: bool) -> list[Any]:
         if not tasks:

@@ -71,9 +71,8 @@ class GreenplumEngine:
         )
         advanced = [(state, Sums()) for state in states]
         for i, (state, sums) in results.items():
-            weights, optimizer = (
-                _RemoteArrays(self.segments, where[i], ref) for ref in (state.weights, state.optimizer)
-            )
+            weights = _RemoteArrays(self.segments, where[i], state.weights)
+            optimizer = _RemoteArrays(self.segments, where[i], state.optimizer)
             advanced[i] = replace(state, weights=weights, optimizer=optimizer), sums
         return advanced
 
@@ -94,9 +93,8 @@ class GreenplumEngine:
                 dtypes = arrays.ref.dtypes
         if not held:
             return list(weights[0])
-        mean = self.segments.merge(
-            {content: Task("mean", tuple(zip(*own, strict=True))) for content, own in held.items()}
-        )
+        tasks = {content: Task("mean", tuple(zip(*own, strict=True))) for content, own in held.items()}
+        mean = self.segments.merge(tasks)
         return [np.asarray(array, dtype) for array, dtype in zip(mean.weights, dtypes, strict=True)]
 
     def _read(self, source: Source, key: Sequence[Field] | None) -> tuple[int, list[int]]:

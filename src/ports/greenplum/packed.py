@@ -41,14 +41,14 @@ class SegmentLayout:
         keys = distribution_keys(db, [segment.content for segment in self._primaries])
         template = "CREATE TABLE {staged} AS SELECT {home} AS home, * FROM {rows} AS packed DISTRIBUTED BY (home)"
         home = round_robin_key(keys, random_index(len(keys)))
-        db.run(compose(template, staged=staged, home=home, rows=rows), *values)
+        db.run(template, *values, staged=staged, home=home, rows=rows)
         counts = db.read_catalog("SELECT home, count(*) AS rows FROM {staged} GROUP BY home", staged=staged)
         starts = itertools.accumulate((count["rows"] for count in counts), initial=0)
         cases = [
             compose("WHEN {home} THEN {start}", home=count["home"], start=start)
             for count, start in zip(counts, starts, strict=False)
         ]
-        statement = compose(
+        db.run(
             """CREATE TABLE {output} ({names}) AS SELECT {key}, *
             FROM (SELECT {buffers}
                   FROM (SELECT *, pg_catalog.int8pl(CASE home {cases} END, pg_catalog.row_number()
@@ -64,7 +64,6 @@ class SegmentLayout:
             staged=staged,
             distribution_key=sql.name(DISTRIBUTION_KEY),
         )
-        db.run(statement)
         tables.drop(db, staged)
 
 
@@ -79,7 +78,7 @@ def _choose(db: Database, rules: str, every: Sequence[Primary]) -> list[Primary]
     table = tables.existing(db, "distribution_rules", rules)
     column = table.column("dbid", "A table of distribution rules lists segments by it.")
     query = "SELECT {dbid}::pg_catalog.text AS dbid FROM {table} AS source LIMIT {most}"
-    found = db.run(compose(query, dbid=sql.name("source", column.name), table=table.sql, most=len(every) + 1))
+    found = db.run(query, dbid=sql.name("source", column.name), table=table.sql, most=len(every) + 1)
     dbids, known = [row["dbid"] for row in found], [str(segment.dbid) for segment in every]
     for dbid in dbids:
         if dbid not in known or dbids.count(dbid) > 1:

@@ -34,7 +34,7 @@ class SegmentScoring:
             self._segments.broadcast(Task("score", (self._packer, self._scorer, self._width)))
             self._score(kept)
         self.rows = sum(self._segments.broadcast(Task("finish"), after_rows=True))
-        self._db.run(compose("DROP TABLE {staged}", staged=self._staged))
+        self._db.run("DROP TABLE {staged}", staged=self._staged)
         return compose("{scored} AS fed", scored=self._scored)
 
     def number(self, index: Sql | int) -> Sql:
@@ -42,7 +42,7 @@ class SegmentScoring:
 
     def run(self, statement: Sql, *values: Value) -> list[Row]:
         rows = self._db.run(statement, *values)
-        self._db.run(compose("DROP TABLE {scored}", scored=self._scored))
+        self._db.run("DROP TABLE {scored}", scored=self._scored)
         return rows
 
     def _stage(self, keep: Sequence[str], kept: Sequence[Sql]) -> None:
@@ -53,32 +53,28 @@ class SegmentScoring:
         else:
             segment = compose("{segment} AS segment", segment=random_index(len(contents)))
         self._db.run(
-            compose(
-                "CREATE TABLE {staged} AS SELECT {home} AS home, {kept} "
-                "FROM (SELECT {columns}, {packed} AS packed FROM {source} AS source OFFSET 0) AS found "
-                "DISTRIBUTED BY (home)",
-                staged=self._staged,
-                home=round_robin_key(distribution_keys(self._db, contents), Sql("greatest(segment, 0)")),
-                kept=sql.join([*kept, Sql("packed")]),
-                columns=sql.join([segment, *kept_columns(keep)]),
-                packed=self._packer.expression,
-                source=source,
-            )
+            "CREATE TABLE {staged} AS SELECT {home} AS home, {kept} "
+            "FROM (SELECT {columns}, {packed} AS packed FROM {source} AS source OFFSET 0) AS found "
+            "DISTRIBUTED BY (home)",
+            staged=self._staged,
+            home=round_robin_key(distribution_keys(self._db, contents), Sql("greatest(segment, 0)")),
+            kept=sql.join([*kept, Sql("packed")]),
+            columns=sql.join([segment, *kept_columns(keep)]),
+            packed=self._packer.expression,
+            source=source,
         )
 
     def _score(self, kept: Sequence[Sql]) -> None:
         schema = self._db.schema
         # The window's sort lets all the rows be fed, in large chunks, before the first score is asked for.
         self._db.run(
-            compose(
-                """CREATE TABLE {scored} AS SELECT {columns}, place, ARRAY[{numbers}] AS numbers
-                FROM (SELECT *, pg_catalog.row_number() OVER (PARTITION BY home ORDER BY place) AS turn
-                      FROM (SELECT {columns}, {place} AS place FROM {staged} OFFSET 0) AS unsorted) AS fed
-                WHERE turn IS NOT NULL DISTRIBUTED BY (home)""",
-                scored=self._scored,
-                staged=self._staged,
-                columns=sql.join([Sql("home"), *kept]),
-                place=place_of(schema, Sql("packed")),
-                numbers=sql.join(score_at(schema, self._width, i) for i in range(self._width)),
-            )
+            """CREATE TABLE {scored} AS SELECT {columns}, place, ARRAY[{numbers}] AS numbers
+            FROM (SELECT *, pg_catalog.row_number() OVER (PARTITION BY home ORDER BY place) AS turn
+                  FROM (SELECT {columns}, {place} AS place FROM {staged} OFFSET 0) AS unsorted) AS fed
+            WHERE turn IS NOT NULL DISTRIBUTED BY (home)""",
+            scored=self._scored,
+            staged=self._staged,
+            columns=sql.join([Sql("home"), *kept]),
+            place=place_of(schema, Sql("packed")),
+            numbers=sql.join(score_at(schema, self._width, i) for i in range(self._width)),
         )

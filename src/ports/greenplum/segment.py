@@ -40,7 +40,11 @@ class SegmentServer:
         try:
             if request.call not in self._sessions:
                 if request.continues:
-                    raise _lost(content)
+                    raise external_routine_exception(
+                        f"segment {content} has lost its part of the work",
+                        detail="Its pgfit process has ended, or Greenplum has given the session another backend there.",
+                        hint="Try again. If this recurs, see that segment's log.",
+                    )
                 self._sessions[request.call] = SegmentSession(self._link)
             session = self._sessions[request.call]
             session.begin(request, make_engine)
@@ -163,11 +167,3 @@ class _SpoolWriter(Stream):
 
     def scored(self, place: int) -> tuple[int, bytes]:
         raise object_not_in_prerequisite_state("no table is being scored", hint="Use predict_table.")
-
-
-def _lost(content: int) -> UserError:
-    return external_routine_exception(
-        f"segment {content} has lost its part of the work",
-        detail="Its pgfit process has ended, or Greenplum has given the session another backend there.",
-        hint="Try again. If this recurs, see that segment's log.",
-    )

@@ -45,18 +45,20 @@ class Database:
         """Ends a CREATE TABLE, for which Greenplum would otherwise pick a distribution key and say so."""
         return Sql(" DISTRIBUTED RANDOMLY" if self.greenplum else "")
 
-    def run(self, query: Sql, *values: Value) -> list[Row]:
-        return self._query("user", query, values)
+    def compose(self, template: LiteralString, **parts: Sql | int) -> Sql:
+        return compose(template, schema=self.schema, **parts)
+
+    def run(self, template: LiteralString | Sql, *values: Value, **parts: Sql | int) -> list[Row]:
+        return self._query("user", template if isinstance(template, Sql) else self.compose(template, **parts), values)
 
     def read_catalog(self, template: LiteralString, *values: Value, **parts: Sql | int) -> list[Row]:
-        return self._query("caller", compose(template, schema=self.schema, **parts), values)
+        return self._query("caller", self.compose(template, **parts), values)
 
     def as_owner(self, template: LiteralString, *values: Value, **parts: Sql | int) -> list[Row]:
-        return self._query("owner", compose(template, schema=self.schema, **parts), values)
+        return self._query("owner", self.compose(template, **parts), values)
 
     def caller(self) -> str:
-        role: str = self.read_catalog("SELECT current_user AS role")[0]["role"]
-        return role
+        return str(self.read_catalog("SELECT current_user AS role")[0]["role"])
 
     def describe(self, query: Sql) -> list[tuple[str, int, int]]:
         """Returns the name, type and type modifier of each column of a query."""
@@ -71,12 +73,11 @@ class Database:
 
         The validation split numbers equal rows within a chunk, so other boundaries would change a seed's result.
         """
-        query = compose(
+        query = self.compose(
             """SELECT CASE WHEN pg_catalog.int4eq(padding, 0) THEN packed END AS packed
             FROM (SELECT packed,
                     {schema}._series(0, pg_catalog.int4div(pg_catalog.octet_length(packed), {padded})) AS padding
                 FROM (SELECT {packed} AS packed FROM {source} AS source OFFSET 0) AS unpadded) AS padded""",
-            schema=self.schema,
             packed=packed,
             source=source,
             padded=_PADDED_BYTES,
@@ -134,12 +135,8 @@ class Database:
         self._link.say(level, message)
 
     def _text(self, query: Sql) -> str:
-        if (
-            query.text.isascii()
-            or self.read_catalog("SELECT getdatabaseencoding() IN ('UTF8', 'SQL_ASCII') AS u")[0]["u"]
-        ):
-            return query.text
-        return ascii_only(query.text)
+        takes_utf8 = "SELECT 1 WHERE getdatabaseencoding() IN ('UTF8', 'SQL_ASCII')"
+        return query.text if query.text.isascii() or self.read_catalog(takes_utf8) else ascii_only(query.text)
 
     def _query(self, role: str, query: Sql, values: Sequence[Value]) -> list[Row]:
         rows: list[Row] = self._link.request("query", role, self._text(query), *_bind(values))

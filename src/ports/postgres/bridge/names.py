@@ -34,6 +34,9 @@ class TableName:
             )
         return cls(match[1] and identifier(match[1]), identifier(match[2]))
 
+    def suffixed(self, suffix: str) -> "TableName":
+        return TableName(self.schema, self.name + suffix)
+
     @property
     def sql(self) -> sql.Sql:
         return sql.name(self.name) if self.schema is None else sql.name(self.schema, self.name)

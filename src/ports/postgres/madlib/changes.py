@@ -1,41 +1,37 @@
 """Changes and drops the tables that MADlib's functions made earlier, without losing what else is in them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from typing import LiteralString
 
 from ....errors import object_not_in_prerequisite_state
-from ..bridge import Database, DatabaseError, Sql, TableName, Value, compose
+from ..bridge import Database, DatabaseError, TableName, Value, compose
 from ..tables.relations import Relation
 from . import tables
 
 
-def modify(db: Database, table: Relation, statement: Callable[[Sql], Sql], *values: Value) -> None:
-    """Runs an UPDATE or a DELETE, which `statement` writes for a table's name.
+def modify(db: Database, table: Relation, template: LiteralString, *values: Value) -> None:
+    """Runs an UPDATE or a DELETE, in whose template `{table}` is the table.
 
     A publication forbids both on a table with no key, and most of MADlib's have none. Such a table is truncated and
     filled again from a changed copy. REPLICA IDENTITY FULL would stop the subscriber, which cannot compare `json`.
     """
     try:
-        db.run(statement(table.sql), *values)
+        db.run(template, *values, table=table.sql)
     except DatabaseError as error:
         if error.sqlstate != object_not_in_prerequisite_state or db.greenplum or not (name := _refillable(db, table)):
             raise
-        _lock(db, table)
+        db.run("LOCK TABLE {table}", table=table.sql)
         with tables.staged(db, name, compose("SELECT * FROM {table}", table=table.sql)) as copy:
-            db.run(statement(copy), *values)
-            db.run(compose("TRUNCATE {table}", table=table.sql))
-            template = "INSERT INTO {table} OVERRIDING SYSTEM VALUE SELECT * FROM {copy}"
-            db.run(compose(template, table=table.sql, copy=copy))
-
-
-def clear(db: Database, table: Relation) -> None:
-    modify(db, table, lambda name: compose("DELETE FROM {table}", table=name))
+            db.run(template, *values, table=copy)
+            db.run("TRUNCATE {table}", table=table.sql)
+            db.run("INSERT INTO {table} OVERRIDING SYSTEM VALUE SELECT * FROM {copy}", table=table.sql, copy=copy)
 
 
 def reuse(db: Database, table: Relation, cells: Mapping[str, tables.Cell]) -> bool:
     """Empties a table that has those columns, so that it keeps its grants, views and subscribers. Drops any other."""
     columns = db.describe(compose("SELECT * FROM {table} LIMIT 0", table=table.sql))
     if table.kind == "r" and columns == db.describe(tables.blank_row(cells)):
-        clear(db, table)
+        modify(db, table, "DELETE FROM {table}")
         return True
     tables.drop(db, table.sql)
     return False
@@ -50,13 +46,9 @@ def drop_if_empty(db: Database, table: Relation) -> None:
         AND current_setting('transaction_isolation') LIKE 'read %'"""
     if not db.run(any_row) and db.read_catalog(query, table.oid):
         # The lock waits for whoever is inserting.
-        _lock(db, table)
+        db.run("LOCK TABLE {table}", table=table.sql)
         if not db.run(any_row):
             tables.drop(db, table.sql)
-
-
-def _lock(db: Database, table: Relation) -> None:
-    db.run(compose("LOCK TABLE {table}", table=table.sql))
 
 
 def _refillable(db: Database, table: Relation) -> TableName | None:

@@ -1,7 +1,7 @@
 """Adds custom functions to an object table, and deletes them."""
 
 from ....errors import UserError, duplicate_object, shorten, undefined_object
-from ..bridge import Database, TableName, compose
+from ..bridge import Database, TableName
 from ..tables.objects import ObjectTable
 from ..tables.relations import find_table
 from . import changes, tables
@@ -30,18 +30,15 @@ def add(db: Database, table: ObjectTable, name: str, pickled: bytes, description
             hint="Delete it first, or choose another name.",
         )
     template = "INSERT INTO {table} (name, description, object) VALUES ($1, $2, $3)"
-    db.run(compose(template, table=table.relation.sql), name, description, pickled)
+    db.run(template, name, description, pickled, table=table.relation.sql)
 
 
 def delete(db: Database, table: ObjectTable, id: int | None, name: str | None) -> None:
-    rows = db.read_catalog(
-        "SELECT name FROM {table} WHERE id = $1::int OR name = $2", id, name, table=table.relation.sql
-    )
-    if not rows:
+    query = "SELECT name FROM {table} WHERE id = $1::int OR name = $2"
+    if not (rows := db.read_catalog(query, id, name, table=table.relation.sql)):
         raise undefined_object(
             f'"{table.name}" has no custom function {shorten(repr(name or id))}',
             hint="Select id and name from the table to list them.",
         )
-    template = "DELETE FROM {table} WHERE name OPERATOR(pg_catalog.=) $1"
-    db.run(compose(template, table=table.relation.sql), rows[0]["name"])
+    db.run("DELETE FROM {table} WHERE name OPERATOR(pg_catalog.=) $1", rows[0]["name"], table=table.relation.sql)
     changes.drop_if_empty(db, table.relation)

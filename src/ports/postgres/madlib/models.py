@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ....errors import UserError, data_error, undefined_object
-from ..bridge import Database, Sql, compose
+from ..bridge import Database, Sql
 from ..tables.relations import Relation
 from . import changes, tables
 from .summaries import Variables
@@ -68,8 +68,8 @@ class ModelTables:
     def write(self, weights: bytes, architecture: str, summary: Mapping[str, Cell]) -> None:
         db = self._db
         if self._old:
-            template = "UPDATE {model} SET model_weights = $1, model_arch = $2::pg_catalog.json"
-            changes.modify(db, self._old[0], lambda name: compose(template, model=name), weights, architecture)
+            template = "UPDATE {table} SET model_weights = $1, model_arch = $2::pg_catalog.json"
+            changes.modify(db, self._old[0], template, weights, architecture)
         else:
             tables.create(db, self.model, {"model_weights": ("bytea", weights), "model_arch": ("json", architecture)})
         reused = self._old and changes.reuse(db, self._old[1], summary)
@@ -113,7 +113,7 @@ class MultiModelTables:
         """Holds one model's weights at a time."""
         db, info = self._db, list[Mapping[str, Cell]]()
         if self.warm:
-            changes.clear(db, self._old[0])
+            changes.modify(db, self._old[0], "DELETE FROM {table}")
         for row in rows:
             cells: dict[str, Cell] = {
                 "mst_key": ("int4", row.key),

@@ -62,10 +62,8 @@ class PackedTable:
     def __init__(self, db: Database, argument: str, text: str | None) -> None:
         table = tables.existing(db, argument, text)
         self.variables = Variables.read(db, tables.existing(db, argument, text, "_summary"))
-        names, independent = (
-            [*self.variables.independent, *self.variables.dependent_names],
-            len(self.variables.independent),
-        )
+        names = [*self.variables.independent, *self.variables.dependent_names]
+        independent = len(self.variables.independent)
         columns = [table.find(name) for name in names]
         if not table.find("buffer_id") or not all(column and column.family == "bytea" for column in columns):
             raise wrong_object_type(

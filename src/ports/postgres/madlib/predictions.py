@@ -35,13 +35,12 @@ class RankedTable:
     def shapes(self) -> Shapes | None:
         """Returns the shapes of the first row that has all its arrays, if there is one."""
         dimensions = [compose("pg_catalog.array_dims({array})", array=array) for array in self._arrays]
-        query = compose(
+        rows = self._db.run(
             "SELECT ARRAY[{dimensions}] AS dimensions FROM {source} AS source WHERE {present} LIMIT 1",
             dimensions=sql.join(dimensions),
             source=self._source.sql,
             present=sql.join((compose("{own} IS NOT NULL", own=own) for own in dimensions), " AND "),
         )
-        rows = self._db.run(query)
         return tuple(map(variables.shape_of, rows[0]["dimensions"])) if rows else None
 
     def write(self, ranker: Ranker, prepare: Prepare) -> None:
@@ -75,9 +74,6 @@ class RankedTable:
         )
         labels = [label for head in ranker.heads for label in head.labels]
         scoring.run(statement, [name for name, _ in slots], [rank for _, rank in slots], labels)
-        self._report_missing(len(ranker.heads))
-
-    def _report_missing(self, heads: int) -> None:
-        query = compose("SELECT pg_catalog.count(*) AS rows FROM {output} WHERE prob IS NULL", output=self._output.sql)
-        if missing := self._db.run(query)[0]["rows"] // heads:
+        query = "SELECT pg_catalog.count(*) AS rows FROM {output} WHERE prob IS NULL"
+        if missing := self._db.run(query, output=self._output.sql)[0]["rows"] // len(ranker.heads):
             self._db.say(f"{missing} rows hold NULL, NaN or an infinity, so their predictions are NULL", "warning")

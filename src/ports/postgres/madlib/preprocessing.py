@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import LiteralString, Protocol
 
 import numpy as np
 
@@ -62,17 +62,17 @@ class PlainLayout:
     def create(
         self, output: Sql, names: Sequence[str], rows: Sql, buffers: Sql, values: Sequence[Value], *, shuffle: bool
     ) -> None:
-        statement = compose(
+        self.db.run(
             """CREATE TABLE {output} ({names}) AS SELECT {buffers}
             FROM (SELECT *, pg_catalog.row_number() OVER ({order}) AS place FROM {rows} AS packed) AS numbered
             GROUP BY buffer""",
+            *values,
             output=output,
             names=sql.names(names),
             buffers=buffers,
             order=Sql("ORDER BY pg_catalog.random()" if shuffle else ""),
             rows=rows,
         )
-        self.db.run(statement, *values)
 
 
 class Preprocessor:
@@ -115,13 +115,8 @@ class Preprocessor:
         slots = [json.dumps(column.slots) for column in self._targets if column.slots is not None]
         rows = [compose("{row} AS bytes_{i}", row=column.row, i=i) for i, column in enumerate(columns)]
         buffers = [compose("pg_catalog.string_agg(bytes_{i}, '' ORDER BY place)", i=i) for i in range(len(columns))]
-        shapes = [
-            compose(
-                "ARRAY[pg_catalog.count(*)::pg_catalog.int4, {sizes}]",
-                sizes=sql.join(Sql(str(n)) for n in column.shape),
-            )
-            for column in columns
-        ]
+        shape: LiteralString = "ARRAY[pg_catalog.count(*)::pg_catalog.int4, {sizes}]"
+        shapes = [compose(shape, sizes=sql.join(Sql(str(n)) for n in column.shape)) for column in columns]
         names = [*(c.name for c in columns), *(column_name(c.name, "_shape") for c in columns), "buffer_id"]
         buffer = compose(
             "pg_catalog.int8div(pg_catalog.int8mi(place, 1), {size})::pg_catalog.int4 AS buffer", size=size
@@ -134,9 +129,7 @@ class Preprocessor:
     def _values(self, variable: Variable, column: Column, constant: float | None = None) -> _Packed:
         """Packs an input, with its constant, or a target that holds values rather than classes."""
         db, reals = self._db, variables.as_reals(variable, column)
-        facts = compose(
-            "{schema}._array_facts({reals}, {whole})", schema=db.schema, reals=reals, whole=Sql(str(constant is None))
-        )
+        facts = db.compose("{schema}._array_facts({reals}, {whole})", reals=reals, whole=Sql(str(constant is None)))
         counts = self._counts(facts, 1000)
         if fault := next((fact for fact in counts if not str(fact).startswith("[")), None):
             raise data_error(
@@ -152,10 +145,10 @@ class Preprocessor:
             packed = replace(packed, row=compose("{reals}::pg_catalog.int2[]", reals=reals), value_bytes=2)
         elif constant is None:
             db.say(f'dependent variable "{variable.name}" is packed as real, as smallint would alter it')
-        row = compose("{schema}.convert_array_to_bytea({array})", schema=db.schema, array=packed.row)
+        row = db.compose("{schema}.convert_array_to_bytea({array})", array=packed.row)
         if constant is not None and abs(constant - 1) > 1e-6:
             factor = Sql(repr(float(np.float32(1 / constant))))
-            row = compose("{schema}._scale_reals({row}, '{factor}')", schema=db.schema, row=row, factor=factor)
+            row = db.compose("{schema}._scale_reals({row}, '{factor}')", row=row, factor=factor)
         return replace(packed, row=row)
 
     def _classes(self, variable: Variable, column: Column, slots: int | None) -> list[str | None] | None:
@@ -193,9 +186,8 @@ class Preprocessor:
                 )
             if label is not None:
                 slots[label] = known[key]
-        row = compose(
+        row = self._db.compose(
             "{schema}._one_hot((SELECT ${place}::pg_catalog.jsonb), {label}, {width})",
-            schema=self._db.schema,
             place=1 + sum(target.slots is not None for target in self._targets),
             label=self._label(column),
             width=len(classes),
@@ -236,22 +228,16 @@ class Preprocessor:
     def _label(self, column: Column) -> Sql:
         plain = column.family in ("integer", "numeric", "boolean", "text")
         template = "{value}::pg_catalog.text" if plain else "{schema}._text({value})"
-        return compose(template, schema=self._db.schema, value=sql.name("source", column.name))
+        return self._db.compose(template, value=sql.name("source", column.name))
 
     def _counts(self, value: Sql, most: int) -> dict[str | None, int]:
-        template = (
-            "SELECT {value} AS value, pg_catalog.count(*) AS rows FROM {source} AS source GROUP BY 1 LIMIT {most}"
-        )
-        rows = self._db.run(compose(template, value=value, source=self._table.sql, most=most))
+        query = "SELECT {value} AS value, pg_catalog.count(*) AS rows FROM {source} AS source GROUP BY 1 LIMIT {most}"
+        rows = self._db.run(query, value=value, source=self._table.sql, most=most)
         return {row["value"]: row["rows"] for row in rows}
 
     def _check_written(self, output: Sql, columns: Sequence[_Packed]) -> None:
-        lengths = [
-            compose("pg_catalog.sum(pg_catalog.octet_length({c}))", c=sql.name(column.name)) for column in columns
-        ]
-        written = self._db.run(
-            compose("SELECT ARRAY[{lengths}] AS sums FROM {output}", lengths=sql.join(lengths), output=output)
-        )
+        sums = [compose("pg_catalog.sum(pg_catalog.octet_length({c}))", c=sql.name(column.name)) for column in columns]
+        written = self._db.run("SELECT ARRAY[{sums}] AS sums FROM {output}", sums=sql.join(sums), output=output)
         if written[0]["sums"] != [self.rows * math.prod(column.shape) * column.value_bytes for column in columns]:
             raise serialization_failure(
                 "the source changed while it was being packed",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ....errors import UserError, data_error, shorten
 from ....modules.deep_learning.madlib.configurations import MAX_CONFIGURATIONS, Configuration, check_count
-from ..bridge import Database, Sql, TableName, compose
+from ..bridge import Database, Sql, TableName
 from ..tables.relations import Relation, find_table
 from . import changes, tables
 from .tables import Cell
@@ -39,12 +39,8 @@ class Selection:
         summary = tables.existing(db, _ARGUMENT, text, "_summary")
         names = ["model_arch_table", *(["object_table"] if summary.find("object_table") else [])]
         named = tables.read(db, summary, dict.fromkeys(names, "text")) or {}
-        rows = tables.read_rows(
-            db,
-            table,
-            {"mst_key": "int4", "model_id": "int4", "compile_params": "text", "fit_params": "text"},
-            most=MAX_CONFIGURATIONS + 1,
-        )
+        types = {"mst_key": "int4", "model_id": "int4", "compile_params": "text", "fit_params": "text"}
+        rows = tables.read_rows(db, table, types, most=MAX_CONFIGURATIONS + 1)
         check_count(len(rows))
         keyed = {row["mst_key"]: row for row in rows if None not in (row["mst_key"], row["model_id"])}
         if len(keyed) < len(rows):
@@ -85,8 +81,7 @@ class Selection:
     def extend(self, db: Database, sources: Sources, configurations: Sequence[Configuration]) -> None:
         check_count(len(self.configurations) + len(configurations))
         if sources != self.sources:
-            template = "UPDATE {summary} SET object_table = $1"
-            changes.modify(db, self.summary, lambda name: compose(template, summary=name), sources.object_table)
+            changes.modify(db, self.summary, "UPDATE {table} SET object_table = $1", sources.object_table)
         _append(db, self.table.sql, max(self.configurations, default=0), configurations)
 
     def _another(self, kind: str, name: str) -> UserError:
@@ -108,7 +103,7 @@ class NewSelection:
         template = """CREATE TABLE {table} (
             mst_key serial, model_id pg_catalog.int4, compile_params pg_catalog.varchar, fit_params pg_catalog.varchar,
             UNIQUE (model_id, compile_params, fit_params))"""
-        self._db.run(compose(template, table=table))
+        self._db.run(template, table=table)
         _append(self._db, table, 0, configurations)
         tables.create(self._db, summary, sources.cells())
 
@@ -132,8 +127,8 @@ def _append(db: Database, table: Sql, highest: int, configurations: Sequence[Con
         return
     sequence = Sql("pg_catalog.pg_get_serial_sequence($1, 'mst_key')::pg_catalog.regclass")
     # A deleted row's key is not used again, or a warm start would take the old model for the new one.
-    drawn = db.run(compose("SELECT pg_catalog.nextval({sequence}) AS key", sequence=sequence), table.text)[0]["key"]
+    drawn = db.run("SELECT pg_catalog.nextval({sequence}) AS key", table.text, sequence=sequence)[0]["key"]
     first = max(highest + 1, drawn or 1)
     for key, configuration in enumerate(configurations, first):
         tables.insert(db, table, row_cells(key, configuration))
-    db.run(compose("SELECT pg_catalog.setval({sequence}, $2)", sequence=sequence), table.text, key)
+    db.run("SELECT pg_catalog.setval({sequence}, $2)", table.text, key, sequence=sequence)

@@ -110,7 +110,7 @@ class TrainTestSplit:
 
     def _create(self, table: TableName, names: list[str], rows: Sql) -> None:
         template = "CREATE TABLE {table} ({names}) AS {rows}{spread}"
-        self._db.run(compose(template, table=table.sql, names=sql.names(names), rows=rows, spread=self._db.spread))
+        self._db.run(template, table=table.sql, names=sql.names(names), rows=rows, spread=self._db.spread)
 
 
 def _columns(table: Relation, text: str | None) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ....errors import wrong_object_type
-from ..bridge import Database, Sql, compose, sql
+from ..bridge import Database, Sql, sql
 from ..tables.columns import type_sql
 from ..tables.relations import Relation
 from . import tables
@@ -66,11 +66,10 @@ def _dependent(db: Database, summary: Relation, name: str, type: str) -> Depende
     column = summary.find(column_name(name, "_class_values"))
     if column is None:
         return Dependent(name, type, None, Sql("pg_catalog.text[]"))
-    query = compose(
+    (row,) = db.run(
         "SELECT ARRAY(SELECT {schema}._text(label) FROM pg_catalog.unnest({column}) AS label) AS classes "
         "FROM {summary} AS source LIMIT 1",
-        schema=db.schema,
         column=sql.name("source", column.name),
         summary=summary.sql,
     )
-    return Dependent(name, type, db.run(query)[0]["classes"] or None, type_sql(db, column.type))
+    return Dependent(name, type, row["classes"] or None, type_sql(db, column.type))

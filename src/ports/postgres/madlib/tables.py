@@ -20,6 +20,8 @@ from ..tables.relations import Relation, find_table
 
 # A column to write: its SQL type, and a value or a list of values.
 Cell = tuple[LiteralString | Sql, Any]
+# The columns to read, each with its SQL type.
+Types = Mapping[str, LiteralString]
 
 
 # MADlib's own tests, and scripts after their pattern, match the wording of these errors.
@@ -36,7 +38,7 @@ def existing(
 ) -> Relation:
     """Finds an input table or, given a suffix, its companion."""
     text = given(argument, text)
-    name = suffixed(TableName.parse(text), suffix)
+    name = TableName.parse(text).suffixed(suffix)
     shown = as_typed(text, suffix)
     if (table := find_table(db, name.sql.text, shown)) is None:
         raise undefined_table(
@@ -46,7 +48,7 @@ def existing(
             if suffix
             else f'Check argument "{argument}" and the search path.',
         )
-    if not may_be_empty and not db.run(compose("SELECT 1 FROM {table} AS source LIMIT 1", table=table.sql)):
+    if not may_be_empty and not db.run("SELECT 1 FROM {table} AS source LIMIT 1", table=table.sql):
         raise data_error(f"input table '{shorten(shown)}' is empty", hint="It needs a row.")
     return table
 
@@ -62,7 +64,7 @@ def owned(db: Database, argument: str, text: str | None, suffix: str) -> Relatio
 def qualified_name(db: Database, argument: str, text: str | None) -> TableName:
     """Returns where a table of that name would be created."""
     name = TableName.parse(given(argument, text, "output"))
-    schema = name.schema or db.run(Sql("SELECT pg_catalog.current_schema() AS name"))[0]["name"]
+    schema = name.schema or db.run("SELECT pg_catalog.current_schema() AS name")[0]["name"]
     if schema is None:
         raise invalid_schema_name("no schema has been selected to create in", hint="Qualify the name.")
     return TableName(schema, name.name)
@@ -71,13 +73,13 @@ def qualified_name(db: Database, argument: str, text: str | None) -> TableName:
 def output_names(db: Database, argument: str, text: str | None, *suffixes: str) -> list[TableName]:
     """Returns the names of an output table and its companions, once it is sure that they can be created."""
     name = qualified_name(db, argument, text)
-    names = [suffixed(name, suffix) for suffix in ("", *suffixes)]
+    names = [name.suffixed(suffix) for suffix in ("", *suffixes)]
     for own in names:
         if find_table(db, own.sql.text):
             raise duplicate_table(f"output table '{own.name}' already exists", hint="Drop it, or choose another name.")
     # This fails now rather than after hours of training. But a write holds back vacuum in every database until then.
     if not _surely_creatable(db, name):
-        db.run(compose("CREATE TABLE {name} AS SELECT 1 AS probe{spread}", name=name.sql, spread=db.spread))
+        db.run("CREATE TABLE {name} AS SELECT 1 AS probe{spread}", name=name.sql, spread=db.spread)
         drop(db, name.sql)
     return names
 
@@ -91,10 +93,6 @@ def _surely_creatable(db: Database, name: TableName) -> bool:
     return bool(db.read_catalog(query, name.schema, name.name))
 
 
-def suffixed(name: TableName, suffix: str) -> TableName:
-    return TableName(name.schema, name.name + suffix)
-
-
 def as_typed(text: str, suffix: str) -> str:
     """Returns a companion's name as the caller would write it."""
     return text[:-1] + suffix + '"' if text.endswith('"') else text + suffix
@@ -105,53 +103,43 @@ def column_name(variable: str, suffix: str) -> str:
     return (variable + suffix).encode()[:MAX_NAME_BYTES].decode(errors="ignore")
 
 
-def read(
-    db: Database, table: Relation, types: Mapping[str, LiteralString], key: tuple[str, Value] | None = None
-) -> Row | None:
+def read(db: Database, table: Relation, types: Types, key: tuple[str, Value] | None = None) -> Row | None:
     """Returns the first row that `read_rows` finds."""
     return next(iter(read_rows(db, table, types, key, most=1)), None)
 
 
 def read_rows(
-    db: Database,
-    table: Relation,
-    types: Mapping[str, LiteralString],
-    key: tuple[str, Value] | None = None,
-    *,
-    most: int,
+    db: Database, table: Relation, types: Types, key: tuple[str, Value] | None = None, *, most: int
 ) -> list[Row]:
     """Returns those columns of any rows, or of the rows with that key, cast to those types of pg_catalog."""
-    columns = sql.join(
-        compose(
-            "{column}::pg_catalog.{type} AS {name}", column=_column(table, name), type=Sql(type), name=sql.name(name)
-        )
+    columns = [
+        compose("{column}::{type} AS {name}", column=_column(table, name), type=_type(type), name=sql.name(name))
         for name, type in types.items()
-    )
-    query = compose("SELECT {columns} FROM {table} AS source", columns=columns, table=table.sql)
+    ]
+    query = compose("SELECT {columns} FROM {table} AS source", columns=sql.join(columns), table=table.sql)
     if key:
         query = compose("{query} WHERE {key} OPERATOR(pg_catalog.=) $1", query=query, key=_column(table, key[0]))
-    return db.run(compose("{query} LIMIT {most}", query=query, most=most), *(key[1:] if key else ()))
+    return db.run("{query} LIMIT {most}", *(key[1:] if key else ()), query=query, most=most)
 
 
 def create(db: Database, name: Sql, cells: Mapping[str, Cell]) -> None:
     """Creates a table of one row."""
     casts, values = _bound(cells)
     template = "CREATE TABLE {name} ({columns}) AS SELECT {casts}{spread}"
-    db.run(compose(template, name=name, columns=sql.names(cells), casts=casts, spread=db.spread), *values)
+    db.run(template, *values, name=name, columns=sql.names(cells), casts=casts, spread=db.spread)
 
 
 def create_keyed(db: Database, name: Sql, rows: Sequence[Mapping[str, Cell]], key: Sql) -> None:
     """Creates a table of those rows. Its `key` is a constraint, by which Greenplum also distributes it."""
     columns = [compose("{name} {type}", name=sql.name(own), type=_type(type)) for own, (type, _) in rows[0].items()]
-    db.run(compose("CREATE TABLE {name} ({columns})", name=name, columns=sql.join([*columns, key])))
+    db.run("CREATE TABLE {name} ({columns})", name=name, columns=sql.join([*columns, key]))
     for cells in rows:
         insert(db, name, cells)
 
 
 def insert(db: Database, name: Sql, cells: Mapping[str, Cell]) -> None:
     casts, values = _bound(cells)
-    template = "INSERT INTO {name} ({columns}) VALUES ({casts})"
-    db.run(compose(template, name=name, columns=sql.names(cells), casts=casts), *values)
+    db.run("INSERT INTO {name} ({columns}) VALUES ({casts})", *values, name=name, columns=sql.names(cells), casts=casts)
 
 
 def blank_row(cells: Mapping[str, Cell]) -> Sql:
@@ -163,7 +151,7 @@ def blank_row(cells: Mapping[str, Cell]) -> Sql:
 
 
 def drop(db: Database, name: Sql) -> None:
-    db.run(compose("DROP TABLE {name}", name=name))
+    db.run("DROP TABLE {name}", name=name)
 
 
 @contextmanager
@@ -171,7 +159,7 @@ def staged(db: Database, beside: TableName, rows: Sql) -> Iterator[Sql]:
     """Keeps a query's rows in a table that no publication sends on. After an error, the rollback removes it."""
     name = TableName(beside.schema, f"pgfit_staged_{uuid.uuid4().hex}").sql
     kind = Sql("TEMPORARY" if str(beside.schema).startswith("pg_temp") else "UNLOGGED")
-    db.run(compose("CREATE {kind} TABLE {name} AS {rows}{spread}", kind=kind, name=name, rows=rows, spread=db.spread))
+    db.run("CREATE {kind} TABLE {name} AS {rows}{spread}", kind=kind, name=name, rows=rows, spread=db.spread)
     yield name
     drop(db, name)
 

@@ -45,18 +45,16 @@ def parse(table: Relation, argument: str, text: str | None, default_name: str) -
             variables.append(Variable(column.name, sql.name(column.name)))
         else:
             # An expression is the caller's own SQL, and runs with the caller's rights.
-            variables.append(
-                Variable(default_name if len(items) == 1 else f"{default_name}_{place}", Sql(f"({item}\n)"))
-            )
+            name = default_name if len(items) == 1 else f"{default_name}_{place}"
+            variables.append(Variable(name, Sql(f"({item}\n)")))
     return variables
 
 
 def selected(db: Database, table: Relation, variables: Sequence[Variable]) -> Relation:
     """Returns a query of the variables, whose columns are named by their places: "0", "1", ..."""
     columns = [compose("{value} AS {name}", value=v.expression, name=sql.name(str(i))) for i, v in enumerate(variables)]
-    return relations.query(
-        db, compose("(SELECT {columns} FROM {table})", columns=sql.join(columns), table=table.sql).text
-    )
+    select = compose("(SELECT {columns} FROM {table})", columns=sql.join(columns), table=table.sql)
+    return relations.query(db, select.text)
 
 
 def as_reals(variable: Variable, column: Column) -> Sql:

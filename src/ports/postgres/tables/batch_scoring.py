@@ -49,7 +49,7 @@ def _plain_table(db: Database, relation: Relation) -> Row | None:
     if relation.kind not in ("r", "m"):
         return None
     # The lock that this takes keeps another table from getting the name once that has been checked.
-    db.run(compose("SELECT 1 FROM ONLY {table} LIMIT 0", table=relation.sql))
+    db.run("SELECT 1 FROM ONLY {table} LIMIT 0", table=relation.sql)
     rows = db.read_catalog(
         """SELECT CASE WHEN reltuples > 0 AND relpages > 0
             THEN current_setting('block_size')::float8 * relpages / reltuples END AS row_bytes
@@ -83,12 +83,10 @@ class BatchScoring:
         return self._scores.rows
 
     def fed(self, keep: Sequence[str]) -> Sql:
-        schema = self._db.schema
         scores = [
-            compose(
+            self._db.compose(
                 "{schema}._float(batches.scores[pg_catalog.int8mi(pg_catalog.int8mul(kept.place, {width}), {back})])"
                 " AS score_{i}",
-                schema=schema,
                 width=self._width,
                 back=self._width - 1 - i,
                 i=i,
@@ -96,14 +94,13 @@ class BatchScoring:
             for i in range(self._width)
         ]
         # A join may run this again. The scores are then still there, and the second cursor starts over.
-        return compose(
+        return self._db.compose(
             """(WITH RECURSIVE batches (first, scores) AS (
                 SELECT true, '{{}}'::pg_catalog.int8[]
                 UNION ALL
                 SELECT false, coalesce({schema}._exchange({group}), {schema}._raise()::pg_catalog.int8[])
                 FROM batches WHERE scores IS NOT NULL)
             SELECT kept.*, {scores} FROM batches, LATERAL {kept} AS kept OFFSET 0) AS fed""",
-            schema=schema,
             group=self._next_group(),
             scores=sql.join(scores),
             kept=self._kept_rows(keep),
@@ -120,10 +117,10 @@ class BatchScoring:
         opening = "SELECT {schema}._open_twice($1, $2::pg_catalog.refcursor, $3::pg_catalog.refcursor)"
         with db.scanning_in_order():
             query = compose("SELECT * FROM ONLY {table}", table=self._relation.sql)
-            db.run(compose(opening, schema=db.schema), query.text, *cursors)
+            db.run(opening, query.text, *cursors)
             rows = db.run_with(self._scores, statement, *values)
         for cursor in cursors:
-            db.run(compose("CLOSE {cursor}", cursor=sql.name(cursor)))
+            db.run("CLOSE {cursor}", cursor=sql.name(cursor))
         return rows
 
     def _next_group(self) -> Sql:
@@ -149,9 +146,8 @@ class BatchScoring:
         )
 
     def _fetch(self, cursor: str, count: Sql | int, rewind: Sql) -> Sql:
-        return compose(
+        return self._db.compose(
             "{schema}._next_rows(NULL::{table}, '{cursor}', {count}, {rewind})",
-            schema=self._db.schema,
             table=self._relation.sql,
             cursor=Sql(cursor),
             count=count,

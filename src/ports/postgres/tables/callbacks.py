@@ -106,7 +106,7 @@ def _named(db: Database, text: str) -> list[Row]:
     if match and match[1]:
         path = [identifier(match[1])]
     else:
-        path = db.run(Sql("SELECT pg_catalog.current_schemas(false)::pg_catalog.text[] AS path"))[0]["path"]
+        path = db.run("SELECT pg_catalog.current_schemas(false)::pg_catalog.text[] AS path")[0]["path"]
     # A name in the wrong case, or with spaces and no quotes, is tried as it stands. A study stores what is found,
     # and the real name of a temporary schema would later be that of another connection's.
     for name in (identifier(match[2]), match[2]) if match else (text,):

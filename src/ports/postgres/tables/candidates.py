@@ -50,24 +50,17 @@ def ranked(
 def _source(db: Database, candidates: Relation, shape: Config, predictor: Predictor) -> TableSource:
     # The shape's values go as text, from which a feature of any kind can be read.
     query = "SELECT key, quote_nullable(value) AS literal FROM json_each_text($1::json)"
-    literals = {
-        row["key"]: Sql(row["literal"]) for row in db.read_catalog(query, json.dumps(shape, ensure_ascii=False))
-    }
+    rows = db.read_catalog(query, json.dumps(shape, ensure_ascii=False))
+    literals = {row["key"]: Sql(row["literal"]) for row in rows}
     columns = {_WHOLE_ROW.name: Sql("pg_catalog.row_to_json(candidate.*)::pg_catalog.text")}
     for name, _ in predictor.encoding.fields:
         if key := match_name(name, shape):
             columns[name] = compose("{literal}::pg_catalog.text", literal=literals[key])
         else:
-            columns[name] = sql.name(
-                "candidate", candidates.column(name, "The model needs it, and the shape lacks it.").name
-            )
-    select = compose(
-        "(SELECT {columns} FROM {candidates} AS candidate)",
-        columns=sql.join(
-            compose("{value} AS {name}", value=value, name=sql.name(name)) for name, value in columns.items()
-        ),
-        candidates=candidates.sql,
-    )
+            column = candidates.column(name, "The model needs it, and the shape lacks it.")
+            columns[name] = sql.name("candidate", column.name)
+    named = sql.join(compose("{value} AS {name}", value=value, name=sql.name(name)) for name, value in columns.items())
+    select = compose("(SELECT {named} FROM {candidates} AS candidate)", named=named, candidates=candidates.sql)
     return TableSource.of(db, relations.query(db, select.text), [*predictor.encoding.fields, _WHOLE_ROW])
 
 
@@ -84,10 +77,8 @@ class BestCandidatesTable:
     def __init__(self, db: Database, output: str) -> None:
         self._db, self._table = db, TableName.parse(output).sql
         if (existing := relations.find_table(db, self._table.text, output)) is None:
-            template = (
-                "CREATE TABLE {table} (shape pg_catalog.jsonb, config pg_catalog.jsonb, value double precision){spread}"
-            )
-            db.run(compose(template, table=self._table, spread=db.spread))
+            columns = Sql("shape pg_catalog.jsonb, config pg_catalog.jsonb, value double precision")
+            db.run("CREATE TABLE {table} ({columns}){spread}", table=self._table, columns=columns, spread=db.spread)
         elif not set(_WINNER_COLUMNS) <= {(column.name, column.base) for column in existing.columns}:
             raise duplicate_table(
                 f"relation {existing.shown} already exists, and is no output of best_candidates",
@@ -95,10 +86,10 @@ class BestCandidatesTable:
             )
 
     def shapes(self) -> list[Config]:
-        rows = self._db.run(compose("SELECT shape FROM {table} WHERE shape IS NOT NULL", table=self._table))
+        rows = self._db.run("SELECT shape FROM {table} WHERE shape IS NOT NULL", table=self._table)
         return [json.loads(row["shape"]) for row in rows]
 
     def add(self, shape: Config, config: Config, value: float) -> None:
         template = "INSERT INTO {table} (shape, config, value) VALUES ($1::pg_catalog.jsonb, $2::pg_catalog.jsonb, $3)"
         texts = (json.dumps(each, ensure_ascii=False) for each in (shape, config))
-        self._db.run(compose(template, table=self._table), *texts, value)
+        self._db.run(template, *texts, value, table=self._table)

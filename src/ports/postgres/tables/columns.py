@@ -146,14 +146,13 @@ def ignored_differences(db: Database, source: Sql, columns: Sequence[Column]) ->
     if db.greenplum or not others or not db.read_catalog("SELECT 1 FROM pg_collation WHERE NOT collisdeterministic"):
         return ignored
     # The join gives one row of NULLs, which have the columns' collations.
-    query = compose(
+    collations = db.run(
         "SELECT ARRAY[{collations}] AS names FROM (SELECT) AS one "
         "LEFT JOIN (SELECT {columns} FROM {source} AS source LIMIT 0) AS source ON true",
         collations=sql.join(compose("pg_catalog.pg_collation_for({name})", name=sql.name(c.name)) for c in others),
         columns=sql.names(column.name for column in others),
         source=source,
-    )
-    collations = db.run(query)[0]["names"]
+    )[0]["names"]
     by_collation = {name: _ignored_by(db, Sql(name)) for name in set(collations) - {None, '"default"'}}
     return ignored | {c.name: by_collation.get(name, ()) for c, name in zip(others, collations, strict=True)}
 

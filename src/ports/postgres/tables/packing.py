@@ -84,6 +84,16 @@ _MEANINGS = {
 }
 
 
+@contextmanager
+def _unpacking() -> Iterator[None]:
+    try:
+        yield
+    except (struct.error, TypeError, ValueError):
+        raise invalid_binary_representation(
+            "a row is not in the form that pgfit packs", hint="The source must not call pgfit's private functions."
+        ) from None
+
+
 class Packing:
     """Packs the given columns of a relation that is aliased `source`, and unpacks them as the given fields.
 
@@ -111,6 +121,7 @@ class Packing:
         self.has_arrays, self.has_images = bool(self._arrays), bool(self._images)
         others = {*self._arrays, *self._images, *self._texts}
         self._numbers = [field for field in columns if field not in others]
+        self._numbers_size = _FLAT_HEADER_BYTES + 8 * len(self._numbers) if self._numbers else 0
         values = {field: _converted(schema, field, column) for field, column in columns.items()}
         numbers = []
         if self._numbers:
@@ -124,33 +135,8 @@ class Packing:
         self.expression = _concatenated([*numbers, *bulky, *(piece for text in texts for piece in (text, _TEXT_END))])
         self.aggregate = None if bulky else _aggregate(numbers, texts)
 
+    @_unpacking()
     def unpack(self, packed: Sequence[bytes]) -> Rows:
-        with _unpacking():
-            return self._unpack(packed)
-
-    def unpack_group(self, packed: bytes) -> Rows:
-        """Takes a value of `aggregate`."""
-        with _unpacking():
-            (count,) = _GROUP_COUNT.unpack(packed[-_GROUP_COUNT.size :])
-            if not 0 < count < len(packed):
-                raise ValueError
-            texts = _split_texts(packed[count * self._numbers_size : -_GROUP_COUNT.size], count * len(self._texts))
-            categorical = {
-                field: _column(field, texts[at * count : (at + 1) * count]) for at, field in enumerate(self._texts)
-            }
-            return Rows(count, self._unpack_numbers(packed, count) | categorical)
-
-    @property
-    def _numbers_size(self) -> int:
-        return _FLAT_HEADER_BYTES + 8 * len(self._numbers) if self._numbers else 0
-
-    def _unpack_numbers(self, block: bytes, count: int) -> dict[Field, Any]:
-        if not self._numbers:
-            return {}
-        matrix = np.ndarray((len(self._numbers), count), np.float64, block, _FLAT_HEADER_BYTES, (8, self._numbers_size))
-        return dict(zip(self._numbers, matrix.copy(), strict=True))
-
-    def _unpack(self, packed: Sequence[bytes]) -> Rows:
         size, more = self._numbers_size, self._arrays or self._images or self._texts
         columns = self._unpack_numbers(b"".join([row[:size] for row in packed] if more else packed), len(packed))
         rest: Sequence[bytes] = [row[size:] for row in packed] if more else ()
@@ -169,6 +155,24 @@ class Packing:
             ]
             columns[field] = Categorical.of(pictures)
         return Rows(len(packed), columns)
+
+    @_unpacking()
+    def unpack_group(self, packed: bytes) -> Rows:
+        """Takes a value of `aggregate`."""
+        (count,) = _GROUP_COUNT.unpack(packed[-_GROUP_COUNT.size :])
+        if not 0 < count < len(packed):
+            raise ValueError
+        texts = _split_texts(packed[count * self._numbers_size : -_GROUP_COUNT.size], count * len(self._texts))
+        categorical = {
+            field: _column(field, texts[at * count : (at + 1) * count]) for at, field in enumerate(self._texts)
+        }
+        return Rows(count, self._unpack_numbers(packed, count) | categorical)
+
+    def _unpack_numbers(self, block: bytes, count: int) -> dict[Field, Any]:
+        if not self._numbers:
+            return {}
+        matrix = np.ndarray((len(self._numbers), count), np.float64, block, _FLAT_HEADER_BYTES, (8, self._numbers_size))
+        return dict(zip(self._numbers, matrix.copy(), strict=True))
 
     def _row_key(self, columns: Mapping[Field, Categorical], index: int) -> str:
         values = {field.name: columns[field].values[columns[field].codes[index]] for field in self._key}
@@ -212,16 +216,6 @@ def _aggregate(numbers: Sequence[Sql], texts: Sequence[Sql]) -> Sql:
     for text in texts:
         small += [compose("pg_catalog.string_agg({text}, {end})", text=text, end=_TEXT_END), _TEXT_END]
     return _concatenated([*large, _concatenated([*small, Sql("pg_catalog.int8send(pg_catalog.count(*))")])])
-
-
-@contextmanager
-def _unpacking() -> Iterator[None]:
-    try:
-        yield
-    except (struct.error, TypeError, ValueError):
-        raise invalid_binary_representation(
-            "a row is not in the form that pgfit packs", hint="The source must not call pgfit's private functions."
-        ) from None
 
 
 def _split_texts(data: bytes, count: int) -> list[bytes]:

@@ -86,7 +86,7 @@ class PredictionTable:
         fed, before = scoring.fed(self._keep), Sql("")
         if self._replacement and db.greenplum:
             # It allows one write to a statement, and `fed` has already read the source.
-            db.run(compose("DELETE FROM {table}", table=table.sql))
+            db.run("DELETE FROM {table}", table=table.sql)
         elif self._replacement:
             before = compose("WITH gone AS (DELETE FROM {table} RETURNING 1) ", table=table.sql)
             fed = compose("{fed} WHERE {finished}", fed=fed, finished=finished(Sql("gone")))
@@ -123,9 +123,8 @@ class PredictionTable:
                     below=1 if column.labels else compose("pg_catalog.float8mi(1, {score})", score=score),
                 )
             if column.labels:
-                score = self._label(
-                    compose("({labels})[({score})::pg_catalog.int4]", labels=bound(column.labels), score=score)
-                )
+                label = compose("({labels})[({score})::pg_catalog.int4]", labels=bound(column.labels), score=score)
+                score = self._label(label)
             columns[column.name] = self._value(column.name, score) if column.is_value else score
         return columns | {"model_version": compose("{version}", version=version)}, values
 
@@ -133,7 +132,7 @@ class PredictionTable:
         type = self._type()
         plain = type.family in ("integer", "float", "numeric", "boolean", "text")
         template: LiteralString = "{label}::{type}" if plain else "{schema}._cast({label}, NULL::{type})"
-        return compose(template, schema=self._db.schema, label=text, type=type_sql(self._db, type.type))
+        return self._db.compose(template, label=text, type=type_sql(self._db, type.type))
 
     def _value(self, name: str, score: Sql) -> Sql:
         schema, existing = self._db.schema, self._existing and self._existing.find(name)
@@ -166,9 +165,8 @@ class PredictionTable:
             stored = self._target.type
             return replace(column, type=stored) if _MODIFIER.sub("", stored) == column.base else column
         plain = column.base_oid < FIRST_USER_OID and column.family not in ("array", "other")
-        return (
-            replace(column, type="pg_catalog.bpchar" if column.base == "character" else column.base) if plain else text
-        )
+        base = "pg_catalog.bpchar" if column.base == "character" else column.base
+        return replace(column, type=base) if plain else text
 
     def _kept(self, keep: Sequence[str] | None) -> list[str]:
         source = self._source
@@ -227,7 +225,7 @@ def _give_replica_identity(db: Database, table: Sql) -> None:
     """PostgreSQL refuses to delete or update the rows of a published table that has no key, unless it has this."""
     if db.greenplum:
         return
-    oid = db.run(Sql("SELECT $1::pg_catalog.regclass::pg_catalog.oid::pg_catalog.int8 AS oid"), table.text)[0]["oid"]
+    oid = db.run("SELECT $1::pg_catalog.regclass::pg_catalog.oid::pg_catalog.int8 AS oid", table.text)[0]["oid"]
     for row in db.read_catalog(
         """SELECT nspname, relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
         WHERE c.oid IN (SELECT $1::oid UNION SELECT relid FROM pg_partition_tree($1::oid))
@@ -237,7 +235,7 @@ def _give_replica_identity(db: Database, table: Sql) -> None:
                         WHERE (pubupdate OR pubdelete) AND t.relid IN (c.oid, pg_partition_root(c.oid)))""",
         oid,
     ):
-        db.run(compose("ALTER TABLE {table} REPLICA IDENTITY FULL", table=sql.name(row["nspname"], row["relname"])))
+        db.run("ALTER TABLE {table} REPLICA IDENTITY FULL", table=sql.name(row["nspname"], row["relname"]))
 
 
 def _numbers(predictor: Predictor, rows: Rows, executor: Executor) -> Array:

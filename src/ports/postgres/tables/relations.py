@@ -68,12 +68,8 @@ def resolve(db: Database, text: str) -> Relation:
     relation = find_table(db, text) or find_table(db, sql.name(text).text, text)
     if relation is None:
         is_query = re.match(r"\s*(select|with|table|values)\s", text, re.IGNORECASE)
-        raise undefined_table(
-            f'relation "{shorten(text)}" does not exist',
-            hint="Put a query in parentheses."
-            if is_query
-            else "Name a table or a view, or put a query in parentheses.",
-        )
+        hint = "Put a query in parentheses." if is_query else "Name a table or a view, or put a query in parentheses."
+        raise undefined_table(f'relation "{shorten(text)}" does not exist', hint=hint)
     return relation
 
 
@@ -96,7 +92,7 @@ def query(db: Database, text: str) -> Relation:
 def find_table(db: Database, name: str, text: str | None = None) -> Relation | None:
     """Looks a name up on the caller's search path."""
     try:
-        oid = db.run(Sql("SELECT $1::pg_catalog.regclass::pg_catalog.oid::pg_catalog.int8 AS oid"), name)[0]["oid"]
+        oid = db.run("SELECT $1::pg_catalog.regclass::pg_catalog.oid::pg_catalog.int8 AS oid", name)[0]["oid"]
     except DatabaseError as error:
         if error.sqlstate in _NO_SUCH_NAME:
             return None

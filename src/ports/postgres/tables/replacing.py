@@ -50,7 +50,7 @@ class ReplaceGuard:
     def check(self, source: Relation, written: Collection[str]) -> None:
         """Refuses what can be seen before any row is scored. `written` are the columns that predictions fill."""
         db, table = self._db, self._table
-        db.run(compose("SELECT 1 FROM {source} AS source LIMIT 0", source=source.sql))
+        db.run("SELECT 1 FROM {source} AS source LIMIT 0", source=source.sql)
         if set(_heaps(db, source)) & set(self._heaps) or (not self._read_before and self._is_read()):
             raise self._read_by_source()
         if acting := [row["name"] for row in self._references if row["acts"]]:
@@ -58,7 +58,7 @@ class ReplaceGuard:
         if table.kind == "r" and len(self._heaps) > 1 and not db.greenplum:
             raise self._cascading("Other tables inherit from it.")
         # TRUNCATE would block readers. This lock lets them in, and keeps out a second run, whose rows would stay.
-        db.run(compose("LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE", table=table.sql))
+        db.run("LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE", table=table.sql)
         if held := self._columns_with_data(written):
             raise wrong_object_type(
                 f"cannot replace the rows of {table.shown}: it holds other data than predictions",

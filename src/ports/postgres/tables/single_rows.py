@@ -82,15 +82,11 @@ def _parse(text: str, decoder: json.JSONDecoder = _DECODER) -> Any:
     try:
         return decoder.decode(text)
     except (ValueError, RecursionError):
-        return _parse_array(text)
-
-
-def _parse_array(text: str) -> list[Any]:
+        pass
+    # An array in PostgreSQL's notation.
+    bracketed = re.sub("(?i)null", "null", text).replace("{", "[").replace("}", "]")
     with contextlib.suppress(ValueError, RecursionError):
-        # An array in PostgreSQL's notation.
-        if isinstance(
-            array := _DECODER.decode(re.sub("(?i)null", "null", text).replace("{", "[").replace("}", "]")), list
-        ):
+        if isinstance(array := _DECODER.decode(bracketed), list):
             return array
     raise invalid_text_representation(
         f'input "{shorten(text)}" is neither JSON nor an array',
@@ -161,19 +157,17 @@ def _number(db: Database, field: Field, value: str | bool | None) -> float:
     except (ValueError, OverflowError):
         pass
     try:
-        number: float = db.read_catalog("SELECT {schema}._number($1, $2) AS number", field.reading, str(value))[0][
-            "number"
-        ]
+        (row,) = db.read_catalog("SELECT {schema}._number($1, $2) AS number", field.reading, str(value))
     except DatabaseError:
         raise _unreadable(field, value) from None
+    number: float = row["number"]
     return number
 
 
 def _array(field: Field, value: Any) -> Array:
     try:
-        return np.array(
-            _parse(value) if isinstance(value, str) else [] if value is None else value, np.float64, ndmin=1
-        )
+        elements = _parse(value) if isinstance(value, str) else [] if value is None else value
+        return np.array(elements, np.float64, ndmin=1)
     except (ValueError, TypeError, UserError):
         raise _unreadable(field, value) from None
 

@@ -18,8 +18,7 @@ def update_key(source: Relation, table: Relation, keep: Sequence[str] | None) ->
     if key := next((key for key in keys if set(key) <= set(named)), None) or named or next(iter(keys), None):
         return key
     if table.unique_keys:
-        wanted = table.unique_keys[0]
-        return [source.column(name, f"It is the key of {table.shown}.").name for name in wanted]
+        return [source.column(name, f"It is the key of {table.shown}.").name for name in table.unique_keys[0]]
     if source.primary_key:
         return list(source.primary_key)
     raise invalid_column_reference(
@@ -65,19 +64,16 @@ class Update:
         """`scored` is the subquery of the key and the scores. Returns the number of rows that were updated."""
         db, table, key = self.db, self.table, [self.table.column(name) for name in self.key]
         kept = [compose("scored.kept_{i}", i=i) for i in range(len(key))]
+        assignments = (compose("{name} = {value}", name=sql.name(name), value=value) for name, value in columns.items())
+        matches = (
+            compose("{own} {equals} {kept}", own=sql.name("target", c.name), equals=equality(db, c), kept=value)
+            for c, value in zip(key, kept, strict=True)
+        )
         parts = {
             "table": table.sql,
             "scored": scored,
-            "assignments": sql.join(
-                compose("{name} = {value}", name=sql.name(name), value=value) for name, value in columns.items()
-            ),
-            "matches": sql.join(
-                (
-                    compose("{own} {equals} {kept}", own=sql.name("target", c.name), equals=equality(db, c), kept=value)
-                    for c, value in zip(key, kept, strict=True)
-                ),
-                " AND ",
-            ),
+            "assignments": sql.join(assignments),
+            "matches": sql.join(matches, " AND "),
             "key": sql.join(kept),
             "known": sql.join((compose("{kept} IS NOT NULL", kept=value) for value in kept), " AND "),
         }
@@ -91,7 +87,7 @@ class Update:
             # Its scores are in a table by now, which can be read more than once.
             self._refuse_repeats(next((row["repeated"] for row in db.run(repeats)), None))
             count = "SELECT pg_catalog.count(*) AS updated FROM {table} AS target, {scored} AS scored WHERE {matches}"
-            result = db.run(compose(count, **parts))[0]
+            result = db.run(count, **parts)[0]
             update = "UPDATE {table} AS target SET {assignments} FROM {scored} AS scored WHERE {matches}"
             scoring.run(compose(update, **parts), *values)
         else:
