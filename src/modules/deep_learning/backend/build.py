@@ -35,15 +35,8 @@ _KEEPS_ACTIVATION = re.compile(
     r"|identity|reshape|squeeze|expand_dims|cast|transpose"
 )
 _NAMED_ACTIVATIONS = {
-    "softmax": "softmax",
-    "logsoftmax": "log_softmax",
-    "sigmoid": "sigmoid",
-    "tanh": "tanh",
-    "softplus": "softplus",
-    "relu": "relu",
-    "leakyrelu": "leaky_relu",
-    "prelu": "prelu",
-    "elu": "elu",
+    name.replace("_", ""): name
+    for name in ("softmax", "log_softmax", "sigmoid", "tanh", "softplus", "relu", "leaky_relu", "prelu", "elu")
 }
 
 
@@ -59,11 +52,6 @@ def build(architecture: Architecture) -> keras.Model:
     avoid_cudnn_for_masks(model)
     model.keras_2 = architecture.keras_2
     return model
-
-
-def output_activations(model: keras.Model) -> tuple[str, ...]:
-    """Names the last activation of each output."""
-    return tuple(_last_activation(tensor) for tensor in model.outputs)
 
 
 class _Builder:
@@ -86,21 +74,16 @@ class _Builder:
         for call in network.calls:
             part = network.layers[call.layer]
             with _building(f"layer {show(part.name or getattr(part, 'kind', 'model'))}"):
-                made[call.layer, call.index] = self._call(call, part, made, layers, names)
+                tensors = [made[ref.layer, ref.call][ref.output] for ref in call.sources]
+                made[call.layer, call.index] = self._call(call, part, tensors, layers, names)
         outputs = [made[ref.layer, ref.call][ref.output] for ref in network.outputs]
         if shapes is None and any(tensor.dtype != "float32" for tensor in outputs):
             outputs = [keras.ops.cast(tensor, "float32") for tensor in outputs]
         return keras.Model(_single(inputs), _single(outputs), name=_unique(network.name or "model", set()))
 
     def _call(
-        self,
-        call: LayerCall,
-        part: ObjectSpec | Network,
-        made: dict[Any, list[Any]],
-        layers: dict[str, Any],
-        names: set[str],
+        self, call: LayerCall, part: ObjectSpec | Network, tensors: list[Any], layers: dict[str, Any], names: set[str]
     ) -> list[Any]:
-        tensors = [made[ref.layer, ref.call][ref.output] for ref in call.sources]
         if isinstance(part, ObjectSpec) and part.kind == "TensorFlowOp":
             results = self._tensorflow_op(part, call, _unique(part.name or "op", names))(tensors)
         else:
@@ -252,25 +235,25 @@ def _building(what: str) -> Iterator[None]:
         ) from None
 
 
-def _last_activation(tensor: Any, outer: Sequence[tuple[Any, Any]] = ()) -> str:
+def last_activation(tensor: Any, outer: Sequence[tuple[Any, Any]] = ()) -> str:
     """Follows a tensor back to an activation. `outer` holds the enclosing nested models, with their calls."""
     operation, call, position = tensor._keras_history
     node = operation._inbound_nodes[call]
     if isinstance(operation, keras.layers.InputLayer) and outer:
         model, node = outer[-1]
         position = next(at for at, port in enumerate(model.inputs) if port is tensor)
-        return _last_activation(node.input_tensors[position], outer[:-1])
+        return last_activation(node.input_tensors[position], outer[:-1])
     while isinstance(operation, keras.layers.Wrapper):
         operation = operation.layer
     if isinstance(operation, keras.Model):
-        return _last_activation(operation.outputs[position], [*outer, (operation, node)])
+        return last_activation(operation.outputs[position], [*outer, (operation, node)])
     activation = getattr(operation, "activation", None)
     if activation is not None and not isinstance(activation, keras.Layer):
         name: str = activation.__name__.removeprefix("keras_2_")
         if name != "linear" or not isinstance(operation, keras.layers.Activation):
             return name
-        return _last_activation(node.input_tensors[0], outer)
+        return last_activation(node.input_tensors[0], outer)
     kind = getattr(operation, "function", type(activation or operation).__name__).rpartition(".")[2]
     if _KEEPS_ACTIVATION.fullmatch(kind):
-        return _last_activation(node.input_tensors[0], outer)
+        return last_activation(node.input_tensors[0], outer)
     return _NAMED_ACTIVATIONS.get(kind.lower().replace("_", ""), "linear")

@@ -179,9 +179,8 @@ def _tensors(chunk: Chunk) -> Any:
 
 
 def _bound(function: Any, arrays: Any, count: int) -> Callable[[], Any]:
-    return functools.partial(
-        function, keras.tree.map_structure(lambda array: tf.constant(array, tf.float32), arrays), count
-    )
+    constants = keras.tree.map_structure(lambda array: tf.constant(array, tf.float32), arrays)
+    return functools.partial(function, constants, count)
 
 
 def _stack(array: Array, steps: int, size: int) -> Array:

@@ -1,12 +1,13 @@
 """The dense networks that pgfit builds when the user gives no Keras architecture."""
 
 import functools
+import itertools
 from typing import Any
 
 import keras
 from keras import layers
 
-from ..architecture.blueprint import Blueprint, Branch, Ensemble
+from ..architecture.blueprint import Blueprint, Branch
 from .layers import MemberDense, MemberInputs, MemberOutputs
 
 _EMBEDDING_WIDTH = 8
@@ -26,25 +27,20 @@ def design(blueprint: Blueprint) -> str:
         inputs.append(keras.Input((blueprint.codes,), name="codes"))
         embedded = layers.Embedding(blueprint.categories, _EMBEDDING_WIDTH, name="embedding")(inputs[-1])
         parts.append(layers.Flatten(name="embedded")(embedded))
-    for input, features in map(_branch, blueprint.branches):
-        inputs.append(input)
-        parts.append(features)
+    for branch in blueprint.branches:
+        inputs.append(keras.Input(branch.shape, name=branch.name))
+        parts.append((_text if branch.vocabulary else _image)(branch, inputs[-1]))
     features = layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
-    output = _ensemble(blueprint, blueprint.ensemble, features) if blueprint.ensemble else _plain(blueprint, features)
+    if ensemble := blueprint.ensemble:
+        members = MemberInputs(ensemble.members, ensemble.numbers, ensemble.embedding_width, name="members")(features)
+        start = keras.initializers.Constant(list(ensemble.start))
+        head = MemberOutputs(blueprint.outputs, blueprint.output_activation, start, name="output")
+        output = head([_hidden(blueprint, MemberDense, members), features])
+    else:
+        hidden = _hidden(blueprint, functools.partial(layers.Dense, activation="relu"), features)
+        output = layers.Dense(blueprint.outputs, blueprint.output_activation, name="output")(hidden)
     text: str = keras.Model(inputs if len(inputs) > 1 else inputs[0], output, name="network").to_json()
     return text
-
-
-def _plain(blueprint: Blueprint, features: Any) -> Any:
-    hidden = _hidden(blueprint, functools.partial(layers.Dense, activation="relu"), features)
-    return layers.Dense(blueprint.outputs, blueprint.output_activation, name="output")(hidden)
-
-
-def _ensemble(blueprint: Blueprint, ensemble: Ensemble, features: Any) -> Any:
-    inputs = MemberInputs(ensemble.members, ensemble.numbers, ensemble.embedding_width, name="members")(features)
-    start = keras.initializers.Constant(list(ensemble.start))
-    output = MemberOutputs(blueprint.outputs, blueprint.output_activation, start, name="output")
-    return output([_hidden(blueprint, MemberDense, inputs), features])
 
 
 def _hidden(blueprint: Blueprint, dense: Any, hidden: Any) -> Any:
@@ -53,12 +49,6 @@ def _hidden(blueprint: Blueprint, dense: Any, hidden: Any) -> Any:
         if blueprint.dropout:
             hidden = layers.Dropout(blueprint.dropout, name=f"dropout_{index}")(hidden)
     return hidden
-
-
-def _branch(branch: Branch) -> tuple[Any, Any]:
-    """Returns the branch's input and its features."""
-    input = keras.Input(branch.shape, name=branch.name)
-    return input, (_text if branch.vocabulary else _image)(branch, input)
 
 
 def _text(branch: Branch, input: Any) -> Any:
@@ -71,9 +61,8 @@ def _text(branch: Branch, input: Any) -> Any:
 
 def _image(branch: Branch, input: Any) -> Any:
     """Each block halves the sides. It pools before it normalises, which then costs a quarter."""
-    name, hidden, block = branch.name, input, 0
-    while True:
-        block += 1
+    name, hidden = branch.name, input
+    for block in itertools.count(1):
         longest, filters = max(hidden.shape[1:3]), min(16 << block, _MAX_FILTERS)
         last, stride = longest <= _LARGEST_FLATTENED_SIDE, 2 if longest > _LARGEST_UNSTRIDED_SIDE else 1
         filters = max(hidden.shape[-1], 32) if last else filters

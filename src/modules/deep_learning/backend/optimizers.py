@@ -10,7 +10,6 @@ from ..training.engine import TrainingControls
 from .controls import scheduled
 
 _NO_CONTROLS = TrainingControls()
-_DEFAULT_RATES = {"SGD": 0.01}
 
 
 class _LearningRate(keras.optimizers.schedules.LearningRateSchedule):
@@ -55,9 +54,8 @@ class Nadam(keras.optimizers.Nadam):
         for gradient, variable in zip(map(tf.convert_to_tensor, gradients), variables, strict=True):
             index = self._get_variable_index(variable)
             mean = _moving_average(self._momentums[index], gradient, self.beta_1)
-            spread = _moving_average(self._velocities[index], tf.square(gradient), self.beta_2) / (
-                1 - self.beta_2**step
-            )
+            squares = _moving_average(self._velocities[index], tf.square(gradient), self.beta_2)
+            spread = squares / (1 - self.beta_2**step)
             ahead = following * mean / (1 - product * following) + (1 - now) * gradient / (1 - product)
             variable.assign_sub(learning_rate * ahead / (tf.sqrt(spread) + self.epsilon))
 
@@ -74,7 +72,7 @@ _KERAS_2 = {"RMSprop": RMSprop, "Nadam": Nadam}
 
 def make_optimizer(optimizer: Optimizer, factor: Any, controls: TrainingControls = _NO_CONTROLS) -> Any:
     arguments: dict[str, Any] = dict(optimizer.arguments)
-    base = arguments.pop("learning_rate", _DEFAULT_RATES.get(optimizer.name, 0.001))
+    base = arguments.pop("learning_rate", 0.01 if optimizer.name == "SGD" else 0.001)
     arguments["learning_rate"] = _LearningRate(base, arguments.pop("decay", 0), factor, controls)
     if controls.accumulate_steps > 1:
         arguments["gradient_accumulation_steps"] = controls.accumulate_steps

@@ -19,7 +19,7 @@ from ..parameters import CompileParams
 from ..training.batches import BatchSource
 from ..training.engine import Sums, TrainingSpec, TrainingState
 from . import flat_weights, networks
-from .build import build, output_activations
+from .build import build, last_activation
 from .keras_files import keras_model
 from .loop import Loop, run_model
 from .objective import make_loss, make_metric
@@ -47,10 +47,7 @@ class KerasService:
 
     def outputs(self, architecture: Architecture) -> tuple[OutputSpec, ...]:
         model = build(architecture)
-        return tuple(
-            OutputSpec(tuple(output.shape[1:]), activation)
-            for output, activation in zip(model.outputs, output_activations(model), strict=True)
-        )
+        return tuple(OutputSpec(tuple(output.shape[1:]), last_activation(output)) for output in model.outputs)
 
     def check(self, compile: CompileParams) -> None:
         if compile.optimizer:
@@ -102,9 +99,8 @@ class KerasService:
             if model is None:
                 return None
             forward = functools.partial(run_model, keras_model(*model), training=False)
-            self._scorers[key] = tf.function(
-                accelerators.deterministic(forward), autograph=False, reduce_retracing=True
-            )
+            placed = accelerators.deterministic(forward)
+            self._scorers[key] = tf.function(placed, autograph=False, reduce_retracing=True)
         size = inference_batch_size(sum(x[0].size for x in inputs))
         with accelerators.full_precision():
             batches = [self._scorers[key]([x[i : i + size] for x in inputs]) for i in range(0, len(inputs[0]), size)]

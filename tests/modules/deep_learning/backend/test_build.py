@@ -16,7 +16,7 @@ from pgfit.errors import UserError, program_limit_exceeded
 from pgfit.modules.deep_learning.architecture import allowed, parse
 from pgfit.modules.deep_learning.architecture.outputs import with_hidden
 from pgfit.modules.deep_learning.backend import flat_weights, legacy
-from pgfit.modules.deep_learning.backend.build import build, output_activations
+from pgfit.modules.deep_learning.backend.build import build, last_activation
 from pgfit.modules.deep_learning.backend.onnx_export import to_onnx
 from support import networks
 from support.architecture_json import call, graph, layer, node, sequential, tensor
@@ -247,7 +247,8 @@ def test_output_activations_are_found_behind_other_layers():
         "linear": n.Dense(1)(n.Activation("softmax")(x)),
         "log_softmax": keras.ops.log_softmax(x),
     }
-    assert output_activations(build(parse(keras.Model(x, list(ends.values())).to_json()))) == tuple(ends)
+    model = build(parse(keras.Model(x, list(ends.values())).to_json()))
+    assert [last_activation(output) for output in model.outputs] == list(ends)
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""TensorFlow itself: loading it, its devices, variables, event files and errors."""
+"""TensorFlow itself: its devices, variables, event files and errors."""

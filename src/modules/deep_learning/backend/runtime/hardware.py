@@ -1,7 +1,6 @@
 """Tells TensorFlow what to compute on. It accepts such settings only before its first operation."""
 
 import ctypes
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -11,7 +10,13 @@ from ...training.devices import Device, unavailable
 
 def describe(type: str) -> list[str]:
     """Returns a line for each device of that type that TensorFlow can use, and takes no memory on any."""
-    return [_describe(number, device) for number, device in enumerate(tf.config.list_physical_devices(type))]
+    lines = []
+    for number, device in enumerate(tf.config.list_physical_devices(type)):
+        details = tf.config.experimental.get_device_details(device)
+        lines.append(f"device: {number}, name: {details.get('device_name', device.name)}")
+        if capability := details.get("compute_capability"):
+            lines[-1] += f", compute capability: {capability[0]}.{capability[1]}"
+    return lines
 
 
 def use(threads: int, device: Device) -> None:
@@ -39,11 +44,3 @@ def use(threads: int, device: Device) -> None:
 def return_freed_memory() -> None:
     """The C library would keep the tens of megabytes that compiling has used, in heaps that nothing else draws on."""
     ctypes.CDLL(None).malloc_trim(0)
-
-
-def _describe(number: int, device: Any) -> str:
-    details = tf.config.experimental.get_device_details(device)
-    text = f"device: {number}, name: {details.get('device_name', device.name)}"
-    if capability := details.get("compute_capability"):
-        text += f", compute capability: {capability[0]}.{capability[1]}"
-    return text
