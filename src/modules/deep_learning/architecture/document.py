@@ -57,11 +57,10 @@ def parse(text: str) -> Architecture:
     network = Reader(version).model(document)
     raw = analyze(network)
     layers = [spec for spec in specs(network) if spec.family in ("layer", "legacy")]
+    inputs = tuple(InputSpec(port.name, port.shape, at in raw, raw.get(at)) for at, port in enumerate(network.inputs))
     return Architecture(
         text=text,
-        inputs=tuple(
-            InputSpec(port.name, port.shape, at in raw, raw.get(at)) for at, port in enumerate(network.inputs)
-        ),
+        inputs=inputs,
         units=tuple(layer.options["units"] for layer in layers if layer.options.get("units")),
         convolutional=any(layer.kind in _SPATIAL for layer in layers),
         ensemble=any(layer.kind == "MemberOutputs" for layer in layers),

@@ -17,13 +17,8 @@ _KERNEL = {"groups", "kernel_initializer", "kernel_regularizer", "kernel_constra
 _UNUSED = {
     "DepthwiseConv": _KERNEL | {"filters"},
     "SeparableConv": _KERNEL,
-    "Conv1DTranspose": {"groups"},
-    "Conv2DTranspose": {"groups"},
-    "Conv3DTranspose": {"groups"},
-    "ConvLSTM": {"implementation"},
-    "GRU": {"implementation"},
-    "LSTM": {"implementation"},
-    "SimpleRNN": {"implementation"},
+    **{kind: {"groups"} for kind in ("Conv1DTranspose", "Conv2DTranspose", "Conv3DTranspose")},
+    **{kind: {"implementation"} for kind in ("ConvLSTM", "GRU", "LSTM", "SimpleRNN")},
     "Embedding": {"sparse"},
     "SpatialDropout": {"noise_shape"},
     "BatchNormalization": {"synchronized"},
@@ -50,7 +45,7 @@ def upgrade(layer: ObjectSpec, version: tuple[int, int]) -> ObjectSpec:
             raise refused(f'option "{key}" of layer {show(layer.name)}', detail=reason, hint="Leave the option out.")
     if version < (3, 0):
         options = _keras_2_defaults(kind, version) | options
-        options = {key: _HARD_SIGMOID if _is_hard_sigmoid(value) else value for key, value in options.items()}
+        options |= {key: _HARD_SIGMOID for key, own in options.items() if getattr(own, "kind", None) == "hard_sigmoid"}
     match kind, options:
         case "LeakyReLU", {"alpha": _}:
             options["negative_slope"] = options.pop("alpha")
@@ -109,7 +104,3 @@ def _keras_2_defaults(kind: str, version: tuple[int, int]) -> dict[str, Any]:
     if kind.startswith("AveragePooling"):
         defaults["pool_size"] = 2
     return defaults
-
-
-def _is_hard_sigmoid(value: Any) -> bool:
-    return isinstance(value, ObjectSpec) and value.kind == "hard_sigmoid"

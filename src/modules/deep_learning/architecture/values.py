@@ -124,9 +124,8 @@ def activation(value: Any) -> ObjectSpec:
             return ObjectSpec("activation", "ops.gelu", {})
         value = value.get("config")
     name = expect(value, str, "an activation")
-    return ObjectSpec(
-        "activation", choose("activation", allowed.ACTIVATION_ALIASES.get(name, name), allowed.ACTIVATIONS), {}
-    )
+    kind = choose("activation", allowed.ACTIVATION_ALIASES.get(name, name), allowed.ACTIVATIONS)
+    return ObjectSpec("activation", kind, {})
 
 
 def weight_option(family: Family, value: Any) -> ObjectSpec:

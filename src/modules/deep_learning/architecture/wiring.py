@@ -30,9 +30,8 @@ def read_call(layer: str, index: int, node: Any, names: Collection[str]) -> Laye
 
     first = read(node)
     first = first[0] if isinstance(first, list) and len(first) == 1 else first
-    return LayerCall(
-        layer, index, [first], {key: _keyword(values.plain(value), names) for key, value in keywords.items()}
-    )
+    kwargs = {key: _keyword(values.plain(value), names) for key, value in keywords.items()}
+    return LayerCall(layer, index, [first], kwargs)
 
 
 def read_endpoints(ends: Any) -> list[TensorRef]:
@@ -56,10 +55,13 @@ def count_from_zero(
     shifted = set(models) - {ref.layer for ref in inner + outputs if ref.call == 0}
 
     def shift(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: shift(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(map(shift, value))
         return replace(value, call=value.call - 1) if isinstance(value, TensorRef) and value.layer in shifted else value
 
-    calls = [replace(call, args=_mapped(shift, call.args), kwargs=_mapped(shift, call.kwargs)) for call in calls]
-    return calls, [shift(ref) for ref in outputs]
+    return [replace(call, args=shift(call.args), kwargs=shift(call.kwargs)) for call in calls], shift(outputs)
 
 
 def sort_calls(calls: list[LayerCall], inputs: Collection[str], outputs: list[TensorRef]) -> tuple[LayerCall, ...]:
@@ -88,9 +90,3 @@ def _keyword(value: Any, names: Collection[str]) -> Any:
     if _names_a_tensor(value) and value[0] in names:
         return values.reference(value)
     return [_keyword(item, names) for item in value]
-
-
-def _mapped(change: Any, value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _mapped(change, item) for key, item in value.items()}
-    return type(value)(_mapped(change, item) for item in value) if isinstance(value, list | tuple) else change(value)

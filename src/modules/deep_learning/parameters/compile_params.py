@@ -159,9 +159,8 @@ def _optimizer(value: Any) -> Optimizer:
         # Keras 2 let the old name win.
         given["learning_rate"] = given.pop("lr")
     check_keys(f"optimizer {name}", given, OPTIMIZERS[name])
-    return Optimizer(
-        name, {k: flag(k, v) if k in _FLAGS else number(k, v, *_RANGES.get(k, ())) for k, v in given.items()}
-    )
+    arguments = {k: flag(k, v) if k in _FLAGS else number(k, v, *_RANGES.get(k, ())) for k, v in given.items()}
+    return Optimizer(name, arguments)
 
 
 def _functions(what: str, value: Any, table: Mapping[str, str]) -> tuple[Function, ...]:

@@ -8,17 +8,7 @@ from ....errors import UserError, shorten
 from ....values import check_keys, flag, invalid, number, whole
 from .literals import CallLiteral, parse_items
 
-_KEYS = (
-    "batch_size",
-    "callbacks",
-    "class_weight",
-    "epochs",
-    "initial_epoch",
-    "shuffle",
-    "steps_per_epoch",
-    "validation_split",
-    "verbose",
-)
+_KEYS = "batch_size callbacks class_weight epochs initial_epoch shuffle steps_per_epoch validation_split verbose"
 _TENSORBOARD_KEYS = "log_dir histogram_freq batch_size update_freq write_graph write_grad write_grads write_images"
 _EARLY_STOPPING_KEYS = ("min_delta", "mode", "monitor", "patience", "restore_best_weights", "verbose")
 
@@ -63,7 +53,7 @@ class FitParams:
 
 
 def parse_fit_params(text: str | None) -> FitParams:
-    items = parse_items("fit_params", text or "", _KEYS)
+    items = parse_items("fit_params", text or "", _KEYS.split())
     fields: dict[str, Any] = {k: whole(k, items[k]) for k in ("batch_size", "epochs", "steps_per_epoch") if k in items}
     if "initial_epoch" in items:
         fields["initial_epoch"] = whole("initial_epoch", items["initial_epoch"], 0, fields.get("epochs", 1) - 1)
@@ -102,12 +92,11 @@ def _callback(value: Any) -> dict[str, Any]:
         raise invalid("monitor", monitor, "a name such as 'val_loss'")
     if mode not in ("auto", "min", "max"):
         raise invalid("mode", mode, "'auto', 'min' or 'max'")
-    return {
-        "early_stopping": EarlyStopping(
-            patience=whole("patience", given.get("patience", 0), 0),
-            monitor=monitor,
-            mode=mode,
-            min_delta=number("min_delta", given.get("min_delta", 0)),
-            restore_best_weights=flag("restore_best_weights", given.get("restore_best_weights", False)),
-        )
-    }
+    rule = EarlyStopping(
+        patience=whole("patience", given.get("patience", 0), 0),
+        monitor=monitor,
+        mode=mode,
+        min_delta=number("min_delta", given.get("min_delta", 0)),
+        restore_best_weights=flag("restore_best_weights", given.get("restore_best_weights", False)),
+    )
+    return {"early_stopping": rule}
