@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from ..architecture.blueprint import Blueprint, Ensemble
 from ..parameters import Optimizer
-from ..training.engine import RateSchedule
 
 OPTIMIZER = Optimizer("AdamW", {"learning_rate": 0.006, "weight_decay": 0.05, "beta_2": 0.95})
 
@@ -15,7 +14,6 @@ _SIZES = ((0, 8, (128, 128), 0.1), (20_000, 4, (192, 192), 0.0), (500_000, 2, (2
 _MOST_VALUES = 4096
 _MOST_EMBEDDED_VALUES = 256
 _MOST_EPOCHS = 150
-_WARMUP_STEPS = 10
 
 
 def sized(plain: Blueprint, numbers: int, rows: int, start: tuple[float, ...]) -> Blueprint:
@@ -40,7 +38,3 @@ def batch_size(rows: int) -> int:
 def epochs(rows: int) -> int:
     """Gives 60 for 5,000 rows, and half as many for eight times the rows."""
     return min(max(round(60 * (5000 / rows) ** (1 / 3)), 4), _MOST_EPOCHS)
-
-
-def rate_schedule(steps: int) -> RateSchedule:
-    return RateSchedule(kind="cosine", warmup_steps=_WARMUP_STEPS, steps=steps, factor=0.02)

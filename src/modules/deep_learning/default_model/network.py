@@ -9,13 +9,14 @@ from ...features.encoders.base import ColumnProfile, Encoder
 from ...features.encoding import Encoding
 from ...features.summary import TrainingSummary
 from ...features.targets.base import Target
-from ..architecture.blueprint import Blueprint
+from ..architecture.blueprint import Blueprint, Branch
 from ..architecture.checks import MAX_WEIGHTS, too_large
 from ..parameters import CompileParams
-from . import ensemble, media
+from . import ensemble
 
 # Above this many categories, a column gets an embedding.
 _MOST_ONE_HOT = 24
+_TEXT_PENALTY = 8
 
 
 def own_encoding(columns: Sequence[ColumnProfile], say: Callable[[str], None]) -> Encoding:
@@ -38,8 +39,10 @@ def blueprint(
     encoding: Encoding, target: Target, summary: TrainingSummary, widths: tuple[int, ...] | None, compile: CompileParams
 ) -> Blueprint:
     """Plans a plain network of these widths or, without any, the default one. Each text and image gets a branch."""
-    ordinary, branches = media.branches(encoding, target, summary.rows)
-    widths = media.widths(ordinary, branches) if branches and widths is None else widths
+    ordinary, branches = _branches(encoding, target, summary.rows)
+    if branches and widths is None:
+        # These layers join the branches with each other and with the ordinary columns.
+        widths = (128, 128) if ordinary.inputs else (64,) if len(branches) > 1 else ()
     encoders = ordinary.encoders
     codes = sum(1 for encoder in encoders if encoder.embedding_size)
     outputs, activation = target.head(compile.losses[0].builtin if compile.losses else None)
@@ -59,6 +62,20 @@ def blueprint(
         plan = ensemble.sized(plan, numbers, summary.rows, target.initial_output(summary.target, outputs))
     check_size((plan.values + plan.codes, *plan.widths, outputs))
     return replace(plan, branches=branches)
+
+
+def _branches(encoding: Encoding, target: Target, rows: int) -> tuple[Encoding, tuple[Branch, ...]]:
+    """Returns the encoding of the ordinary columns, and a branch for each input that follows theirs."""
+    # A text can memorise the rows in a few epochs, long before the network has learned what the other columns hold.
+    penalty = 0.0 if all(input.parts[0].branch == "text" for input in encoding.inputs) else _TEXT_PENALTY / rows
+    found = []
+    for place, input in enumerate(encoding.inputs, 1):
+        if (encoder := input.parts[0]).branch == "image":
+            found.append(Branch(name=f"image_{place}", shape=input.shape, width=128))
+        elif encoder.branch == "text":
+            name, width, size = f"text_{place}", 32 if target.width > 8 else 16, encoder.embedding_size
+            found.append(Branch(name=name, shape=input.shape, width=width, vocabulary=size, penalty=penalty))
+    return replace(encoding, inputs=encoding.inputs[: len(encoding.inputs) - len(found)]), tuple(found)
 
 
 def check_size(widths: Sequence[int]) -> None:

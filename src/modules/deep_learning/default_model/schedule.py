@@ -13,6 +13,10 @@ VALIDATION_FRACTION = 0.2
 _OPTIMIZER = Optimizer("AdamW", {"learning_rate": 0.002, "weight_decay": 0.01})
 _MOST_EPOCHS = 500
 _STEPS_BETWEEN_MERGES = 200
+_SMALL_TABLE = 4000
+_IMAGE_STEPS = 6000
+# A convolutional network does best in few epochs of a falling rate, and is slow to wait out.
+IMAGE_RATE = RateSchedule(kind="cosine", warmup_steps=20, steps=None, factor=0.0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,9 +93,16 @@ def _annealed(fit: FitParams, segment_rows: Sequence[int], *, watched: bool) -> 
         epochs=epochs,
         likely_epochs=epochs,
         stopping=EarlyStopping(patience=max(epochs // 4, 4)),
-        rate=ensemble.rate_schedule(epochs * steps),
+        rate=RateSchedule(kind="cosine", warmup_steps=10, steps=epochs * steps, factor=0.02),
         averaged_epochs=epochs / 8,
     )
+
+
+def image_lengths(fit: FitParams, rows: int, *, augmented: bool) -> FitParams:
+    """Fills in the batch size and the epochs for a convolutional network. `rows` are those of the largest segment."""
+    batch_size = fit.batch_size or (32 if rows < _SMALL_TABLE else 64)
+    epochs = min(max(math.ceil(_IMAGE_STEPS * batch_size / rows), 5), 30) * (2 if augmented else 1)
+    return replace(fit, batch_size=batch_size, epochs=fit.epochs or fit.initial_epoch + epochs)
 
 
 def merges_per_epoch(steps: int, segments: int) -> int:

@@ -30,12 +30,9 @@ def state_parts(run: TrainingRun, monitor: Monitor, other_facts: Mapping[str, An
         {"seed": state.seed, "step": state.step, "rate": state.rate, "unmerged": rows, "sums": (sums.rows, sums.loss)}
         for state, rows, sums in zip(run.states, run.unmerged, run.sums, strict=True)
     ]
-    position = {
-        "segments": segments,
-        "position": (run.epochs, run.part, run.settled_step),
-        "marks": asdict(monitor.marks),
-    }
-    parts = {"run": json.dumps({**other_facts, **position}).encode()}
+    position = run.epochs, run.part, run.settled_step
+    stored = {**other_facts, "segments": segments, "position": position, "marks": asdict(monitor.marks)}
+    parts = {"run": json.dumps(stored).encode()}
     for i, state in enumerate(run.states):
         apart = monitor.average.weights is not None or (len(run.states) > 1 and any(run.unmerged))
         arrays = {"weights": state.weights if apart else None, "optimizer": state.optimizer, "random": state.random}

@@ -1,12 +1,17 @@
 """Takes a source to spools of encoded rows, and settles the encoding, the network and the loss."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
 from operator import add
 
+import numpy as np
+
 from ....errors import UserError, data_error, listing
-from ...data import ShardedTable
+from ...data import Array, Executor, Rows, ShardedTable
+from ...data.spool import Chunk, Spool, SpoolWriter
 from ...features import layout
 from ...features.encoders.base import ColumnProfile
 from ...features.encoding import Encoding
@@ -21,10 +26,51 @@ from ..default_model.schedule import default_optimizer
 from ..parameters import CompileParams, Function
 from ..stored.kind import network_of
 from ..training.augmentation import Augmentation
-from ..training.encoded_rows import EncodedRows, EncodeRows
 from ..training.engine import Engine
 from .profiling import profile_source
 from .request import FitRequest, Say
+
+_SAMPLE_ROWS = 16
+
+
+@dataclass(frozen=True)
+class EncodedRows:
+    """One spool per segment on each side, and the inputs of a few rows to check an export on."""
+
+    training: tuple[Spool, ...] = ()
+    validation: tuple[Spool, ...] = ()
+    samples: tuple[Array, ...] = ()
+
+    def __add__(self, other: "EncodedRows") -> "EncodedRows":
+        return EncodedRows(
+            self.training + other.training, self.validation + other.validation, self.samples or other.samples
+        )
+
+
+@dataclass(frozen=True)
+class EncodeRows:
+    """Deals the rows out to `ways` segments in turn, so that each gets a like share however they are ordered."""
+
+    encoding: Encoding
+    split: Split
+    mean_weight: float
+    ways: int = 1
+
+    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> EncodedRows:
+        sides = [[SpoolWriter(executor.scratch()) for _ in range(self.ways)] for _ in range(2)]
+        samples: tuple[Array, ...] = ()
+        for rows in chain.from_iterable(map(self.encoding.pieces, chunks)):
+            target = self.split.target
+            with np.errstate(all="ignore"):
+                targets = target.encode(target.read(rows))
+            chunk = Chunk(self.encoding.encode(rows), (targets,), self.split.weights(rows) / self.mean_weight)
+            samples = samples or tuple(x[:_SAMPLE_ROWS].copy() for x in chunk.inputs)
+            for writers, chosen in zip(sides, self.split.sides(rows), strict=True):
+                places, dealt = np.flatnonzero(chosen), sum(writer.spool.rows for writer in writers)
+                for i, writer in enumerate(writers):
+                    writer.append(chunk[places[(i - dealt) % self.ways :: self.ways]])
+        training, validation = (tuple(writer.spool for writer in writers) for writers in sides)
+        return EncodedRows(training, validation, samples)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +109,13 @@ def prepare(
         encoding, network = inherited.encoding, network_of(inherited)[0]
     else:
         columns = _refined(table, split, summary.profiles(request.features), request)
-        encoding, network = _lay_out(engine, request, columns, split.target, summary, say)
+        if isinstance(request.network, Architecture):
+            encoding = layout.for_architecture(columns, request.network.inputs, say)
+            network = request.network.with_input_shapes([input.shape for input in encoding.inputs])
+        else:
+            encoding = own_encoding(columns, say)
+            plan = blueprint(encoding, split.target, summary, request.network, request.compile)
+            network = architecture.parse(engine.keras.design(plan))
         encoding = encoding.among(request.columns)
         if texts := [c.name for c in columns if c.feature.treatment == "text" and c.feature.field in encoding.fields]:
             say(f"reading {listing(texts)} as text")
@@ -128,22 +180,6 @@ def _no_images(option: str) -> UserError:
         f'option "{option}" needs a column of images',
         hint="""Leave it out, or name one, as in {"columns": {"photo": "image"}}.""",
     )
-
-
-def _lay_out(
-    engine: Engine,
-    request: FitRequest,
-    columns: list[ColumnProfile],
-    target: Target,
-    summary: TrainingSummary,
-    say: Say,
-) -> tuple[Encoding, Architecture]:
-    if isinstance(request.network, Architecture):
-        encoding = layout.for_architecture(columns, request.network.inputs, say)
-        return encoding, request.network.with_input_shapes([input.shape for input in encoding.inputs])
-    encoding = own_encoding(columns, say)
-    plan = blueprint(encoding, target, summary, request.network, request.compile)
-    return encoding, architecture.parse(engine.keras.design(plan))
 
 
 def no_usable_validation() -> UserError:

@@ -14,7 +14,6 @@ from ...features.split import SplitBy, hashed
 from ...model import Version
 from ..architecture import Architecture
 from ..parameters import CompileParams, EarlyStopping, Function, Optimizer
-from ..training.augmentation import Augmentation
 from ..training.engine import RateSchedule
 from .checkpoints import facts
 from .request import FitRequest
@@ -30,7 +29,8 @@ def of_arguments(request: FitRequest, *, validated: bool) -> Fingerprint:
     is the `repr` of built-in values and of `_Record`s, never of another class. A new argument joins that text only
     when its value is not the one that earlier releases implied.
     """
-    fit, controls, limits, network = request.fit, request.controls, request.limits, request.network
+    fit, controls, limits = request.fit, request.controls, request.limits
+    network, augment = request.network, request.augment
     values = {
         "target": request.target.name,
         "task": request.task,
@@ -43,7 +43,7 @@ def of_arguments(request: FitRequest, *, validated: bool) -> Fingerprint:
         "validation_fraction": request.validation_fraction,
         "split_by": request.split_by and _split_by(request.split_by),
         "image_size": request.image_size,
-        "augment": request.augment and _augmentation(request.augment),
+        "augment": augment and _Record("Augmentation", flip=augment.flip, crop=augment.crop, images=()),
         "weight_column": request.weight and _field(request.weight),
         "seed": request.seed,
         "precision": controls.precision,
@@ -111,10 +111,6 @@ def _function(own: Function) -> _Record:
     )
 
 
-def _augmentation(augment: Augmentation) -> _Record:
-    return _Record("Augmentation", flip=augment.flip, crop=augment.crop, images=())
-
-
 def _schedule(own: RateSchedule) -> _Record:
     return _Record("RateSchedule", kind=own.kind, warmup_steps=own.warmup_steps, steps=own.steps, factor=own.factor)
 
@@ -150,22 +146,14 @@ class _Digest:
         return [count, *sums.tolist()]
 
 
-def of_rows(table: ShardedTable, request: FitRequest, role: str) -> Fingerprint:
+def of_rows(table: ShardedTable, request: FitRequest, role: str) -> dict[str, str]:
     """`role` is "source" or "validation". The order of the rows is under the key `ORDER`."""
-    wanted = (
-        *(feature.field for feature in request.features),
-        request.target.label,
-        request.target.value,
-        request.weight,
-        request.split_by.field if request.split_by else None,
-    )
+    target, split_by = request.target, request.split_by.field if request.split_by else None
+    wanted = (*(feature.field for feature in request.features), target.label, target.value, request.weight, split_by)
     fields = tuple({field.name: field for field in wanted if field}.values())
     count, *columns, whole, order = (sum(own) % 2**64 for own in zip(*table.run(_Digest(fields)), strict=True))
-    values = {f"{role} column {field.name}": digest for field, digest in zip(fields, columns, strict=True)}
-    return {
-        name: str(value)
-        for name, value in (values | {f"{role} rows": f"{count} {whole}", f"{role} {ORDER}": order}).items()
-    }
+    by_column = {f"{role} column {field.name}": str(digest) for field, digest in zip(fields, columns, strict=True)}
+    return by_column | {f"{role} rows": f"{count} {whole}", f"{role} {ORDER}": str(order)}
 
 
 def match(checkpoint: Version, now: Fingerprint) -> bool:

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, replace
 
 from ....errors import datatype_mismatch
-from ...data import ShardedTable, Source
+from ...data import Source
 from ...evaluation.evaluate import Evaluation
 from ...evaluation.findings import Diagnose
 from ...evaluation.profile import Profile, make_profile
@@ -60,12 +60,15 @@ def read(
     table, held_out = engine.open(source, request.key), engine.open(validation) if validation else None
     observer.report("preparing")
     if request.interval:
-        digests |= _row_fingerprints(request, {"source": table, "validation": held_out}, observer)
+        rows = fingerprints.of_rows(table, request, "source")
+        rows |= fingerprints.of_rows(held_out, request, "validation") if held_out else {}
+        if request.resumed and fingerprints.check(request.resumed, rows, "rows"):
+            observer.say("the rows come in another order now, so the result will differ from an uninterrupted run's")
+        digests |= rows
     dataset = prepare(engine, table, held_out, request, observer.say)
-    segments = f" in {len(dataset.encoded.training)} segments" * (len(dataset.encoded.training) > 1)
-    observer.say(
-        f"training on {dataset.summary.rows} rows{segments}, with {dataset.validation_rows} more for validation"
-    )
+    segments = len(dataset.encoded.training)
+    where = f" in {segments} segments" if segments > 1 else ""
+    observer.say(f"training on {dataset.summary.rows} rows{where}, with {dataset.validation_rows} more for validation")
     return dataset, request, digests
 
 
@@ -74,25 +77,22 @@ def finish(engine: Engine, dataset: Dataset, request: FitRequest, outcome: Train
     version = trained_version(dataset.network, outcome.weights, dataset.encoding, dataset.target)
     version = converted(version, engine.keras, dataset.encoded.samples)
     version = version.with_parts(holdout.HeldOut.by(request, dataset.split).part())
-    profile = _profile(version, dataset)
+    split, rows = dataset.split, dataset.summary.rows
+    diagnosed = sum(dataset.table.run(Diagnose(version, split, 1 if dataset.validation_rows else 0)), Evaluation())
+    if dataset.source is dataset.table:
+        profile = make_profile(version, dataset.source, split, rows + dataset.validation_rows, diagnosed)
+    else:
+        profile = make_profile(version, dataset.source, replace(split, threshold=-math.inf), rows, diagnosed)
     metrics = finite(outcome.kept.metrics) | profile.findings.metrics | profile.baseline_metrics()
     return FitResult(
         version=version.with_parts(profile.part()),
         profile=profile,
-        training_rows=dataset.summary.rows,
+        training_rows=rows,
         validation_rows=dataset.validation_rows,
         metrics=metrics if dataset.validation_rows else {f"training_{name}": value for name, value in metrics.items()},
         outcome=outcome,
-        comparison=compare(dataset.table, dataset.split, version, request),
+        comparison=compare(dataset.table, split, version, request),
     )
-
-
-def _profile(version: Version, dataset: Dataset) -> Profile:
-    split, rows = dataset.split, dataset.summary.rows
-    diagnosed = sum(dataset.table.run(Diagnose(version, split, 1 if dataset.validation_rows else 0)), Evaluation())
-    if dataset.source is dataset.table:
-        return make_profile(version, dataset.source, split, rows + dataset.validation_rows, diagnosed)
-    return make_profile(version, dataset.source, replace(split, threshold=-math.inf), rows, diagnosed)
 
 
 def _check_before_reading(
@@ -101,30 +101,16 @@ def _check_before_reading(
     if request.resumed:
         fingerprints.check(request.resumed, digests, "arguments")
     check_comparable(request, validated=validated)
-    if request.parent and request.network is not None:
-        _check_same_layers(request.network, network_of(request.parent)[0])
+    if request.parent and (given := request.network) is not None:
+        inherited = network_of(request.parent)[0].units
+        if (given.units if isinstance(given, Architecture) else (*given, *inherited[-1:])) != inherited:
+            raise datatype_mismatch(
+                "the architecture differs from that of the version to start from",
+                hint='A warm start keeps the architecture, so leave "architecture" out.',
+            )
     if monitor := request.limits.monitor or (request.fit.early_stopping and request.fit.early_stopping.monitor):
         monitored(monitor, request.compile, tallied=True)
     if isinstance(request.network, Architecture) and request.network.inputs[0].shape is not None:
         only_output(engine.keras.outputs(request.network))
     if any(function.arguments or function.pickled for function in request.compile.functions):
         engine.keras.check(request.compile)
-
-
-def _check_same_layers(given: Architecture | tuple[int, ...], inherited: Architecture) -> None:
-    if (given.units if isinstance(given, Architecture) else (*given, *inherited.units[-1:])) != inherited.units:
-        raise datatype_mismatch(
-            "the architecture differs from that of the version to start from",
-            hint='A warm start keeps the architecture, so leave "architecture" out.',
-        )
-
-
-def _row_fingerprints(
-    request: FitRequest, tables: dict[str, ShardedTable | None], observer: Observer
-) -> dict[str, str]:
-    digests: dict[str, str] = {}
-    for role, table in tables.items():
-        digests |= fingerprints.of_rows(table, request, role) if table else {}
-    if request.resumed and fingerprints.check(request.resumed, digests, "rows"):
-        observer.say("the rows come in another order now, so the result will differ from an uninterrupted run's")
-    return digests

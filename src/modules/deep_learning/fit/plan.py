@@ -4,8 +4,7 @@ from dataclasses import dataclass, replace
 
 from ...model import Version, Weights
 from ..architecture import Architecture
-from ..default_model import media
-from ..default_model.schedule import Schedule, merges_per_epoch, schedule
+from ..default_model.schedule import IMAGE_RATE, Schedule, image_lengths, merges_per_epoch, schedule
 from ..parameters import TensorBoard
 from ..stored.kind import network_of
 from ..training.batches import SpoolBatches, in_order
@@ -73,6 +72,7 @@ def plan_training(request: FitRequest, dataset: Dataset, fingerprints: Fingerpri
         )
         for spool in encoded.training
     ]
+    measured = encoded.validation if validated else encoded.training
     steps = max(batches.steps for batches in training)
     xla = pays_to_compile(dataset.network, planned.likely_epochs * steps)
     return TrainingPlan(
@@ -88,9 +88,7 @@ def plan_training(request: FitRequest, dataset: Dataset, fingerprints: Fingerpri
         ),
         schedule=planned,
         training=training,
-        measured=[
-            in_order(own, class_weights=by_class) for own in (encoded.validation if validated else encoded.training)
-        ],
+        measured=[in_order(spool, class_weights=by_class) for spool in measured],
         steps_per_epoch=steps,
         merges_per_epoch=merges_per_epoch(steps, len(training)),
         limits=limits,
@@ -109,8 +107,8 @@ def with_image_defaults(request: FitRequest, dataset: Dataset) -> FitRequest:
     if isinstance(request.network, Architecture) or all(own.branch != "image" for own in dataset.encoding.encoders):
         return request
     rows = max(spool.rows for spool in dataset.encoded.training)
-    rate = request.controls.schedule or (None if request.compile.optimizer else media.IMAGE_RATE)
-    fit = media.image_lengths(request.fit, rows, augmented=request.augment is not None)
+    rate = request.controls.schedule or (None if request.compile.optimizer else IMAGE_RATE)
+    fit = image_lengths(request.fit, rows, augmented=request.augment is not None)
     return replace(request, fit=fit, controls=replace(request.controls, schedule=rate))
 
 

@@ -34,9 +34,8 @@ def profile_source(
     split = Split.at_random(target, found, 0 if request.split_by else fraction, request.weight)
     if request.split_by:
         split = _split_by(table, replace(split, by=request.split_by), request, inherited, say)
-    summary = reduce(
-        add, filter(None, table.run(Summarise(() if inherited else request.features, split, SAMPLE_ROWS / usable)))
-    )
+    summarise = Summarise(() if inherited else request.features, split, SAMPLE_ROWS / usable)
+    summary = reduce(add, filter(None, table.run(summarise)))
     if summary.rows < 2:
         raise data_error("no rows are left to train on", hint='Lower "validation_fraction".')
     target.check_trained(summary.target, say, split_by=bool(split.by))

@@ -89,10 +89,9 @@ class Trainer:
         if not self._log or self._log[-1].step < run.step or monitor.marks.epoch < self._log[-1].epoch:
             self._log = [entry for entry in self._log if entry.step < run.step]
             self._end_epoch(weights, measure=True)
+        kept = self._log[-1]
         if self._plan.schedule.stopping.restore_best_weights and monitor.best_weights is not None:
             weights, kept = monitor.best_weights, next(e for e in self._log if e.epoch == monitor.marks.best_epoch)
-        else:
-            kept = self._log[-1]
         return TrainingResult(weights=weights, log=self._log, kept=kept, stop_reason=reason)
 
     def _weights(self) -> Weights:
@@ -126,11 +125,8 @@ class Trainer:
         self._check_finite(loss, weights)
         if measure:
             monitor.observe(self._epoch(), measures, weights)
-            if (
-                self._plan.schedule.halve_after
-                and not self._plan.spec.controls.schedule
-                and monitor.stalled(self._plan.schedule.halve_after)
-            ):
+            halve_after = self._plan.schedule.halve_after
+            if halve_after and not self._plan.spec.controls.schedule and monitor.stalled(halve_after):
                 run.scale_learning_rate(0.5)
         entry = Epoch(
             epoch=self._epoch(),
@@ -151,26 +147,21 @@ class Trainer:
         return measures
 
     def _checkpoint(self) -> None:
-        run, dataset, began = self._run, self._plan.dataset, time.monotonic()
+        run, plan, dataset, began = self._run, self._plan, self._plan.dataset, time.monotonic()
         self._observer.report("checkpointing")
         weights = self._weights()
         self._check_finite(0, weights)
-        sample = [
-            replace(
-                b, shuffle=True, batch_size=(size := min(b.batch_size, 512)), steps_per_pass=_CHECKPOINT_ROWS // size
-            )
-            for b in self._plan.measured
-        ]
+        sample = []
+        for batches in plan.measured:
+            size = min(batches.batch_size, 512)
+            sample.append(replace(batches, shuffle=True, batch_size=size, steps_per_pass=_CHECKPOINT_ROWS // size))
         measures, seconds = self._measure(sample, weights), self._earlier_seconds + self._elapsed()
-        facts: dict[str, object] = {
-            "prints": {**self._plan.fingerprints, **self._plan.placement},
-            "xla": self._plan.spec.xla,
-        }
+        facts: dict[str, object] = {"prints": {**plan.fingerprints, **plan.placement}, "xla": plan.spec.xla}
         facts |= {"log": [asdict(entry) for entry in self._log], "seconds": seconds}
         facts |= {"training_rows": dataset.summary.rows, "validation_rows": dataset.validation_rows}
         parts = {
             **trained_version(dataset.network, weights, dataset.encoding, dataset.target).parts,
-            **self._plan.held_out.part(),
+            **plan.held_out.part(),
             **checkpoints.state_parts(run, self._monitor, facts),
             "samples": pack_arrays(dataset.encoded.samples),
         }
@@ -189,20 +180,16 @@ class Trainer:
         self._report()
 
     def _report(self) -> None:
-        run, limits = self._run, self._plan.limits
+        run, plan, limits = self._run, self._plan, self._plan.limits
+        measured = (entry.validation_loss for entry in reversed(self._log) if entry.validation_loss is not None)
         self._timer.report(
             run.step,
-            min(self._plan.schedule.epochs * self._plan.steps_per_epoch, limits.max_steps or 2**62),
+            min(plan.schedule.epochs * plan.steps_per_epoch, limits.max_steps or 2**62),
             None if limits.time_budget is None else limits.time_budget - self._elapsed(),
-            min(
-                self._plan.dataset.summary.rows / self._plan.steps_per_epoch,
-                self._plan.schedule.batch_size * len(run.states),
-            ),
+            min(plan.dataset.summary.rows / plan.steps_per_epoch, plan.schedule.batch_size * len(run.states)),
             epoch=self._epoch(),
             loss=sum(run.sums, Sums()).mean_loss,
-            validation_loss=next(
-                (e.validation_loss for e in reversed(self._log) if e.validation_loss is not None), None
-            ),
+            validation_loss=next(measured, None),
         )
 
     def _epoch(self) -> int:

@@ -98,14 +98,9 @@ def method(name: str, params: str, frequency: int | None) -> Hyperband | Hyperop
     what = 'argument "metrics_compute_frequency"'
     chosen: Hyperband | Hyperopt
     if name == "hyperband":
-        max_resource, eta, skipped = (
-            whole("R", items["r"]),
-            whole("eta", items["eta"]),
-            whole("skip_last", items["skip_last"], 0),
-        )
-        chosen = Hyperband(
-            hyperband.schedule(max_resource, eta, skipped), None if frequency is None else whole(what, frequency)
-        )
+        max_resource, eta = whole("R", items["r"]), whole("eta", items["eta"])
+        rungs = hyperband.schedule(max_resource, eta, whole("skip_last", items["skip_last"], 0))
+        chosen = Hyperband(rungs, None if frequency is None else whole(what, frequency))
     else:
         if (algorithm := str(items["algorithm"]).lower()) not in ("tpe", "rand"):
             raise invalid("algorithm", items["algorithm"], "tpe or rand")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,11 +30,9 @@ class Buffers:
 
     def split(self, fraction: float) -> tuple["Buffers", "Buffers"]:
         """Holds out the last rows of each buffer, as Keras's `validation_split` would."""
-        kept = [math.floor(len(block) * (1 - fraction)) for block in self.blocks]
-        first, last = (
-            zip(*((b[:n], b[n:]) for b, n in zip(self.blocks, kept, strict=True)), strict=True) if kept else ((), ())
-        )
-        return replace(self, blocks=first), replace(self, blocks=last)
+        cuts = [(block, math.floor(len(block) * (1 - fraction))) for block in self.blocks]
+        first, last = tuple(block[:cut] for block, cut in cuts), tuple(block[cut:] for block, cut in cuts)
+        return Buffers(self.spool, first), Buffers(self.spool, last)
 
     def in_order(self) -> SpoolBatches:
         return in_order(self.spool, self.blocks)

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ....errors import UserError, configuration_limit_exceeded, external_routine_exception, out_of_memory
+from ....errors import UserError
 from ...features.targets.base import OutputSpec
 from ...model import Weights
 from ..architecture import Architecture
-from ..training.engine import Keras
+from ..training.engine import WORKER_FAILURES, Keras
 
 _SAMPLE_ROWS = 8
-_WORKER_FAILURES = (configuration_limit_exceeded, external_routine_exception, out_of_memory)
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,6 @@ def convert(keras: Keras, architecture: Architecture, weights: Weights) -> Conve
         return Conversion(outputs, keras.export(architecture, weights, samples))
     except UserError as error:
         # Converting takes several copies of the weights, so a worker that can train and score may fail at it.
-        if error.sqlstate not in _WORKER_FAILURES:
+        if error.sqlstate not in WORKER_FAILURES:
             raise
         return Conversion(outputs, None)

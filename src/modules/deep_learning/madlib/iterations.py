@@ -74,7 +74,7 @@ class IterationRun:
         self.spec = replace(spec, xla=pays_to_compile(spec.architecture, steps * plan.iterations))
         self._engine, self._plan, self._started = engine, plan, started
         self._training, self._validation = training, validation
-        self._rule, self._monitor = fit.early_stopping, fit.early_stopping and Monitor(fit.early_stopping, spec.compile)
+        self._monitor = fit.early_stopping and Monitor(fit.early_stopping, spec.compile)
         self._iteration = 0
         self._history: list[Measurement] = []
 
@@ -92,16 +92,15 @@ class IterationRun:
         seconds = time.monotonic() - self._started
         latest = Measurement(iteration=self._iteration, seconds=seconds, training=training, validation=validation)
         self._history.append(latest)
-        if self._rule and self._monitor:
-            on_validation = self._rule.monitor.lower().startswith("val_")
+        if self._monitor:
+            on_validation = self._monitor.rule.monitor.lower().startswith("val_")
             self._monitor.observe(self._iteration, (on_validation and validation) or training, weights)
         return latest
 
     def result(self) -> tuple[Weights | None, list[Measurement]]:
         """Returns an earlier iteration's weights, if EarlyStopping restores them, and the history to keep."""
-        best, last, frequency = None, self._iteration, self._plan.frequency
-        rule, monitor = self._rule, self._monitor
-        if rule and rule.restore_best_weights and monitor and 0 < monitor.marks.best_epoch < last:
+        best, last, frequency, monitor = None, self._iteration, self._plan.frequency, self._monitor
+        if monitor and monitor.rule.restore_best_weights and 0 < monitor.marks.best_epoch < last:
             best, last = monitor.best_weights, monitor.marks.best_epoch
         history = [m for m in self._history if m.iteration <= last]
         return best, [m for m in history if m.iteration == last or m.iteration % frequency == 0]

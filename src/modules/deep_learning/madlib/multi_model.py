@@ -76,8 +76,7 @@ class MultiModelRun:
 
         def after_pass(hopping: HoppingModel) -> bool:
             (model, run), number, weights = runs[hopping], hopping.passes, hopping.state.weights
-            latest = run.end_iteration(weights)
-            if latest:
+            if latest := run.end_iteration(weights):
                 events = EventLog(self._engine, model.fit.tensorboard)
                 events.write_folder(model.key, number, latest.training, latest.validation or {}, weights)
             self._say(f"mst_key {model.key}: {report(number, time.monotonic() - began[hopping], latest)}")

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Collection, Sequence
 from decimal import Decimal
-from typing import TypeGuard
 
 from ....errors import program_limit_exceeded
 from ...features.targets.summary import label_key
@@ -22,12 +21,9 @@ def class_order(labels: Collection[str | None], numeric: bool) -> list[str | Non
             return key if isinstance(key, Decimal) else -math.inf if label == "-Infinity" else math.inf, label
         return 0, "E" * ("\\" in label) + "'" + label.replace("\\", "\\\\").replace("'", "''") + "'"
 
-    distinct = {label_key(label, numeric): label for label in sorted(filter(_is_text, labels), reverse=True)}
+    texts = sorted((label for label in labels if label is not None), reverse=True)
+    distinct = {label_key(label, numeric): label for label in texts}
     return [*[None] * (None in labels), *sorted(distinct.values(), key=order)]
-
-
-def _is_text(label: str | None) -> TypeGuard[str]:
-    return label is not None
 
 
 def without_padding(classes: Sequence[str | None]) -> tuple[str | None, ...]:

@@ -68,9 +68,8 @@ class Head:
                 hint="Give one class value for each unit of the last layer.",
             )
         binary = sigmoid and (selection.response or (classes is not None and len(classes) == 2))
-        labels = (
-            [str(slot) for slot in range(width + binary)] if classes is None else [None, *classes][-width - binary :]
-        )
+        count = width + binary
+        labels = [str(slot) for slot in range(count)] if classes is None else [None, *classes][-count:]
         return cls(name, tuple(labels), binary, min(selection.top or width, width))
 
 

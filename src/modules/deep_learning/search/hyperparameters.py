@@ -76,7 +76,7 @@ _CHECKS: dict[str, Callable[[str, Any], object]] = {
 }
 
 
-def check(space: Space, request: FitRequest) -> None:
+def check_space(space: Space, request: FitRequest) -> None:
     check_keys("the space", space.dimensions, _CHECKS)
     for name, dimension in space.dimensions.items():
         # The odd place shows up a continuous range with whole ends.

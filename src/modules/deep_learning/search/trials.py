@@ -4,14 +4,7 @@ import time
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
-from ....errors import (
-    UserError,
-    configuration_limit_exceeded,
-    external_routine_exception,
-    numeric_value_out_of_range,
-    out_of_memory,
-    program_limit_exceeded,
-)
+from ....errors import UserError, numeric_value_out_of_range, program_limit_exceeded
 from ...model import Version
 from ...tuning.dimensions import identity
 from ...tuning.records import TrialRecord, checked
@@ -20,12 +13,12 @@ from ..fit.plan import plan_training
 from ..fit.request import Checkpoint, CheckpointInterval, FitRequest
 from ..fit.trainer import Trainer, TrainingResult
 from ..stored.kind import TRAINED
+from ..training.engine import WORKER_FAILURES
 from . import hyperparameters
 from .slots import WorkerSlot
 
 # These can be the fault of a configuration. Any other error, such as a cluster's, would only come again.
-_OF_A_WORKER = (configuration_limit_exceeded, external_routine_exception, out_of_memory)
-_OF_A_TRIAL = (*_OF_A_WORKER, numeric_value_out_of_range, program_limit_exceeded)
+_OF_A_TRIAL = (*WORKER_FAILURES, numeric_value_out_of_range, program_limit_exceeded)
 _ONLY_AT_THE_END = CheckpointInterval(steps=2**62)
 
 
@@ -84,24 +77,20 @@ class TrialRunner:
             if error.sqlstate not in _OF_A_TRIAL:
                 raise
             result: float | str = error.message
-            if error.sqlstate in _OF_A_WORKER:
+            if error.sqlstate in WORKER_FAILURES:
                 result = f"{error.message}. {error.detail}".rstrip(". ")
                 slot.renew()
             trained = None
         else:
-            last, kept, trained = (
-                outcome.log[-1],
-                outcome.kept,
-                TrialResult(dataset, replace(request, resumed=None), outcome),
-            )
+            last, kept = outcome.log[-1], outcome.kept
+            trained = TrialResult(dataset, replace(request, resumed=None), outcome)
             result = checked(kept.validation_loss if self.metric == "loss" else kept.metrics.get(self.metric))
             record = replace(record, epochs=last.epoch, steps=last.step)
         record = record.finished(result, seconds=(record.seconds or 0) + time.monotonic() - began)
         if record.state == "failed":
             return TrialState(before.place, record)
-        return TrialState(
-            before.place, replace(record, state="pruned") if pause else record, trained, keeper.checkpoint
-        )
+        record = replace(record, state="pruned") if pause else record
+        return TrialState(before.place, record, trained, keeper.checkpoint)
 
 
 @dataclass

@@ -14,8 +14,8 @@ from ..fit import fit
 from ..fit.fit import FitResult
 from ..fit.plan import with_image_defaults
 from ..fit.request import FitRequest, Observer
-from ..training.stopping import higher_is_better, monitored
-from . import hyperparameters
+from ..training.stopping import monitored
+from .hyperparameters import DEFAULT_GRID, check_space, default_space
 from .slots import WorkerSlot
 from .trials import TrialRunner
 from .tuner import ONE_PASS, Tuner
@@ -36,7 +36,7 @@ class TuningRequest:
 
     def __post_init__(self) -> None:
         if self.space is not None:
-            hyperparameters.check(Space.parse(self.space), self.request)
+            check_space(Space.parse(self.space), self.request)
             self.search(self.space)
         if self.strategy == "hyperband" and self.request.fit.epochs in (1, 2):
             raise UserError('strategy "hyperband" needs at least 3 epochs', hint='Raise "epochs".')
@@ -51,7 +51,7 @@ class TuningRequest:
         if self.wanted_trials:
             return self.wanted_trials
         if self.strategy == "grid":
-            return Space.parse(self.space or hyperparameters.DEFAULT_GRID).size or 0
+            return Space.parse(self.space or DEFAULT_GRID).size or 0
         return ONE_PASS if self.strategy == "hyperband" else _DEFAULT_TRIALS
 
     def search(self, space: Any) -> Search:
@@ -80,21 +80,10 @@ def tune(
             "there are no validation rows to compare the trials on",
             hint='Give a "validation" source, or raise "validation_fraction".',
         )
-    space = plan.space or (
-        hyperparameters.DEFAULT_GRID
-        if plan.strategy == "grid"
-        else hyperparameters.default_space(dataset.summary.rows, request)
-    )
+    space = plan.space or (DEFAULT_GRID if plan.strategy == "grid" else default_space(dataset.summary.rows, request))
     metric = monitored(request.limits.monitor or "loss", request.compile, tallied=True)
-    sign, baseline = -1 if higher_is_better(metric) else 1, plan.space is None
-    tuner = Tuner(
-        slots,
-        TrialRunner(dataset, request, metric, deadline),
-        plan.search(space),
-        sign,
-        observer.say,
-        lambda begun: observer.report("searching", step=begun, max_steps=plan.trials + baseline),
-    )
+    runner, baseline = TrialRunner(dataset, request, metric, deadline), plan.space is None
+    tuner = Tuner(slots, runner, plan.search(space), observer, plan.trials + baseline)
     observer.report("searching")
     if plan.strategy == "hyperband":
         tuner.run(0, baseline=baseline)
@@ -109,5 +98,5 @@ def tune(
         )
     observer.report("finishing")
     fitted = fit.finish(engine, best.dataset, best.request, best.outcome)
-    direction = "minimize" if sign > 0 else "maximize"
+    direction = "minimize" if tuner.sign > 0 else "maximize"
     return TuningResult(fitted=fitted, space=space, metric=metric, direction=direction, records=tuner.records)

@@ -3,13 +3,15 @@
 import itertools
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 from ....errors import shorten
 from ...tuning import Search, hyperband
 from ...tuning.records import TrialRecord
+from ..fit.request import Observer
+from ..training.stopping import higher_is_better
 from .slots import WorkerSlot, in_order
 from .trials import TrialRunner, TrialState
 
@@ -23,19 +25,14 @@ ONE_PASS = sum(rung.configurations for rung in hyperband.schedule(_MAX_RESOURCE,
 
 
 class Tuner:
-    """Runs the trials of one search. A value times `sign` is a loss. `report` is told how many trials have begun."""
+    """Runs the trials of one search. A value times `sign` is a loss. `planned` is how many trials there may be."""
 
     def __init__(
-        self,
-        slots: Sequence[WorkerSlot],
-        runner: TrialRunner,
-        search: Search,
-        sign: int,
-        say: Callable[[str], None],
-        report: Callable[[int], None],
+        self, slots: Sequence[WorkerSlot], runner: TrialRunner, search: Search, observer: Observer, planned: int
     ) -> None:
-        self._slots, self._runner, self._search, self._sign = slots, runner, search, sign
-        self._say, self._report = say, report
+        self._slots, self._runner, self._search = slots, runner, search
+        self._observer, self._planned = observer, planned
+        self.sign = -1 if higher_is_better(runner.metric) else 1
         self._records: list[TrialRecord] = []
         self.best: TrialState | None = None
 
@@ -72,7 +69,7 @@ class Tuner:
         for _ in range(count):
             if self._records and self._should_stop():
                 return
-            if not (configs := self._search.ask([record.trial(self._sign) for record in self._records])):
+            if not (configs := self._search.ask([record.trial(self.sign) for record in self._records])):
                 return
             yield self._begin(TrialRecord(config=configs[0]))
 
@@ -94,17 +91,17 @@ class Tuner:
         record = self._records[trial.place] = trial.record
         shown = f"trial {trial.place + 1}, {shorten(json.dumps(record.config), 200)}"
         if record.error:
-            self._say(f"{shown}, failed: {record.error}")
+            self._observer.say(f"{shown}, failed: {record.error}")
         elif trial.trained and self.best and trial.place == self.best.place:
             self.best = trial
         elif trial.trained and self._loss(trial) < self._loss(self.best):
             self.best = trial
-            self._say(f"{shown}, is the best so far: {self._runner.metric} {record.value:.6g}")
-        self._report(trial.place + 1)
+            self._observer.say(f"{shown}, is the best so far: {self._runner.metric} {record.value:.6g}")
+        self._observer.report("searching", step=trial.place + 1, max_steps=self._planned)
 
     def _should_stop(self) -> bool:
         threshold = self._runner.request.limits.stop_threshold
-        return self._runner.late or (threshold is not None and self._loss(self.best) <= self._sign * threshold)
+        return self._runner.late or (threshold is not None and self._loss(self.best) <= self.sign * threshold)
 
     def _loss(self, trial: TrialState | None) -> float:
-        return math.inf if trial is None or trial.record.value is None else self._sign * trial.record.value
+        return math.inf if trial is None or trial.record.value is None else self.sign * trial.record.value

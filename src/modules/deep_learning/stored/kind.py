@@ -68,7 +68,13 @@ class TrainedNetwork(ModelKind):
             samples = checks.sample_inputs(encoding)
             checks.require(all(np.isfinite(own).all() for own in samples), "it gives numbers that are not finite")
         keras: Keras = executor.keras
-        _check_output(only_output(keras.outputs(network)).shape, target.width)
+        shape, labels = only_output(keras.outputs(network)).shape, target.width
+        # A MADlib model may have more outputs than labels.
+        if not (shape == (1,) and labels <= 2) and not (len(shape) == 1 and 1 < labels <= (shape[0] or 0)):
+            raise data_error(
+                f"the network gives {show_shape(shape)} values per row, which does not suit its target",
+                hint="A model has an output for each class, or one for two classes or a number.",
+            )
         checks.check_weights(weights, keras.initialise(network, 0).weights)
         return converted(trained_version(network, weights, encoding, target), keras, samples)
 
@@ -104,12 +110,3 @@ def network_of(version: Version) -> tuple[Architecture, Weights]:
     from ..architecture import parse
 
     return parse(version.parts["architecture"].decode()), unpack_arrays(version.parts["weights"])
-
-
-def _check_output(shape: tuple[int | None, ...], labels: int) -> None:
-    """A MADlib model may have more outputs than labels."""
-    if not (shape == (1,) and labels <= 2) and not (len(shape) == 1 and 1 < labels <= (shape[0] or 0)):
-        raise data_error(
-            f"the network gives {show_shape(shape)} values per row, which does not suit its target",
-            hint="A model has an output for each class, or one for two classes or a number.",
-        )

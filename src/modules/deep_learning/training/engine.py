@@ -6,7 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+from ....errors import configuration_limit_exceeded, external_routine_exception, out_of_memory
 from ...data import Array, Field
+from ...data.sources import Job, Result, ShardedTable, Source
+from ...model import Weights
 
 # A connection that only scores needs none of these.
 if TYPE_CHECKING:
@@ -15,8 +18,8 @@ if TYPE_CHECKING:
     from ..architecture.blueprint import Blueprint
     from ..parameters import CompileParams
     from .batches import BatchSource
-from ...data.sources import Job, Result, ShardedTable, Source
-from ...model import Weights
+
+WORKER_FAILURES = (configuration_limit_exceeded, external_routine_exception, out_of_memory)
 
 
 @dataclass(frozen=True, kw_only=True)

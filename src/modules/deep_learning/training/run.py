@@ -119,13 +119,9 @@ class TrainingRun:
 def measure(engine: Engine, spec: TrainingSpec, weights: Weights, batches: Sequence[BatchSource]) -> dict[str, float]:
     """Returns the loss, then each compiled metric, over all the rows and in inference mode."""
     count = len(batches)
-    return measures_of(engine, spec, sum(engine.evaluate([spec] * count, [weights] * count, batches), Sums()))
-
-
-def measures_of(engine: Engine, spec: TrainingSpec, sums: Sums) -> dict[str, float]:
-    """Turns what `Engine.evaluate` gave for one model into what `measure` returns."""
-    compiled = {"loss": sums.mean_loss} | (
-        engine.keras.metrics(spec, replace(sums, tally=None)) if sums.metrics else {}
-    )
+    sums = sum(engine.evaluate([spec] * count, [weights] * count, batches), Sums())
+    compiled = {"loss": sums.mean_loss}
+    if sums.metrics:
+        compiled |= engine.keras.metrics(spec, replace(sums, tally=None))
     tallied = sums.tally.metrics() if sums.tally else {}
     return compiled | {name: value for name, value in tallied.items() if name not in compiled}

@@ -63,7 +63,7 @@ class Monitor:
         target: Target | None = None,
         averaged_epochs: float = 0.0,
     ) -> None:
-        self._rule, self._tolerance = rule, tolerance
+        self.rule, self._tolerance = rule, tolerance
         self._name = monitored(rule.monitor, compile, tallied=target is not None)
         self._sign = -1 if rule.mode == "max" or (rule.mode == "auto" and higher_is_better(self._name)) else 1
         self.marks, self.average = MonitorState(), WeightAverage(averaged_epochs)
@@ -79,7 +79,7 @@ class Monitor:
         marks.epoch, marks.latest = epoch, score
         if score < marks.best:
             marks.best, marks.best_epoch, self.best_weights = score, epoch, weights
-        if score + max(self._rule.min_delta, self._tolerance * abs(score)) < marks.mark:
+        if score + max(self.rule.min_delta, self._tolerance * abs(score)) < marks.mark:
             marks.mark, marks.progress_epoch = score, epoch
 
     def stalled(self, epochs: int) -> bool:
@@ -94,7 +94,7 @@ class Monitor:
 
     @property
     def exhausted(self) -> bool:
-        return self.marks.epoch - self.marks.progress_epoch >= max(self._rule.patience, 1)
+        return self.marks.epoch - self.marks.progress_epoch >= max(self.rule.patience, 1)
 
 
 def higher_is_better(name: str) -> bool:

@@ -21,8 +21,7 @@ class EventLog:
         if self._wanted is None:
             return
         folder, every = f"{self._wanted.log_dir}{number}", self._wanted.histogram_freq
-        self._engine.keras.write_events(
-            f"{folder}/train", epoch, training, weights if every and epoch % every == 0 else ()
-        )
+        histograms = weights if every and epoch % every == 0 else ()
+        self._engine.keras.write_events(f"{folder}/train", epoch, training, histograms)
         if validation:
             self._engine.keras.write_events(f"{folder}/validation", epoch, validation, ())
