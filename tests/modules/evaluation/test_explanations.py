@@ -115,9 +115,8 @@ def test_a_sample_is_even_and_keeps_rows_whole_however_they_are_chunked(cuts):
     np.testing.assert_array_equal(pairs[:, 1], np.where(ids < 1000, np.nan, 2 * ids))
 
 
-def test_a_sample_of_large_values_is_smaller(monkeypatch):
-    monkeypatch.setattr(sampling, "_MOST_BYTES", 100_000)
-    reservoir = sampling.Reservoir(5000)
+def test_a_sample_of_large_values_is_smaller():
+    reservoir = sampling.Reservoir(5000, most_bytes=100_000)
 
     for chunk in range(100):
         reservoir.add(rows_of(text=[f"{chunk} {i}" + "x" * 1000 for i in range(20)]), np.ones(20, bool))
