@@ -64,6 +64,5 @@ def standardised(values: Array, center: Array, scale: Array, *, raw: bool) -> Ar
 
 def as_single(values: Array) -> Array:
     """Rounds to the nearest `real`, so that its shortest decimal form, which JSON has, gives what the table gives."""
-    return np.where(
-        abs(values) < _LARGEST_SINGLE, values.clip(-_LARGEST_SINGLE, _LARGEST_SINGLE).astype(np.float32), values
-    )
+    rounded = values.clip(-_LARGEST_SINGLE, _LARGEST_SINGLE).astype(np.float32)
+    return np.where(abs(values) < _LARGEST_SINGLE, rounded, values)

@@ -6,7 +6,7 @@ import os
 import pickle
 import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -108,9 +108,8 @@ class Chunk:
         return len(self.weights)
 
     def __getitem__(self, chosen: slice | Array) -> "Chunk":
-        return Chunk(
-            tuple(x[chosen] for x in self.inputs), tuple(y[chosen] for y in self.targets), self.weights[chosen]
-        )
+        inputs, targets = tuple(x[chosen] for x in self.inputs), tuple(y[chosen] for y in self.targets)
+        return Chunk(inputs, targets, self.weights[chosen])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,10 +148,5 @@ class SpoolWriter:
             return
         arrays = (*chunk.inputs, *chunk.targets, chunk.weights)
         self._file.append(np.concatenate([array.reshape(len(chunk), -1) for array in arrays], axis=1, dtype=np.float32))
-        self.spool = replace(
-            self.spool, rows=self.spool.rows + len(chunk), inputs=_shapes(chunk.inputs), targets=_shapes(chunk.targets)
-        )
-
-
-def _shapes(arrays: Sequence[Array]) -> Shapes:
-    return tuple(array.shape[1:] for array in arrays)
+        inputs, targets = tuple(x.shape[1:] for x in chunk.inputs), tuple(y.shape[1:] for y in chunk.targets)
+        self.spool = replace(self.spool, rows=self.spool.rows + len(chunk), inputs=inputs, targets=targets)

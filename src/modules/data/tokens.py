@@ -106,5 +106,4 @@ def _runs(owners: Array, items: Array, length: int) -> tuple[Array, Array]:
 
 
 def _keys(owners: Array, hashes: Array, parity: int) -> Array:
-    keys: Array = owners << BITS | (mix(hashes) >> (65 - BITS)).astype(np.int64) << 1 | parity
-    return keys
+    return np.asarray(owners << BITS | (mix(hashes) >> (65 - BITS)).astype(np.int64) << 1 | parity)

@@ -23,9 +23,8 @@ class Evaluation:
 
     def __add__(self, other: "Evaluation") -> "Evaluation":
         total = self.tally + other.tally if self.rows and other.rows else self.tally or other.tally
-        return Evaluation(
-            total, self.rows + other.rows, self.unlabelled + other.unlabelled, self.unknown + other.unknown
-        )
+        unlabelled, unknown = self.unlabelled + other.unlabelled, self.unknown + other.unknown
+        return Evaluation(total, self.rows + other.rows, unlabelled, unknown)
 
     def metrics(self, *, top_5: bool = False) -> dict[str, float]:
         measured: Tally = self.tally

@@ -30,11 +30,9 @@ def permutation_importances(predictor: Predictor, sample: Rows, executor: Execut
     target, random = predictor.target, np.random.default_rng(1)
 
     def loss(predictions: Array) -> Array:
+        total = target.tally(target.read(sample), predictions, np.ones(sample.count)).total_loss
         # A long double holds the square of any float8.
-        total = np.asarray(
-            target.tally(target.read(sample), predictions, np.ones(sample.count)).total_loss, np.longdouble
-        )
-        return np.asarray((total / sample.count) ** target.loss_power)
+        return np.asarray((np.asarray(total, np.longdouble) / sample.count) ** target.loss_power)
 
     shuffled = [list(map(loss, _shuffled(predictor, sample, random, executor))) for _ in range(_REPEATS)]
     rises: Array = np.array(shuffled) - loss(predictor.predict(sample, executor))

@@ -47,9 +47,7 @@ class GuessingErrors:
         """A model's only column is meant to tell its target."""
         if len(fields) < 2 or self.by_chance < _FEWEST_ERRORS:
             return []
-        return [
-            field.name for field, own in zip(fields, self.by_column, strict=True) if own <= _SHARE_LEFT * self.by_chance
-        ]
+        return [fields[i].name for i in np.flatnonzero(self.by_column <= _SHARE_LEFT * self.by_chance).tolist()]
 
 
 def _keys(field: Field, column: Array | Categorical) -> Array | None:

@@ -100,12 +100,13 @@ class _SumProfile:
     rows: int
 
     def __call__(self, chunks: Iterable[Rows], executor: Executor) -> _ProfileSums | None:
-        predictor = Predictor(self.version)
+        predictor, target = Predictor(self.version), self.split.target
         reservoir, targets = Reservoir(size := rows_that_fit(predictor, _SAMPLE_ROWS)), np.zeros(1)
         for rows in chunks:
             training, validation = self.split.sides(rows)
             reservoir.add(rows, training | validation)
-            targets = targets + self._targets(rows, training)
+            values, weights = target.read(rows)[training], self.split.weights(rows)[training]
+            targets = targets + np.append(target.guess_sums(values, weights), weights.sum())
         if not reservoir.seen:
             return None
         # A leak needs many rows in one place. For the rest, the shards together make up one sample.
@@ -117,8 +118,3 @@ class _SumProfile:
             Marginals.of(predictor.encoding, own),
             GuessingErrors.of(predictor.encoding.fields, predictor.target, sample),
         )
-
-    def _targets(self, rows: Rows, chosen: Array) -> Array:
-        target = self.split.target
-        values, weights = target.read(rows)[chosen], self.split.weights(rows)[chosen]
-        return np.append(target.guess_sums(values, weights), weights.sum())

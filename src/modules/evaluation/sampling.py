@@ -19,8 +19,7 @@ _FEWEST_ROWS = 32
 
 def rows_that_fit(predictor: Predictor, most: int) -> int:
     """Returns how many rows to hold at once, which is fewer than `most` if they or their predictions are wide."""
-    width = sum(math.prod(input.shape) for input in predictor.encoding.inputs)
-    width += predictor.target.width
+    width = sum(math.prod(input.shape) for input in predictor.encoding.inputs) + predictor.target.width
     return min(max(_MOST_VALUES // width, _FEWEST_ROWS), most)
 
 

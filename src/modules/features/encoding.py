@@ -73,12 +73,8 @@ class Encoding:
 
     def pieces(self, rows: Rows) -> Iterable[Rows]:
         """Cuts a chunk into pieces that are safe to encode: a small file or text can become very many numbers."""
-        return rows.pieces(self._rows_at_once)
+        return rows.pieces(max(_VALUES_AT_ONCE // sum(math.prod(input.shape) for input in self.inputs), 1))
 
     @cached_property
     def reads_json(self) -> bool:
         return any(field.reading == "json" for field in self.fields)
-
-    @cached_property
-    def _rows_at_once(self) -> int:
-        return max(_VALUES_AT_ONCE // sum(math.prod(input.shape) for input in self.inputs), 1)

@@ -67,9 +67,8 @@ def _groups(columns: Sequence[ColumnProfile], inputs: Sequence[InputSpec]) -> li
     if len(inputs) == 1:
         return [list(columns)]
     by_name = {column.name.casefold(): column for column in columns}
-    named = {
-        i: by_name.pop(input.name.casefold()) for i, input in enumerate(inputs) if input.name.casefold() in by_name
-    }
+    names = [input.name.casefold() for input in inputs]
+    named = {i: by_name.pop(name) for i, name in enumerate(names) if name in by_name}
     taken = {column.name for column in named.values()}
     rest = [column for column in columns if column.name not in taken]
     looks_up = any(input.codes for i, input in enumerate(inputs) if i not in named)

@@ -26,9 +26,7 @@ def _column(field: Field, values: Sequence[Any]) -> Any:
         if field.reading == "json":
             return Categorical.of(list(map(json_text, values)))
         if field.reading == "image":
-            return Categorical.of(
-                [None if value is None else StoredImage(_image(value), field.name) for value in values]
-            )
+            return Categorical.of([None if value is None else _image(field, value) for value in values])
         if field.reading == "array":
             return _arrays(field, values)
         number = _NUMBERS.get(field.reading, float)
@@ -46,8 +44,9 @@ def _text(value: Any) -> str:
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
 
 
-def _image(value: Any) -> bytes | Array:
-    return bytes(value) if isinstance(value, bytes | memoryview) else np.array(value, np.float64)
+def _image(field: Field, value: Any) -> StoredImage:
+    content = bytes(value) if isinstance(value, bytes | memoryview) else np.array(value, np.float64)
+    return StoredImage(content, field.name)
 
 
 def _arrays(field: Field, values: Sequence[Any]) -> Array:
@@ -67,17 +66,13 @@ def _moment(value: dt.date | np.datetime64 | str) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)).timestamp()
 
 
-def _time(value: dt.time | str) -> float:
-    return _moment(f"1970-01-01 {value}")
-
-
 def _money(places: int, value: Any) -> float:
     return parse_money(str(value), places)
 
 
 _NUMBERS: dict[str, Callable[[Any], float]] = {
     "datetime": _moment,
-    "time": _time,
+    "time": lambda value: _moment(f"1970-01-01 {value}"),
     "interval": lambda value: value / dt.timedelta(seconds=1),
     **{reading: partial(_money, places) for reading, places in MONEY_PLACES.items()},
 }

@@ -41,8 +41,7 @@ def _as_bytes(value: str | StoredImage) -> bytes:
 
 
 def _draws(hashes: Array) -> Array:
-    draws: Array = (mix(hashes) >> np.uint64(11)) / 2.0**53
-    return draws
+    return np.asarray((mix(hashes) >> np.uint64(11)) / 2.0**53)
 
 
 @dataclass(frozen=True)
@@ -98,5 +97,4 @@ class Split:
         return usable & ~held_out, usable & held_out
 
     def weights(self, rows: Rows) -> Array:
-        weights: Array = rows.columns[self.weight] if self.weight else np.ones(rows.count)
-        return weights
+        return np.asarray(rows.columns[self.weight] if self.weight else np.ones(rows.count))

@@ -34,8 +34,7 @@ class OnnxScorer(Scorer):
 
     def score_row(self, inputs: Sequence[Array], executor: Executor, output: int = 0) -> Array:
         feed = {name: inputs[place] for name, place in self._names.items()}
-        values: Array = self._session.run([f"output_{output}"], feed)[0]
-        return values
+        return np.asarray(self._session.run([f"output_{output}"], feed)[0])
 
 
 class Predictor:

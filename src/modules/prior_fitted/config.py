@@ -8,7 +8,7 @@ from ...errors import UserError, program_limit_exceeded, shorten, suggest
 from ...values import check_keys, choice, flag, invalid, number, whole
 from ..deep_learning.architecture.transformer import PRECISIONS, TransformerDesign
 from ..tuning import dimensions
-from .priors import HYPERPARAMETERS, SHARED, Hyperparameter
+from .priors import HYPERPARAMETERS, SHARED, Hyperparameter, logarithmic
 from .tasks import Prior, Tasks
 
 _DEFAULTS: dict[str, Any] = {
@@ -137,11 +137,9 @@ def _typed(given: Any, types: tuple[str, ...]) -> dict[str, Any]:
 
 def _prior(given: Mapping[str, Any], design: TransformerDesign) -> tuple[dict[str, Any], Prior]:
     known = HYPERPARAMETERS[given["type"]] | SHARED
-    known["features"] = Hyperparameter(
-        {"low": min(2, design.features), "high": design.features, "log": True}, 1, design.features
-    )
+    known["features"] = Hyperparameter(logarithmic(min(2, design.features), design.features), 1, design.features)
     if design.classifies:
-        known["classes"] = Hyperparameter({"low": 2, "high": design.outputs, "log": True}, 2, design.outputs)
+        known["classes"] = Hyperparameter(logarithmic(2, design.outputs), 2, design.outputs)
     else:
         del known["balanced"]
     check_keys(f'prior "{given["type"]}" for {design.task}', given, ("type", "weight", *known))

@@ -79,8 +79,7 @@ class Member:
         return np.ascontiguousarray(self._encoder.cells(self._by_column(values), self._design.features))
 
     def labels(self, labels: Array) -> Array:
-        own: Array = self.slots[labels] if self._design.classifies else (labels - self.center) / self.scale
-        return own
+        return np.asarray(self.slots[labels] if self._design.classifies else (labels - self.center) / self.scale)
 
     def task(self, rows: int, queries: Array | None = None) -> Array:
         values = self._context.values[self.rows]
@@ -118,8 +117,7 @@ def _slots(design: TransformerDesign, classes: int, turn: int) -> list[Array]:
 
 def _draws(stream: int, count: int) -> Array:
     """Unlike NumPy's generators, these cannot change from one release to the next."""
-    draws: Array = ((mix(np.arange(1, count + 1, dtype=np.uint64) + np.uint64(stream << 32)) >> 12) + 0.5) / 2.0**52
-    return draws
+    return np.asarray(((mix(np.arange(1, count + 1, dtype=np.uint64) + np.uint64(stream << 32)) >> 12) + 0.5) / 2.0**52)
 
 
 def _distinct(values: Array) -> Array:
@@ -132,5 +130,4 @@ def _evidence(context: Context, classes: int) -> Array:
     """Returns the rows times each column's squared correlation with the target, which chance makes about 1."""
     targets = np.eye(classes)[context.labels] if classes else context.labels[:, None]
     x, y = (own - own.mean(axis=0) for own in (np.nan_to_num(context.values.astype(np.float64).clip(-4, 4)), targets))
-    evidence: Array = ((x.T @ y) ** 2 / (np.outer(x.var(axis=0), y.var(axis=0)) * len(x) + 1e-12)).max(axis=1)
-    return evidence
+    return np.asarray(((x.T @ y) ** 2 / (np.outer(x.var(axis=0), y.var(axis=0)) * len(x) + 1e-12)).max(axis=1))

@@ -110,10 +110,8 @@ def shipped(task: str) -> Version:
 
 def _checked_network(given: Version) -> Version:
     with reading("the model's network"):
-        design, weights = (
-            built(TransformerDesign, TransformerDesign.of(given), "design"),
-            unpack_arrays(given.parts["weights"]),
-        )
+        design = built(TransformerDesign, TransformerDesign.of(given), "design")
+        weights = unpack_arrays(given.parts["weights"])
         return unconverted(design, json.loads(given.parts["config"])["config"], weights)
 
 

@@ -34,8 +34,7 @@ class Hyperparameter:
 
 def standard(values: Array) -> Array:
     centered = values - values.mean(axis=-1, keepdims=True)
-    scores: Array = centered / (np.sqrt((centered * centered).mean(axis=-1, keepdims=True)) + 1e-9)
-    return scores
+    return np.asarray(centered / (np.sqrt((centered * centered).mean(axis=-1, keepdims=True)) + 1e-9))
 
 
 def mlp(random: Generator, hyper: Hyper, rows: int, features: int, scores: int) -> tuple[Array, Array]:
@@ -116,8 +115,7 @@ def gp_mix(random: Generator, hyper: Hyper, rows: int, features: int, scores: in
 
 def _squared_distances(x: Array) -> Array:
     lengths = (x * x).sum(axis=0)
-    distances: Array = np.maximum(lengths[:, None] + lengths - 2 * x.T @ x, 0) / len(x)
-    return distances
+    return np.asarray(np.maximum(lengths[:, None] + lengths - 2 * x.T @ x, 0) / len(x))
 
 
 def _process(random: Generator, kernel: Array, noise: float, scores: int) -> Array:
@@ -125,7 +123,7 @@ def _process(random: Generator, kernel: Array, noise: float, scores: int) -> Arr
     return random.normal(size=(scores, len(kernel))) @ np.linalg.cholesky(kernel).T
 
 
-def _logarithmic(low: float, high: float) -> dict[str, Any]:
+def logarithmic(low: float, high: float) -> dict[str, Any]:
     return {"low": low, "high": high, "log": True}
 
 
@@ -137,16 +135,16 @@ HYPERPARAMETERS = {
         "irrelevant": Hyperparameter({"low": 0.0, "high": 0.8}),
         "layers": Hyperparameter([1, 2], 1, 16),
         "linearity": Hyperparameter([0, 0.1, 0.4, 0.7, 0.9, 1]),
-        "noise": Hyperparameter(_logarithmic(0.1, 2.5), 0, 100),
-        "units": Hyperparameter(_logarithmic(3, 16), 1, 256),
+        "noise": Hyperparameter(logarithmic(0.1, 2.5), 0, 100),
+        "units": Hyperparameter(logarithmic(3, 16), 1, 256),
     },
     "gp": {
-        "length_scale": Hyperparameter(_logarithmic(0.1, 0.8), 1e-3, 100),
-        "noise": Hyperparameter(_logarithmic(0.05, 0.6), 0, 100),
+        "length_scale": Hyperparameter(logarithmic(0.1, 0.8), 1e-3, 100),
+        "noise": Hyperparameter(logarithmic(0.05, 0.6), 0, 100),
     },
     "gp_mix": {
-        "length_scale": Hyperparameter(_logarithmic(0.2, 1.2), 1e-3, 100),
-        "noise": Hyperparameter(_logarithmic(0.05, 0.8), 0, 100),
+        "length_scale": Hyperparameter(logarithmic(0.2, 1.2), 1e-3, 100),
+        "noise": Hyperparameter(logarithmic(0.05, 0.8), 0, 100),
         "spread": Hyperparameter(1.0, 0, 3),
     },
 }

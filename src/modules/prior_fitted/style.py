@@ -45,11 +45,8 @@ def tuned_style(
 ) -> Array:
     design = TransformerDesign.of(network)
     compile = CompileParams(optimizer=Optimizer("Adam", {"learning_rate": _LEARNING_RATE}), losses=(LOSS,))
-    spec = TrainingSpec(
-        architecture=design.architecture("tuning"),
-        compile=compile,
-        controls=TrainingControls(precision=design.precision),
-    )
+    controls = TrainingControls(precision=design.precision)
+    spec = TrainingSpec(architecture=design.architecture("tuning"), compile=compile, controls=controls)
     start = TrainingState(weights=unpack_arrays(network.parts["weights"]), seed=seed)
     run = TrainingRun(engine, spec, start, [_Validations(design, members(design, context, classes), validation)])
     run.epoch()

@@ -63,9 +63,8 @@ class Tasks:
         labels = _classes(random, hyper, scores) if design.classifies else _quantity(random, hyper, scores[0])
         values = _with_gaps(random, hyper, _with_categories(random, hyper, _skewed(random, hyper, values), design))
         # A short context leaves more queries, so it is drawn less often, and every length weighs the same in the loss.
-        known = self.min_context + _weighted(
-            random, 1 / (design.rows - np.arange(self.min_context, design.context + 1))
-        )
+        queries = design.rows - np.arange(self.min_context, design.context + 1)
+        known = self.min_context + _weighted(random, 1 / queries)
         style = np.array([2 * places.get(name, 0.5) - 1 for name in self.style])
         return SyntheticTask(values, labels, known, style * (random.random() >= _HIDDEN_STYLE))
 

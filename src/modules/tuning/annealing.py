@@ -60,30 +60,26 @@ def _anneal(
 ) -> Array:
     """Returns the valid points that the chains have looked at: the best of each chain, the second best, and so on."""
     # A point between two values of a small dimension would be scored as neither.
-    cells = np.array(
-        [np.inf if isinstance(d, Range) and d.log else d.size or np.inf for d in space.dimensions.values()]
-    )
-    ordered = np.array([dimension.ordered for dimension in space.dimensions.values()])
+    dimensions = space.dimensions.values()
+    cells = np.array([np.inf if isinstance(d, Range) and d.log else d.size or np.inf for d in dimensions])
+    ordered = np.array([dimension.ordered for dimension in dimensions])
     finite, chains = np.isfinite(cells), np.arange(len(points))
 
     def evaluate(candidates: Array) -> Array:
         sizes = cells[finite]
         candidates[:, finite] = (np.minimum(np.floor(candidates[:, finite] * sizes), sizes - 1) + 0.5) / sizes
-        return np.where(
-            duplicates.allows(space.configs(candidates)) if duplicates.constrained else True, cost(candidates), np.inf
-        )
+        allowed = duplicates.allows(space.configs(candidates)) if duplicates.constrained else True
+        return np.where(allowed, cost(candidates), np.inf)
 
     costs = evaluate(points)
     seen, seen_costs = [], []
     for temperature in np.linspace(_TEMPERATURE, 0, _STEPS):
         moved, changed = points.copy(), generator.integers(len(cells), size=len(points))
-        steps = generator.choice([-1, 1], len(points)) * np.maximum(
-            generator.exponential(0.1, len(points)), 1 / cells[changed]
-        )
+        signs = generator.choice([-1, 1], len(points))
+        steps = signs * np.maximum(generator.exponential(0.1, len(points)), 1 / cells[changed])
         near = ordered[changed] & (generator.random(len(points)) < 0.5)
-        moved[chains, changed] = np.where(
-            near, (points[chains, changed] + steps).clip(0, 1), generator.random(len(points))
-        )
+        stepped = (points[chains, changed] + steps).clip(0, 1)
+        moved[chains, changed] = np.where(near, stepped, generator.random(len(points)))
         moved_costs = evaluate(moved)
         seen.append(moved)
         seen_costs.append(moved_costs)
@@ -93,5 +89,4 @@ def _anneal(
 
     all_costs = np.array(seen_costs)
     order = np.lexsort((all_costs.ravel(), all_costs.argsort(axis=0, kind="stable").argsort(axis=0).ravel()))
-    ranked: Array = np.concatenate(seen)[order[np.isfinite(all_costs.ravel()[order])]]
-    return ranked
+    return np.asarray(np.concatenate(seen)[order[np.isfinite(all_costs.ravel()[order])]])

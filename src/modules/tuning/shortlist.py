@@ -40,7 +40,7 @@ def winner(
 ) -> Winner:
     """The functions see each candidate together with the shape."""
     best, measured, failed, error = None, 0, 0, ""
-    for config, predicted in _distinct(_valid(iter(ranked), shape, valid)):
+    for config, predicted in _eligible(iter(ranked), shape, valid):
         value = measure(config | shape, best and best[1])
         if isinstance(value, str):
             failed, error = failed + 1, value
@@ -61,16 +61,14 @@ def winner(
     )
 
 
-def _valid(
+def _eligible(
     ranked: Iterator[tuple[Config, float]], shape: Config, valid: Validity | None
 ) -> Iterator[tuple[Config, float]]:
-    while block := list(itertools.islice(ranked, _BLOCK)):
-        yield from itertools.compress(block, valid([config | shape for config, _ in block])) if valid else block
-
-
-def _distinct(ranked: Iterator[tuple[Config, float]]) -> Iterator[tuple[Config, float]]:
+    """Yields each valid candidate once."""
     seen: set[str] = set()
-    for config, predicted in ranked:
-        if (key := identity(config)) not in seen:
-            seen.add(key)
-            yield config, predicted
+    while block := list(itertools.islice(ranked, _BLOCK)):
+        allowed = itertools.compress(block, valid([config | shape for config, _ in block])) if valid else block
+        for config, predicted in allowed:
+            if (key := identity(config)) not in seen:
+                seen.add(key)
+                yield config, predicted

@@ -32,12 +32,8 @@ class DuplicateFilter:
 
     def __init__(self, history: Iterable[Trial], valid: Validity | None) -> None:
         self._taken = {identity(trial.config) for trial in history}
-        self._valid = valid
+        self._valid, self.constrained = valid, valid is not None
         self._validity: dict[str, bool] = {}
-
-    @property
-    def constrained(self) -> bool:
-        return self._valid is not None
 
     def allows(self, configs: Sequence[Config]) -> list[bool]:
         if self._valid is None:

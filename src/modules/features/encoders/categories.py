@@ -134,8 +134,7 @@ class CategoryEncoder(Encoder):
     def encode(self, rows: Rows) -> Array:
         column = rows.categorical(self.fields[0])
         places = np.array(list(map(self.place, column.values)), np.int32)[column.codes]
-        encoded: Array = self._one_hot.take(places, axis=0) if self.offset is None else places[:, None] + self.offset
-        return encoded
+        return np.asarray(self._one_hot.take(places, axis=0) if self.offset is None else places[:, None] + self.offset)
 
     def row_encoder(self, places: Mapping[Field, int]) -> RowEncoder:
         place = places[self.fields[0]]

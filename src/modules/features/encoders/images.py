@@ -2,8 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
 from typing import NoReturn, Self
 
 import numpy as np
@@ -66,7 +64,7 @@ class ImageSummary(ColumnSummary):
     def of(cls, feature: Feature, rows: Rows, sampled: Array) -> "ImageSummary":
         column = rows.categorical(feature.field)
         images = (column.values[code] for code in column.codes.tolist())
-        return reduce(add, (cls._of(image, feature.named) for image in images if image), cls())
+        return sum((cls._of(image, feature.named) for image in images if image), cls())
 
     @classmethod
     def _of(cls, stored: StoredImage, strict: bool) -> "ImageSummary":

@@ -186,5 +186,4 @@ def _encoded(column: Categorical, width: int, fill: Callable[[Texts, Array], Non
 def _places(owners: Array) -> Array:
     """Numbers the items of each text from 0."""
     counts = np.bincount(owners)
-    places: Array = np.arange(len(owners)) - (counts.cumsum() - counts)[owners]
-    return places
+    return np.asarray(np.arange(len(owners)) - (counts.cumsum() - counts)[owners])

@@ -54,15 +54,13 @@ class Loss(Protocol):
 class Tally(ABC):
     """The sums from which a target's metrics follow. They add up over chunks and segments, in bounded memory."""
 
+    total_loss: Array | float
+
     @abstractmethod
     def __add__(self, other: Self) -> Self: ...
 
     @abstractmethod
     def metrics(self, *, top_5: bool = False) -> dict[str, float]: ...
-
-    @property
-    @abstractmethod
-    def total_loss(self) -> Array | float: ...
 
     @abstractmethod
     def baseline(self, guess: Sequence[float] | None) -> dict[str, float]:

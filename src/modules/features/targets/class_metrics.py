@@ -24,8 +24,7 @@ _CURVE_POINTS = 200
 
 
 def log_losses(probabilities: Array) -> Array:
-    losses: Array = -np.log(np.maximum(probabilities, _SMALLEST_PROBABILITY))
-    return losses
+    return np.asarray(-np.log(np.maximum(probabilities, _SMALLEST_PROBABILITY)))
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class ClassTally(Tally):
     """
 
     counts: Array
-    log_loss: float
+    total_loss: float
     top_5: float
     curves: tuple[_Curve, ...]
     positive: int | None
@@ -101,7 +100,7 @@ class ClassTally(Tally):
 
     def __add__(self, other: "ClassTally") -> "ClassTally":
         curves = tuple(a + b for a, b in zip(self.curves, other.curves, strict=True))
-        log_loss, top_5 = self.log_loss + other.log_loss, self.top_5 + other.top_5
+        log_loss, top_5 = self.total_loss + other.total_loss, self.top_5 + other.top_5
         return ClassTally(self.counts + other.counts, log_loss, top_5, curves, self.positive)
 
     def metrics(self, *, top_5: bool = False) -> dict[str, float]:
@@ -110,7 +109,7 @@ class ClassTally(Tally):
         total = actual.sum()
         averaged = (actual + predicted > 0) if self.positive is None else [self.positive]
         metrics = {
-            "loss": self.log_loss / total,
+            "loss": self.total_loss / total,
             "accuracy": correct.sum() / total,
             "balanced_accuracy": _ratio(correct, actual)[actual > 0].mean(),
             "precision": _ratio(correct, predicted)[averaged].mean(),
@@ -123,10 +122,6 @@ class ClassTally(Tally):
         if top_5 or len(actual) - 1 > 5:
             metrics["top_5_accuracy"] = self.top_5 / total
         return {name: float(value) for name, value in metrics.items()}
-
-    @property
-    def total_loss(self) -> float:
-        return self.log_loss
 
     def baseline(self, guess: Sequence[float] | None) -> dict[str, float]:
         actual = self.counts[0] / self.counts[0].sum()
@@ -189,12 +184,8 @@ class Confusion(ErrorDetail):
             matrix[places.get(actual, -1)][places.get(predicted, -1)] += count
         wrong = Counter({(a, p): count for (a, p), count in self.pairs.items() if a != p and isinstance(a, int)})
         mistakes = [(*pair, count) for pair, count in wrong.most_common(_MISTAKES)]
-        return {
-            "classes": classes,
-            "matrix": matrix,
-            "mistakes": mistakes,
-            "curves": _curves(tally, commonest[:_CURVES]),
-        }
+        curves = _curves(tally, commonest[:_CURVES])
+        return {"classes": classes, "matrix": matrix, "mistakes": mistakes, "curves": curves}
 
 
 def _curves(tally: ClassTally, classes: Sequence[int]) -> list[tuple[int, float, list[float], list[float]]]:
@@ -211,5 +202,4 @@ def _curves(tally: ClassTally, classes: Sequence[int]) -> list[tuple[int, float,
 
 
 def _ratio(above: Array, below: Array) -> Array:
-    ratios: Array = above / np.where(below, below, 1)
-    return ratios
+    return np.asarray(above / np.where(below, below, 1))

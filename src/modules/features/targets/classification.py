@@ -200,8 +200,7 @@ class Classification(Target):
             scores = np.concatenate([np.zeros_like(scores) if self.logits else 1 - scores, scores], axis=1)
         if self.logits:
             scores = np.exp(scores - scores.max(axis=1, keepdims=True))
-        probabilities: Array = scores / np.maximum(scores.sum(axis=1, keepdims=True), 1e-300)
-        return probabilities
+        return np.asarray(scores / np.maximum(scores.sum(axis=1, keepdims=True), 1e-300))
 
     def decode_row(self, output: Sequence[float]) -> list[float]:
         scores = output[: len(self.labels)]
@@ -231,8 +230,7 @@ class Classification(Target):
         return json.dumps(dict(zip(self.labels, prediction, strict=True)), ensure_ascii=False)
 
     def predicted(self, predictions: Array) -> Array:
-        labels: Array = np.array(self.labels, object)[self.decide(predictions)]
-        return labels
+        return np.array(self.labels, object).take(self.decide(predictions))
 
     @property
     def output_columns(self) -> tuple[OutputColumn, ...]:

@@ -64,8 +64,7 @@ class Regression(Target):
         return Field(self.column, self.reading)
 
     def read(self, rows: Rows) -> Array:
-        values: Array = rows.columns[self.field]
-        return values
+        return np.asarray(rows.columns[self.field])
 
     def usable(self, values: Array) -> Array:
         return np.isfinite(values)
@@ -165,25 +164,22 @@ def _looks_like_classes(column: TargetColumn, summary: TargetSummary) -> bool:
 
 @dataclass(frozen=True)
 class RegressionTally(Tally):
-    """The target's moments and the sums of the errors. They are long doubles, which hold the square of any float8."""
+    """The target's moments and the summed absolute and squared errors, as long doubles, which can square any float8."""
 
     actual: Moments
     absolute: Array
-    squared: Array
+    total_loss: Array
 
     def __add__(self, other: "RegressionTally") -> "RegressionTally":
-        return RegressionTally(self.actual + other.actual, self.absolute + other.absolute, self.squared + other.squared)
+        absolute, squared = self.absolute + other.absolute, self.total_loss + other.total_loss
+        return RegressionTally(self.actual + other.actual, absolute, squared)
 
     def metrics(self, *, top_5: bool = False) -> dict[str, float]:
-        total = self.actual.count
-        metrics = {"loss": self.squared / total, "rmse": np.sqrt(self.squared / total), "mae": self.absolute / total}
+        total, squared = self.actual.count, self.total_loss
+        metrics = {"loss": squared / total, "rmse": np.sqrt(squared / total), "mae": self.absolute / total}
         if self.actual.squares:
-            metrics["r2"] = 1 - self.squared / self.actual.squares
+            metrics["r2"] = 1 - squared / self.actual.squares
         return {name: float(value) for name, value in metrics.items()}
-
-    @property
-    def total_loss(self) -> Array:
-        return self.squared
 
     def baseline(self, guess: Sequence[float] | None) -> dict[str, float]:
         variance = self.actual.squares / self.actual.count

@@ -102,9 +102,8 @@ class SummariseTarget:
             summary.finite = int(usable.sum())
         if self.column.label:
             categorical = rows.categorical(self.column.label)
-            present = np.array([is_label(label, self.column.numeric) for label in categorical.values], bool)[
-                categorical.codes
-            ]
+            labels = [is_label(label, self.column.numeric) for label in categorical.values]
+            present = np.array(labels, bool)[categorical.codes]
             summary.labelled, usable = int(present.sum()), usable & present
             if count_labels:
                 highest = np.zeros(len(categorical.values))
