@@ -5,9 +5,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..ports.greenplum import merging
 from ..ports.greenplum.messages import SegmentConfig
-from ..ports.greenplum.segment import SegmentServer
+from ..ports.greenplum.segment import SegmentServer, merge_step
 from ..ports.local.engine import LocalEngine
 from .common import Call
 from .common.placement import limits_of
@@ -15,7 +14,7 @@ from .common.placement import limits_of
 
 def serve(call: Call, segment: SegmentServer, function: bytes, arguments: Sequence[Any]) -> bytes:
     if function == b"merge":
-        return merging.step(*arguments)
+        return merge_step(*arguments)
     content, request = arguments
     return segment.serve(content, request, partial(_make_engine, call))
 

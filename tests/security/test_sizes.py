@@ -8,7 +8,7 @@ import zipfile
 import psycopg2
 import pytest
 
-from pgfit.ports.postgres.catalog.pieces import PIECE_BYTES
+from pgfit.ports.postgres.catalog.writing import PIECE_BYTES
 from support.media import bomb
 from support.sql import dense, descendants, evaluate, fit, sequential, workers
 from support.stored import POINTS, SCORE, store

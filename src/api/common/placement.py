@@ -10,8 +10,8 @@ from ...errors import UserError, feature_not_supported, object_not_in_prerequisi
 from ...modules.deep_learning.training.engine import Engine
 from ...ports.greenplum.engine import GreenplumEngine
 from ...ports.local.engine import LocalEngine
-from ...ports.local.limits import Limits
 from ...ports.local.processes import Pool
+from ...ports.local.quota import Limits
 from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog.runs import waiting
 from ...ports.postgres.catalog.settings import Settings, session_placement

@@ -7,8 +7,8 @@ from typing import Any
 from ...errors import UserError, insufficient_privilege, listing
 from ...modules.tuning import STRATEGIES, Search, Space, Trial
 from ...modules.tuning.dimensions import identity
-from ...modules.tuning.records import SIGNS, TrialRecord, checked
 from ...modules.tuning.search import DEFAULT_PLAN_SIZE
+from ...modules.tuning.trials import SIGNS, TrialRecord, checked
 from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import studies
 from ...ports.postgres.catalog.studies import Study

@@ -12,7 +12,7 @@ from ...errors import UserError, program_limit_exceeded, shorten
 from ...modules.deep_learning import architecture
 from ...modules.deep_learning.default_model import network as default_network
 from ...modules.deep_learning.parameters import FitParams
-from ...modules.deep_learning.training.augmentation import Augmentation
+from ...modules.deep_learning.training.batches import Augmentation
 from ...modules.features.encoders.registry import KINDS
 from ...values import choice, invalid, number, text, whole
 from ..common import Reader, placement

@@ -11,10 +11,9 @@ from . import duck
 from .csv_files import read_csv
 from .images import read_images
 from .inference import ValueOptions, read_sheet
-from .naming import plain_name, unique_names
 from .numpy_files import read_arrays
 from .records import FileLayout
-from .tables import CopyData
+from .tables import CopyData, plain_name, unique_names
 
 _NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".zip", ".feather", ".pkl")
 

@@ -13,9 +13,8 @@ from ..common.progress import say
 from .cells import Cells
 from .duck import Workspace, literal
 from .formats import NUMBER, SHORT_YEAR, UNIT, Format, formats
-from .naming import plain_name, unique_names
 from .records import Sheet
-from .tables import CopyData
+from .tables import CopyData, plain_name, unique_names
 
 _SIGN = f"regexp_extract(v, '{UNIT}')"
 _DIGITS = r"trim(regexp_replace({}, '[eE].*|\D', '', 'g'), '0')"

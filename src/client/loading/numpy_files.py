@@ -13,8 +13,7 @@ import numpy as np
 from ...errors import data_error, datatype_mismatch, shorten, suggest, undefined_object
 from ...modules.data import Array
 from .duck import MAX_AXES
-from .naming import unique_names
-from .tables import CopyData
+from .tables import CopyData, unique_names
 
 _CHUNK_VALUES = 1 << 18
 _TYPES = {

@@ -1,8 +1,10 @@
-"""Copies rows into a table, in one transaction."""
+"""Copies rows into a table, in one transaction, and makes names that SQL takes without quotes."""
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from tempfile import TemporaryFile
@@ -12,6 +14,7 @@ import psycopg2.extensions
 
 from ...errors import UserError, duplicate_table, program_limit_exceeded, suggest
 from ...ports.postgres.bridge import Sql, TableName, compose, sql
+from ...ports.postgres.bridge.names import MAX_NAME_BYTES
 from ..common.progress import progress_bar
 from .existing import UNIT_COMMENT, ExistingTable
 
@@ -19,6 +22,7 @@ IfExists = Literal["error", "replace", "append"]
 
 MAX_COLUMNS = 1600
 CHUNK_BYTES = 1 << 20
+_SYSTEM_COLUMNS = ("cmax", "cmin", "ctid", "tableoid", "xmax", "xmin")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,3 +155,22 @@ class _CopyReader:
         return chunk
 
     readline = read
+
+
+def plain_name(text: str) -> str:
+    """Makes "Bill Length (mm)" bill_length_mm. It leaves room for the number that tells two such names apart."""
+    kept = (c if c.isalnum() or unicodedata.category(c)[0] == "M" else " " for c in unicodedata.normalize("NFC", text))
+    name = re.sub(r"^(?=\d)", "_", "_".join("".join(kept).lower().split()))
+    return name.encode()[: MAX_NAME_BYTES - 5].decode(errors="ignore")
+
+
+def unique_names(headers: Sequence[str]) -> list[str]:
+    taken = dict.fromkeys(_SYSTEM_COLUMNS)
+    for index, header in enumerate(headers, 1):
+        name = stem = plain_name(header) or f"column_{index}"
+        count = 1
+        while name in taken:
+            count += 1
+            name = f"{stem}_{count}"
+        taken[name] = None
+    return list(taken)[len(_SYSTEM_COLUMNS) :]

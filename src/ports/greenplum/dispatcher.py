@@ -1,4 +1,4 @@
-"""The statements by which the coordinator reaches the segments.
+"""The primary segments, the statements by which the coordinator reaches them, and the keys that place a row on one.
 
 What a segment holds lies under one of its backends. Greenplum gives the topmost slice of every statement to the same
 backend, the session's writer, so each statement here calls pgfit in its topmost slice only.
@@ -10,11 +10,10 @@ import re
 import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, LiteralString, TypeVar
+from typing import Any, LiteralString, NamedTuple, TypeVar
 
 from ..postgres.bridge import Database, DatabaseError, Sql, compose, sql
 from ..postgres.catalog.settings import BackendInfo
-from .cluster import primaries
 from .messages import SegmentConfig, SegmentReply, SegmentRequest, Task
 
 Item = TypeVar("Item")
@@ -24,6 +23,8 @@ _REPLIES: LiteralString = """(
     SELECT gp_segment_id AS content, pgfit_models._segment(gp_segment_id, (SELECT pgfit_models._held()), $1) AS reply
     FROM gp_dist_random('gp_id') WHERE gp_segment_id IN ({contents}) OFFSET 0) AS replies"""
 _GATHER = re.compile(r"Gather Motion (\d+):1 ")
+# The chance that this many keys per segment all miss one is below 1e-20.
+_KEYS_PER_SEGMENT = 50
 
 
 class Dispatcher:
@@ -115,7 +116,9 @@ class Dispatcher:
 
 
 def on_hosts(db: Database, function: Callable[[], list[Item]]) -> list[tuple[str, Item]]:
-    """Returns what `function`, which pickles, finds on each segment host."""
+    """Returns what `function`, which pickles, finds on each segment host, or on this one if there are none."""
+    if not db.greenplum:
+        return [("localhost", item) for item in function()]
     contents = {segment.host: segment.content for segment in primaries(db)}
     with contextlib.closing(Dispatcher(db, "cpu")) as segments:
         found = segments.dispatch(dict.fromkeys(contents.values(), (Task("call", (function,)),)))
@@ -127,3 +130,39 @@ def _checked(data: bytes) -> SegmentReply:
     if reply.error:
         raise reply.error
     return reply
+
+
+class Primary(NamedTuple):
+    content: int
+    dbid: int
+    host: str
+
+
+def primaries(db: Database) -> list[Primary]:
+    query = "SELECT content, dbid, hostname FROM gp_segment_configuration WHERE role = 'p' AND content >= 0 ORDER BY 1"
+    return [Primary(row["content"], row["dbid"], row["hostname"]) for row in db.read_catalog(query)]
+
+
+def distribution_keys(db: Database, contents: Sequence[int]) -> list[int]:
+    """Returns for each of those segments an integer that a table distributed by it stores there."""
+    # No SQL function gives Greenplum's hash, which also depends on the session's settings.
+    db.run(
+        "CREATE TEMPORARY TABLE pgfit_keys AS SELECT key FROM pg_catalog.generate_series(0, {most}) AS key "
+        "DISTRIBUTED BY (key)",
+        most=_KEYS_PER_SEGMENT * len(primaries(db)),
+    )
+    rows = db.read_catalog("SELECT gp_segment_id AS content, min(key) AS key FROM pg_temp.pgfit_keys GROUP BY 1")
+    db.run("DROP TABLE pg_temp.pgfit_keys")
+    keys = {row["content"]: row["key"] for row in rows}
+    return [keys[content] for content in contents]
+
+
+def round_robin_key(keys: Sequence[int], number: Sql) -> Sql:
+    """Returns the expression that picks the key at an integer modulo their number."""
+    template = "(ARRAY[{keys}])[pg_catalog.int4pl(pg_catalog.int4mod({number}, {count}), 1)]"
+    return compose(template, keys=sql.join(compose("{key}", key=key) for key in keys), number=number, count=len(keys))
+
+
+def random_index(count: int) -> Sql:
+    """Returns the expression that draws an integer below `count`."""
+    return compose("pg_catalog.floor(pg_catalog.float8mul(pg_catalog.random(), {count}))::pg_catalog.int4", count=count)

@@ -8,8 +8,7 @@ from ...errors import UserError, listing, object_not_in_prerequisite_state
 from ...modules.deep_learning.training.devices import host_gpus
 from ..postgres.bridge import Database, Sql, Value, compose, sql
 from ..postgres.madlib import tables
-from .cluster import Primary, distribution_keys, primaries, random_index, round_robin_key
-from .dispatcher import on_hosts
+from .dispatcher import Primary, distribution_keys, on_hosts, primaries, random_index, round_robin_key
 
 DISTRIBUTION_KEY = "__dist_key__"
 

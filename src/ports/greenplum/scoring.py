@@ -11,8 +11,7 @@ from ..postgres.bridge import Row, Sql, Value, compose, sql
 from ..postgres.tables.reading import Packer
 from ..postgres.tables.relations import Relation
 from ..postgres.tables.scoring import ScoreFunction, kept_columns, place_of, score_at
-from .cluster import distribution_keys, random_index, round_robin_key
-from .dispatcher import Dispatcher
+from .dispatcher import Dispatcher, distribution_keys, random_index, round_robin_key
 from .messages import Task
 
 

@@ -1,10 +1,12 @@
-"""What a segment's own coordinator process does in a round, and keeps between rounds."""
+"""What a segment's own coordinator process does in a round and keeps between rounds, and the merge of its weights."""
 
 import itertools
 import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ...errors import UserError, external_routine_exception, object_not_in_prerequisite_state
 from ...modules.data import Field
@@ -12,16 +14,23 @@ from ...modules.data.sources import Job
 from ...modules.data.spool import RawSpool, ScratchFile
 from ...modules.deep_learning.training.batches import BatchSource
 from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
+from ...modules.deep_learning.training.run import merge
 from ...modules.features.split import with_draws
 from ...modules.model import Weights
 from ..local.engine import LocalEngine
 from ..postgres.bridge.link import Link, Stream
 from ..postgres.tables.reading import Packer, unpacked
 from ..postgres.tables.scoring import ScoreFunction, Scores
-from .merging import WeightedMean, combine
 from .messages import ArrayRef, SegmentConfig, SegmentReply, SegmentRequest
 
 EngineFactory = Callable[[SegmentConfig], LocalEngine]
+
+
+class WeightedMean(NamedTuple):
+    """Weights that are averaged over so many rows."""
+
+    weights: Weights
+    rows: int
 
 
 class SegmentServer:
@@ -167,3 +176,19 @@ class _SpoolWriter(Stream):
 
     def scored(self, place: int) -> tuple[int, bytes]:
         raise object_not_in_prerequisite_state("no table is being scored", hint="Use predict_table.")
+
+
+def combine(means: Sequence[WeightedMean]) -> WeightedMean:
+    if len(means) == 1:
+        return means[0]
+    # The running mean stays wide, so that rounding does not add up over the segments.
+    wide = [[array.astype(np.float64) for array in mean.weights] for mean in means]
+    rows = [mean.rows for mean in means]
+    return WeightedMean(merge(wide, rows), sum(rows))
+
+
+def merge_step(total: bytes, part: bytes) -> bytes:
+    """The step of the aggregate: makes one reply of two that each hold a mean, however many segments there are."""
+    replies = SegmentReply.load(total), SegmentReply.load(part)
+    failed = next((reply for reply in replies if reply.error), None)
+    return (failed or SegmentReply([combine([reply.results[0] for reply in replies])])).dump()

@@ -7,8 +7,8 @@ from typing import Any
 from ...errors import UserError
 from ...modules.deep_learning.training import devices
 from ...modules.deep_learning.training.devices import Device, Gpu
-from .limits import Limits
 from .processes import Pool, WorkerConfig, WorkerProcess, wait_for_replies
+from .quota import Limits
 from .spool_engine import Requests, Say, SpoolEngine
 
 

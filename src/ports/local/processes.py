@@ -16,9 +16,8 @@ from typing import Any, Protocol, cast
 
 from ...errors import UserError, configuration_limit_exceeded, external_routine_exception, shorten
 from ...modules.deep_learning.training.devices import CPU, Device
-from .limits import Limits
 from .memory import lift_limit, private_bytes
-from .quota import WorkerQuota
+from .quota import Limits, WorkerQuota
 
 _NICENESS = 10
 _MEMORY_POLL_SECONDS = 0.05

@@ -1,18 +1,41 @@
-"""Shares a server's workers among its connections, and fairly among its roles."""
+"""The limits that bind one call, and the sharing of a server's workers among its connections and, fairly, its roles."""
 
+import contextlib
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from operator import attrgetter
 
 from ...errors import configuration_limit_exceeded
 from .ledger import Entry
-from .limits import Limits
 from .memory import MemoryAccount
 from .resources import WORKER_BYTES
 
+Waiting = Callable[[str], contextlib.AbstractContextManager[object]]
 _POLL_SECONDS = 0.05
 _worker_limits = attrgetter("role", "max_workers", "max_role_workers")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """The settings that limit a call's workers and spools. Without an `account` in the ledger, nothing is counted.
+
+    `role` is the caller's oid, `cores` the number to which workers are pinned, and `temp_file_limit` is in bytes.
+    A call that has to wait for a worker does so inside `waiting`, which it gives the reason.
+    """
+
+    account: MemoryAccount | None = None
+    role: int = 0
+    max_workers: int = 0
+    max_role_workers: int = 0
+    cores: int | None = None
+    worker_memory_mb: int | None = None
+    spool_mb: int | None = None
+    spool_directory: str | None = None
+    temp_file_limit: int | None = None
+    wait_seconds: int = 0
+    waiting: Waiting = contextlib.nullcontext
 
 
 class WorkerQuota:

@@ -2,8 +2,8 @@
 
 from ...errors import configuration_limit_exceeded
 from ...modules.data.spool import SMALL_FILE, ScratchFile
-from .limits import Limits
 from .memory import MemoryAccount
+from .quota import Limits
 
 _HINT = "Use fewer rows or columns, try again when other calls have ended, or ask a superuser to {}."
 

@@ -16,8 +16,8 @@ from ...modules.deep_learning.training.batches import BatchSource
 from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
 from ...modules.features.split import with_draws
 from ...modules.model import Weights
-from .limits import Limits
 from .processes import WorkerConfig, WorkerProcess
+from .quota import Limits
 from .scratch import scratch_file
 
 Say = Callable[[str, Literal["debug", "notice", "warning"]], None]

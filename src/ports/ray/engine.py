@@ -7,8 +7,8 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from ...errors import UserError, feature_not_supported
-from ..local.limits import Limits
 from ..local.processes import Pool, WorkerProcess
+from ..local.quota import Limits
 from ..local.spool_engine import Requests, Say, SpoolEngine
 from .cluster import ClusterError, RayCluster, RoundResult
 

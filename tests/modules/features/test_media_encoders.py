@@ -18,7 +18,7 @@ from pgfit.modules.data import image_files
 from pgfit.modules.data.rows import Categorical, Field, Rows, StoredImage
 from pgfit.modules.data.spool import Chunk
 from pgfit.modules.data.tokens import Texts
-from pgfit.modules.deep_learning.training.augmentation import Augmentation
+from pgfit.modules.deep_learning.training.batches import Augmentation
 from pgfit.modules.features import layout, split_by
 from pgfit.modules.features.encoders.base import ColumnProfile, Feature, Input, InputSpec
 from pgfit.modules.features.encoders.categories import CategorySummary

@@ -13,8 +13,8 @@ from pgfit.modules.deep_learning.training.batches import SpoolBatches, in_order
 from pgfit.modules.deep_learning.training.engine import TrainingSpec
 from pgfit.modules.deep_learning.training.run import TrainingRun
 from pgfit.ports.local.engine import LocalEngine
-from pgfit.ports.local.limits import Limits
 from pgfit.ports.local.processes import Pool
+from pgfit.ports.local.quota import Limits
 from support.segments import largest_difference
 from support.sql import dense, sequential
 

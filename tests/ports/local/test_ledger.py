@@ -12,9 +12,8 @@ import pytest
 from pgfit.errors import UserError
 from pgfit.ports.local import memory
 from pgfit.ports.local.ledger import Ledger
-from pgfit.ports.local.limits import Limits
 from pgfit.ports.local.memory import MemoryAccount
-from pgfit.ports.local.quota import WorkerQuota
+from pgfit.ports.local.quota import Limits, WorkerQuota
 from pgfit.ports.local.scratch import scratch_file
 from support.sql import Background, wait_until
 

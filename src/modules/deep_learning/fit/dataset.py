@@ -25,7 +25,7 @@ from ..default_model.network import blueprint, own_encoding
 from ..default_model.schedule import default_optimizer
 from ..parameters import CompileParams, Function
 from ..stored.kind import network_of
-from ..training.augmentation import Augmentation
+from ..training.batches import Augmentation
 from ..training.engine import Engine
 from .profiling import profile_source
 from .request import FitRequest, Say

@@ -13,7 +13,7 @@ from ...model import Version
 from ..architecture import Architecture
 from ..parameters import CompileParams, FitParams
 from ..stored.kind import TRAINED
-from ..training.augmentation import Augmentation
+from ..training.batches import Augmentation
 from ..training.engine import TrainingControls
 
 Say = Callable[[str], None]

@@ -13,9 +13,8 @@ from ...model import Version, Weights, pack_arrays
 from ..stored.kind import trained_version
 from ..training.batches import SpoolBatches
 from ..training.engine import Engine, Sums
-from ..training.run import TrainingRun
+from ..training.run import EventLog, TrainingRun
 from ..training.stopping import Monitor
-from ..training.tensorboard import EventLog
 from . import checkpoints, fingerprints
 from .plan import TrainingPlan
 from .progress import ProgressTimer

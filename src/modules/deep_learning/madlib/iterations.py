@@ -9,9 +9,8 @@ from ...model import Weights
 from ..parameters import CompileParams, FitParams
 from ..training.batches import SpoolBatches
 from ..training.engine import Engine, TrainingSpec, TrainingState
-from ..training.run import TrainingRun, measure, pays_to_compile
+from ..training.run import EventLog, TrainingRun, measure, pays_to_compile
 from ..training.stopping import Monitor, monitored
-from ..training.tensorboard import EventLog
 from .buffers import Buffers
 
 _KERAS_BATCH_SIZE = 32

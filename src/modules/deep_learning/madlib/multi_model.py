@@ -11,7 +11,7 @@ from ...model import Weights
 from ..parameters import FitParams
 from ..training.engine import Engine, TrainingSpec, TrainingState
 from ..training.hopping import HoppingModel, hop, teams
-from ..training.tensorboard import EventLog
+from ..training.run import EventLog
 from .configurations import Configuration
 from .iterations import IterationPlan, IterationRun, Measurement, Tables, report
 

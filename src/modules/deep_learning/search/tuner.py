@@ -9,7 +9,7 @@ from functools import partial
 
 from ....errors import shorten
 from ...tuning import Search, hyperband
-from ...tuning.records import TrialRecord
+from ...tuning.trials import TrialRecord
 from ..fit.request import Observer
 from ..training.stopping import higher_is_better
 from .slots import WorkerSlot, in_order

@@ -1,4 +1,7 @@
-"""Batch sources: which rows each training step sees, as a function of a seed and a position."""
+"""Batch sources: which rows each training step sees, and how their images are augmented.
+
+Both are a function of a seed and a position, so that a resumed run sees the same.
+"""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -7,15 +10,48 @@ from typing import Protocol, TypeVar
 
 import numpy as np
 
-from ...data.hashing import shuffled
+from ...data import Array
+from ...data.hashing import mix, shuffled
 from ...data.rows import inference_batch_size
 from ...data.spool import Chunk, Spool
-from .augmentation import Augmentation
 
+_SIDE_PER_SHIFT = 12
 Staged = TypeVar("Staged")
 
 _CHUNK_BYTES = 8 << 20
 _CHUNK_STEPS = 2048
+
+
+@dataclass(frozen=True, kw_only=True)
+class Augmentation:
+    """Random flips and crops.
+
+    `images` gives the place among the inputs, and the height and width, of each that is one.
+    """
+
+    flip: bool
+    crop: bool
+    images: tuple[tuple[int, int, int], ...] = ()
+
+    def apply(self, chunk: Chunk, rows: Array, *seed: int) -> Chunk:
+        """`rows` number the chunk's rows. The images of one row move together."""
+        draws = mix(rows.astype(np.uint64) + np.random.default_rng(seed).integers(1 << 63, dtype=np.uint64))
+        inputs = list(chunk.inputs)
+        for place, height, width in self.images:
+            downs, acrosses = self._sources(draws >> 8, height), self._sources(draws >> 32, width)
+            if self.flip:
+                acrosses = np.where(draws[:, None] % 2, acrosses[:, ::-1], acrosses)
+            images = inputs[place].reshape(len(chunk), height, width, -1)
+            moved = images[np.arange(len(chunk))[:, None, None], downs[:, :, None], acrosses[:, None, :]]
+            inputs[place] = moved.reshape(inputs[place].shape)
+        return replace(chunk, inputs=tuple(inputs))
+
+    def _sources(self, draws: Array, side: int) -> Array:
+        """Says where each pixel along a side comes from. The edge is repeated to make up for what is cropped."""
+        most = max(side // _SIDE_PER_SHIFT, 1) if self.crop else 0
+        shifts = (draws % (2 * most + 1)).astype(np.int64) - most
+        sources: Array = np.clip(np.arange(side) + shifts[:, None], 0, side - 1)
+        return sources
 
 
 class BatchSource(Protocol):

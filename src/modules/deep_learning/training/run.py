@@ -1,4 +1,4 @@
-"""The training run: rounds of steps on every segment, and the merge of their weights between rounds."""
+"""The training run: rounds of steps on every segment, the merge of their weights, and its log for TensorBoard."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ import numpy as np
 
 from ...model import Weights
 from ..architecture import Architecture
+from ..parameters import TensorBoard
 from .batches import BatchSource
 from .engine import Engine, Merging, Sums, TrainingSpec, TrainingState
 
@@ -125,3 +126,26 @@ def measure(engine: Engine, spec: TrainingSpec, weights: Weights, batches: Seque
         compiled |= engine.keras.metrics(spec, replace(sums, tally=None))
     tallied = sums.tally.metrics() if sums.tally else {}
     return compiled | {name: value for name, value in tallied.items() if name not in compiled}
+
+
+class EventLog:
+    """Decides what goes to TensorBoard after an epoch. A segment's folder is `log_dir` with its number appended."""
+
+    def __init__(self, engine: Engine, wanted: TensorBoard | None) -> None:
+        self._engine, self._wanted = engine, wanted
+
+    def write(self, run: TrainingRun, epoch: int, training: dict[str, float], validation: dict[str, float]) -> None:
+        for segment, sums in enumerate(run.sums):
+            own = training | ({"loss": sums.mean_loss} if sums.rows else {})
+            self.write_folder(segment, epoch, own, validation, run.weights)
+
+    def write_folder(
+        self, number: int, epoch: int, training: dict[str, float], validation: dict[str, float], weights: Weights
+    ) -> None:
+        if self._wanted is None:
+            return
+        folder, every = f"{self._wanted.log_dir}{number}", self._wanted.histogram_freq
+        histograms = weights if every and epoch % every == 0 else ()
+        self._engine.keras.write_events(f"{folder}/train", epoch, training, histograms)
+        if validation:
+            self._engine.keras.write_events(f"{folder}/validation", epoch, validation, ())

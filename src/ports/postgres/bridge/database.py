@@ -28,7 +28,8 @@ class Database:
     | `read_catalog` | pg_catalog   | the caller's    | the system catalog and pgfit's views           |
     | `as_owner`     | pg_catalog   | the extension's | pgfit's private tables, after checking a right |
 
-    In a template, `{schema}` is the extension's schema. `role` is "postgres", or Greenplum's gp_role.
+    In a template, `{schema}` is the extension's schema. `{distributed}` ends a CREATE TABLE, for which Greenplum would
+    otherwise pick a distribution key and say so. `role` is "postgres", or Greenplum's gp_role.
     """
 
     def __init__(self, link: Link, schema: str, role: str = "postgres") -> None:
@@ -40,13 +41,9 @@ class Database:
     def schema(self) -> Sql:
         return name(self.schema_name)
 
-    @property
-    def spread(self) -> Sql:
-        """Ends a CREATE TABLE, for which Greenplum would otherwise pick a distribution key and say so."""
-        return Sql(" DISTRIBUTED RANDOMLY" if self.greenplum else "")
-
     def compose(self, template: LiteralString, **parts: Sql | int) -> Sql:
-        return compose(template, schema=self.schema, **parts)
+        distributed = Sql(" DISTRIBUTED RANDOMLY" if self.greenplum else "")
+        return compose(template, schema=self.schema, distributed=distributed, **parts)
 
     def run(self, template: LiteralString | Sql, *values: Value, **parts: Sql | int) -> list[Row]:
         return self._query("user", template if isinstance(template, Sql) else self.compose(template, **parts), values)

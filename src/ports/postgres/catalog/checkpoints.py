@@ -10,9 +10,9 @@ from ....modules.deep_learning.fit.request import Checkpoint
 from ....modules.exchange.kinds import kind_named
 from ....modules.model.version import FORMAT, Version
 from ..bridge import Database, Row
-from . import pieces
 from .ownership import OwnedModel, check_owner
-from .writing import cascade, insert
+from .versions import join_pieces
+from .writing import cascade, insert, split_parts
 
 _OTHER_RUNS = "FROM pgfit_models.checkpoints WHERE model_id = $1 AND run <> $2"
 
@@ -42,7 +42,7 @@ def save(model: OwnedModel, run: int, checkpoint: Checkpoint, facts: Mapping[str
     row |= {"model_id": model.id, "run": run, "format": FORMAT, "bytes": sum(map(len, checkpoint.parts.values()))}
     insert(model.db, "checkpoints", [row | {"facts": facts}])
     template = "INSERT INTO pgfit_models.checkpoint_parts VALUES ($1, $3, $4, $5, $6, $2)"
-    for piece in pieces.split(checkpoint.parts):
+    for piece in split_parts(checkpoint.parts):
         db.as_owner(template, *key, checkpoint.step, *piece)
     rows = db.as_owner("SELECT step, score FROM pgfit_models.checkpoints WHERE model_id = $1 AND run = $2", *key)
     for step in surplus({row["step"]: row["score"] for row in rows}, keep):
@@ -79,4 +79,4 @@ def load(db: Database, row: Row, names: Sequence[str] | None = None) -> Version:
             f"the checkpoint of step {row['step']} has just been pruned",
             hint="While the run goes on, use a REPEATABLE READ transaction.",
         )
-    return Version(pieces.joined(parts), kind_named(row["kind"], row["format"]), row["format"])
+    return Version(join_pieces(parts), kind_named(row["kind"], row["format"]), row["format"])

@@ -18,10 +18,9 @@ from ....errors import (
 from ....modules.model import Version
 from ..bridge import Database, DatabaseError, Sql, sql
 from ..bridge.names import identifier
-from . import pieces
 from .anchors import MODELS
 from .versions import check_name, no_such_version, unusable
-from .writing import cascade, check_writable, insert
+from .writing import cascade, check_writable, insert, split_parts
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class OwnedModel:
         }
         insert(db, "versions", [{**facts, **key, **row, "created_by": db.caller()}])
         insert(db, "epochs", [{**epoch, **key} for epoch in log])
-        for piece in pieces.split(version.parts):
+        for piece in split_parts(version.parts):
             db.as_owner("INSERT INTO pgfit_models.parts VALUES ($1, $2, $3, $4, $5)", self.id, number, *piece)
         return number
 

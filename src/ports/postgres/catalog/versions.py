@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 
 from ....errors import (
     UserError,
@@ -15,8 +17,7 @@ from ....errors import (
 )
 from ....modules.exchange.kinds import kind_named
 from ....modules.model import Version
-from ..bridge import Database, sql
-from . import pieces
+from ..bridge import Database, Row, sql
 
 MAX_NAME_LENGTH = 200
 REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
@@ -166,7 +167,12 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -
     _unfinished.clear()
     if not parts:
         raise _dropped()
-    return Version(pieces.joined(parts), kind, stored.format)
+    return Version(join_pieces(parts), kind, stored.format)
+
+
+def join_pieces(rows: list[Row]) -> dict[str, bytes]:
+    by_name = groupby(sorted(rows, key=itemgetter("name", "piece")), itemgetter("name"))
+    return {name: b"".join(row["data"] for row in own) for name, own in by_name}
 
 
 def _dropped() -> UserError:

@@ -1,11 +1,14 @@
 """What the writers of models, checkpoints and studies share."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ....errors import read_only_sql_transaction
 from ..bridge import Database, sql
+
+# pg_dump cannot write a value of more than half a gigabyte.
+PIECE_BYTES = 16 << 20
 
 
 def check_writable(db: Database) -> None:
@@ -24,6 +27,13 @@ def insert(db: Database, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
             table=sql.name("pgfit_models", table),
             names=sql.names(rows[0]),
         )
+
+
+def split_parts(parts: Mapping[str, bytes]) -> Iterator[tuple[str, int, bytes]]:
+    """A part is stored as a row for each of its pieces. Yields the columns `name`, `piece` and `data`."""
+    for name, data in parts.items():
+        for piece, start in enumerate(range(0, len(data) or 1, PIECE_BYTES)):
+            yield name, piece, data[start : start + PIECE_BYTES]
 
 
 def cascade(db: Database) -> None:

@@ -56,12 +56,12 @@ class RankedTable:
             Sql("CASE WHEN pg_catalog.int4gt(label, 0) THEN ($2)[slot]::pg_catalog.int4 END"),
         ]
         names = [*(id.name for id in self._ids), *_COLUMNS][: -1 if ranker.selection.response else None]
-        statement = compose(
+        statement = self._db.compose(
             """CREATE TABLE {output} ({names}) AS SELECT {values}
             FROM (SELECT fed.*, {label}::pg_catalog.int4 AS label, {prob} AS prob
                   FROM (SELECT fed.*, pg_catalog.generate_series(1, {slots}) AS slot FROM {fed} OFFSET 0) AS fed
                   OFFSET 0) AS scored
-            WHERE pg_catalog.int4ne(label, {left_out}){spread}""",
+            WHERE pg_catalog.int4ne(label, {left_out}){distributed}""",
             output=self._output.sql,
             names=sql.names(names),
             fed=scoring.fed([str(inputs + i) for i in range(len(self._ids))]),
@@ -70,7 +70,6 @@ class RankedTable:
             prob=scoring.number(Sql("pg_catalog.int4mi(pg_catalog.int4mul(slot, 2), 1)")),
             slots=len(slots),
             left_out=LEFT_OUT,
-            spread=self._db.spread,
         )
         labels = [label for head in ranker.heads for label in head.labels]
         scoring.run(statement, [name for name, _ in slots], [rank for _, rank in slots], labels)

@@ -109,8 +109,8 @@ class TrainTestSplit:
         )
 
     def _create(self, table: TableName, names: list[str], rows: Sql) -> None:
-        template = "CREATE TABLE {table} ({names}) AS {rows}{spread}"
-        self._db.run(template, table=table.sql, names=sql.names(names), rows=rows, spread=self._db.spread)
+        template = "CREATE TABLE {table} ({names}) AS {rows}{distributed}"
+        self._db.run(template, table=table.sql, names=sql.names(names), rows=rows)
 
 
 def _columns(table: Relation, text: str | None) -> list[str]:

@@ -79,7 +79,7 @@ def output_names(db: Database, argument: str, text: str | None, *suffixes: str) 
             raise duplicate_table(f"output table '{own.name}' already exists", hint="Drop it, or choose another name.")
     # This fails now rather than after hours of training. But a write holds back vacuum in every database until then.
     if not _surely_creatable(db, name):
-        db.run("CREATE TABLE {name} AS SELECT 1 AS probe{spread}", name=name.sql, spread=db.spread)
+        db.run("CREATE TABLE {name} AS SELECT 1 AS probe{distributed}", name=name.sql)
         drop(db, name.sql)
     return names
 
@@ -125,8 +125,8 @@ def read_rows(
 def create(db: Database, name: Sql, cells: Mapping[str, Cell]) -> None:
     """Creates a table of one row."""
     casts, values = _bound(cells)
-    template = "CREATE TABLE {name} ({columns}) AS SELECT {casts}{spread}"
-    db.run(template, *values, name=name, columns=sql.names(cells), casts=casts, spread=db.spread)
+    template = "CREATE TABLE {name} ({columns}) AS SELECT {casts}{distributed}"
+    db.run(template, *values, name=name, columns=sql.names(cells), casts=casts)
 
 
 def create_keyed(db: Database, name: Sql, rows: Sequence[Mapping[str, Cell]], key: Sql) -> None:
@@ -159,7 +159,7 @@ def staged(db: Database, beside: TableName, rows: Sql) -> Iterator[Sql]:
     """Keeps a query's rows in a table that no publication sends on. After an error, the rollback removes it."""
     name = TableName(beside.schema, f"pgfit_staged_{uuid.uuid4().hex}").sql
     kind = Sql("TEMPORARY" if str(beside.schema).startswith("pg_temp") else "UNLOGGED")
-    db.run("CREATE {kind} TABLE {name} AS {rows}{spread}", kind=kind, name=name, rows=rows, spread=db.spread)
+    db.run("CREATE {kind} TABLE {name} AS {rows}{distributed}", kind=kind, name=name, rows=rows)
     yield name
     drop(db, name)
 

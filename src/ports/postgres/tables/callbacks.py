@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ....errors import datatype_mismatch, insufficient_privilege, shorten, undefined_function
 from ....modules.tuning import Config
-from ....modules.tuning.records import checked
+from ....modules.tuning.trials import checked
 from ..bridge import Database, DatabaseError, Row, Sql, compose, sql
 from ..bridge.names import QUALIFIED, identifier
 

@@ -78,7 +78,7 @@ class BestCandidatesTable:
         self._db, self._table = db, TableName.parse(output).sql
         if (existing := relations.find_table(db, self._table.text, output)) is None:
             columns = Sql("shape pg_catalog.jsonb, config pg_catalog.jsonb, value double precision")
-            db.run("CREATE TABLE {table} ({columns}){spread}", table=self._table, columns=columns, spread=db.spread)
+            db.run("CREATE TABLE {table} ({columns}){distributed}", table=self._table, columns=columns)
         elif not set(_WINNER_COLUMNS) <= {(column.name, column.base) for column in existing.columns}:
             raise duplicate_table(
                 f"relation {existing.shown} already exists, and is no output of best_candidates",

@@ -62,13 +62,12 @@ class PredictionTable:
         scoring = prepare(self._source, predictor.encoding.fields, partial(_numbers, predictor), width)
         columns, values = self._columns(version)
         if table is None:
-            statement = compose(
-                "CREATE TABLE {table} ({names}) AS SELECT {values} FROM {scored} AS scored{spread}",
+            statement = db.compose(
+                "CREATE TABLE {table} ({names}) AS SELECT {values} FROM {scored} AS scored{distributed}",
                 table=self._name.sql,
                 names=sql.names(columns),
                 values=sql.join(columns.values()),
                 scored=_scored(scoring, scoring.fed(self._keep), width),
-                spread=db.spread,
             )
             scoring.run(statement, *values)
             _give_replica_identity(db, self._name.sql)

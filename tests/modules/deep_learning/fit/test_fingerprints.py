@@ -7,7 +7,7 @@ from pgfit.modules.data.rows import Field
 from pgfit.modules.deep_learning.fit.fingerprints import of_arguments
 from pgfit.modules.deep_learning.fit.request import FitRequest, StopRules
 from pgfit.modules.deep_learning.parameters import parse_compile_params, parse_fit_params
-from pgfit.modules.deep_learning.training.augmentation import Augmentation
+from pgfit.modules.deep_learning.training.batches import Augmentation
 from pgfit.modules.deep_learning.training.engine import RateSchedule, TrainingControls
 from pgfit.modules.features.encoders.base import Feature
 from pgfit.modules.features.split import SplitBy
