@@ -13,7 +13,7 @@ import numpy as np
 from ...modules.data import Array, Field
 from ...modules.data.sources import Job, Result, Sampling, ShardedTable, Source
 from ...modules.deep_learning.training.batches import BatchSource
-from ...modules.deep_learning.training.engine import Sums, TrainingSpec, TrainingState
+from ...modules.deep_learning.training.engine import SegmentWork, Sums, TrainingSpec, TrainingState
 from ...modules.model import Weights
 from ..local.engine import LocalEngine
 from ..postgres.bridge import Database, Sql, compose
@@ -58,13 +58,8 @@ class GreenplumEngine:
         self.segments.start_workers(content for content, rows in self.segments.spools.values() if rows)
         return [results[content][0] for content in self.segments.contents]
 
-    def advance(
-        self,
-        specs: Sequence[TrainingSpec],
-        states: Sequence[TrainingState],
-        batches: Sequence[BatchSource],
-        stops: Sequence[int],
-    ) -> list[tuple[TrainingState, Sums]]:
+    def advance(self, work: Sequence[SegmentWork]) -> list[tuple[TrainingState, Sums]]:
+        specs, states, batches, stops = zip(*work, strict=True)
         where = {i: self._segment_of(batches[i], i) for i, state in enumerate(states) if state.step < stops[i]}
         results = self._map(
             where, lambda i: Task("advance", (specs[i], _state_on(states[i], where[i]), batches[i], stops[i]))
@@ -76,11 +71,9 @@ class GreenplumEngine:
             advanced[i] = replace(state, weights=weights, optimizer=optimizer), sums
         return advanced
 
-    def evaluate(
-        self, specs: Sequence[TrainingSpec], weights: Sequence[Weights], batches: Sequence[BatchSource]
-    ) -> list[Sums]:
+    def evaluate(self, spec: TrainingSpec, weights: Weights, batches: Sequence[BatchSource]) -> list[Sums]:
         where = {i: self._segment_of(source, i) for i, source in enumerate(batches) if source.steps}
-        results = self._map(where, lambda i: Task("evaluate", (specs[i], _ref_on(weights[i], where[i]), batches[i])))
+        results = self._map(where, lambda i: Task("evaluate", (spec, _ref_on(weights, where[i]), batches[i])))
         return [results.get(i, Sums()) for i in range(len(batches))]
 
     def merge(self, weights: Sequence[Weights], rows: Sequence[int]) -> Weights:

@@ -13,7 +13,7 @@ from ...modules.data.sources import Job, Result, ShardedTable, Source
 from ...modules.data.spool import RawSpool, ScratchFile
 from ...modules.deep_learning.architecture import Architecture
 from ...modules.deep_learning.training.batches import BatchSource
-from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
+from ...modules.deep_learning.training.engine import Keras, SegmentWork, Sums, TrainingSpec, TrainingState
 from ...modules.features.split import with_draws
 from ...modules.model import Weights
 from .processes import WorkerConfig, WorkerProcess
@@ -100,23 +100,15 @@ class SpoolEngine(ABC):
     def scan(self, source: Source, job: Job[Result]) -> list[Result]:
         return [job(source.chunks(), self)]
 
-    def advance(
-        self,
-        specs: Sequence[TrainingSpec],
-        states: Sequence[TrainingState],
-        batches: Sequence[BatchSource],
-        stops: Sequence[int],
-    ) -> list[tuple[TrainingState, Sums]]:
+    def advance(self, work: Sequence[SegmentWork]) -> list[tuple[TrainingState, Sums]]:
         before = self._bytes
-        results = self._round("advance", list(zip(specs, states, batches, stops, strict=True)))
+        results = self._round("advance", work)
         self._rounds += 1
         self._round_bytes = max(self._round_bytes, self._bytes - before)
         return results
 
-    def evaluate(
-        self, specs: Sequence[TrainingSpec], weights: Sequence[Weights], batches: Sequence[BatchSource]
-    ) -> list[Sums]:
-        return self._round("evaluate", list(zip(specs, weights, batches, strict=True)))
+    def evaluate(self, spec: TrainingSpec, weights: Weights, batches: Sequence[BatchSource]) -> list[Sums]:
+        return self._round("evaluate", [(spec, weights, own) for own in batches])
 
     def _segments_for(self, rows: int) -> int:
         return self._wanted or max(min(rows // _ROWS_PER_SEGMENT, self._capacity(), self._max_segments), 1)

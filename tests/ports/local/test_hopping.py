@@ -18,10 +18,10 @@ class Diary:
     def __init__(self, pace):
         self.pace, self.busy = pace, []
 
-    def advance(self, specs, states, batches, stops):
-        self.busy.append(sum(state.step < stop for state, stop in zip(states, stops, strict=True)))
+    def advance(self, work):
+        self.busy.append(sum(state.step < stop for _, state, _, stop in work))
         results = []
-        for state, source, stop in zip(states, batches, stops, strict=True):
+        for _, state, source, stop in work:
             steps = range(state.step, min(state.step + self.pace(), stop))
             notes = [(source.segment, state.seed, step) for step in steps]
             results.append((replace(state, weights=[*state.weights, *notes], step=steps.stop), Sums()))
@@ -30,14 +30,14 @@ class Diary:
 
 def travel(engine, models, sizes, passes):
     batches = [SimpleNamespace(segment=segment, steps=steps) for segment, steps in enumerate(sizes)]
-    travellers = [
+    hopping = [
         HoppingModel(spec=None, state=TrainingState(weights=[], seed=100), batches=batches) for _ in range(models)
     ]
     ring = [segment for segment, steps in enumerate(sizes) if steps]
-    for team in teams(travellers, len(ring)):
+    for team in teams(hopping, len(ring)):
         assert len(team) < 2 * len(ring)
-        hop(engine, team, ring, lambda traveller: traveller.passes < passes)
-    return [traveller.state.weights for traveller in travellers]
+        hop(engine, team, ring, lambda model: model.passes < passes)
+    return [model.state.weights for model in hopping]
 
 
 @pytest.mark.parametrize("segments", range(1, 7))

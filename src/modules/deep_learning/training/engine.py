@@ -132,8 +132,12 @@ class Keras(Protocol):
         """Runs the model known as `key`. Returns None if it must be given the model first."""
 
 
+# One segment's part of a round: the arguments of `Keras.advance`.
+SegmentWork = tuple[TrainingSpec, TrainingState, "BatchSource", int]
+
+
 class Engine(Protocol):
-    """Runs one round over all segments. Arguments and results have one entry per segment."""
+    """Runs one round over all segments. `work`, `batches` and the results have one entry per segment."""
 
     @property
     def keras(self) -> Keras:
@@ -148,18 +152,10 @@ class Engine(Protocol):
     def scan(self, source: Source, job: Job[Result]) -> list[Result]:
         """Runs one job on the source without keeping its rows."""
 
-    def advance(
-        self,
-        specs: Sequence[TrainingSpec],
-        states: Sequence[TrainingState],
-        batches: Sequence[BatchSource],
-        stops: Sequence[int],
-    ) -> list[tuple[TrainingState, Sums]]:
+    def advance(self, work: Sequence[SegmentWork]) -> list[tuple[TrainingState, Sums]]:
         """Each segment may train another model. One whose state has reached its stop rests."""
 
-    def evaluate(
-        self, specs: Sequence[TrainingSpec], weights: Sequence[Weights], batches: Sequence[BatchSource]
-    ) -> list[Sums]: ...
+    def evaluate(self, spec: TrainingSpec, weights: Weights, batches: Sequence[BatchSource]) -> list[Sums]: ...
 
 
 @runtime_checkable

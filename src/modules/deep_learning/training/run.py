@@ -92,8 +92,8 @@ class TrainingRun:
         stops = ends
         if limit is not None and limit < ends[lead]:
             stops = [min(end, size * limit // sizes[lead]) for end, size in zip(ends, sizes, strict=True)]
-        specs = [self._spec] * len(sizes)
-        for i, (state, sums) in enumerate(self._engine.advance(specs, self.states, self._batches, stops)):
+        work = [(self._spec, *own) for own in zip(self.states, self._batches, stops, strict=True)]
+        for i, (state, sums) in enumerate(self._engine.advance(work)):
             self.states[i] = state
             self.unmerged[i] += sums.rows
             self.sums[i] += sums
@@ -119,8 +119,7 @@ class TrainingRun:
 
 def measure(engine: Engine, spec: TrainingSpec, weights: Weights, batches: Sequence[BatchSource]) -> dict[str, float]:
     """Returns the loss, then each compiled metric, over all the rows and in inference mode."""
-    count = len(batches)
-    sums = sum(engine.evaluate([spec] * count, [weights] * count, batches), Sums())
+    sums = sum(engine.evaluate(spec, weights, batches), Sums())
     compiled = {"loss": sums.mean_loss}
     if sums.metrics:
         compiled |= engine.keras.metrics(spec, replace(sums, tally=None))
