@@ -56,8 +56,8 @@ def read(
     compile = objects.resolved(parse_compile_params(given.compile_params), object_table)
     network, task = fit_options.network(given.architecture), given.task
     task = None if task is None else choice('argument "task"', task, sorted(TARGETS))
-    parent = _parent(db, given.model, options.get("warm_start", False))
     deployed = refit.deployed(db, given.model)
+    parent = _parent(db, given.model, options.get("warm_start", False), deployed)
     if parent and task not in (None, parent.target.task):
         raise UserError(f"the version to start from is for {parent.target.task}", hint='Leave "task" out.')
 
@@ -126,8 +126,10 @@ def read(
     return request, TableSource.of(db, relation, [*fields, *key, *compared, *(champion.key if champion else ())]), None
 
 
-def _parent(db: Database, model: str, wanted: bool | int | str) -> Version | None:
+def _parent(db: Database, model: str, wanted: bool | int | str, deployed: Version | None) -> Version | None:
     if wanted is False:
         return None
+    if wanted is True and deployed:
+        return deployed
     reference = model if wanted is True else f"{model}@{wanted}" if isinstance(wanted, int) else wanted
-    return versions.version_of(db, reference, whole=True)
+    return versions.load(db, versions.find(db, reference), whole=True)

@@ -123,10 +123,6 @@ def load(db: Database, stored: StoredVersion, *, whole: bool = False, networks: 
     return _load(db, stored, whole=whole, networks=networks)
 
 
-def version_of(db: Database, model: str, *, whole: bool = False) -> Version:
-    return load(db, find(db, model), whole=whole)
-
-
 def load_for_scoring(db: Database, stored: StoredVersion, *, whole: bool = False) -> Version:
     """Loads a version that the caller may score, but perhaps not read.
 
