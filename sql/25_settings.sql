@@ -74,7 +74,7 @@ $$;
 GRANT SELECT ON @extschema@.settings TO PUBLIC;
 
 -- The session's parameter pgfit.<name>, or NULL. Greenplum 6 has no current_setting(name, missing_ok).
-CREATE FUNCTION @extschema@._wish(name text) RETURNS text
+CREATE FUNCTION @extschema@._session_setting(name text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN nullif(current_setting('pgfit.' || name), '');

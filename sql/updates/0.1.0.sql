@@ -1,6 +1,7 @@
 -- What has been made, altered or dropped since release 0.1.0. A new body of a routine or a view needs no step here.
 
 DROP FUNCTION @extschema@.grant_model(text, text);
+DROP FUNCTION @extschema@._wish(text);
 -- @if greenplum
 DROP FUNCTION pgfit_models.may_score(name, bigint);
 -- @end

@@ -59,34 +59,34 @@ _MODULES = {function: module for module, functions in _FUNCTIONS.items() for fun
 
 class Coordinator:
     def __init__(self, channel: Channel, role: str) -> None:
-        self._channel, self._role, self._warm = channel, role, ConnectionState()
+        self._channel, self._role, self._state = channel, role, ConnectionState()
         self._root = Link(channel, self._dispatch)
         self._segment: SegmentServer | None = None
 
     def run(self) -> None:
-        warm, called = self._warm, time.monotonic()
+        state, called = self._state, time.monotonic()
         with contextlib.suppress(EOFError):
             # The relay waits for this, so that a cancel never finds it halfway through sending a large call.
             self._channel.send("result", None)
-            while time.monotonic() - called < warm.idle_seconds or self._busy():
-                if self._channel.ready(warm.patience):
+            while time.monotonic() - called < state.idle_seconds or self._busy():
+                if self._channel.ready(state.poll_seconds):
                     kind, *call = self._channel.receive()
                     # A call may have ended before it heard that it was abandoned.
                     if kind == "call":
                         Link(self._channel, self._dispatch, self._root).serve(*call)
                     called = time.monotonic()
                 if self._busy():
-                    warm.workers_used = time.monotonic()
+                    state.workers_used = time.monotonic()
                 else:
-                    warm.rest()
-        warm.stop_workers()
+                    state.rest()
+        state.stop_workers()
 
     def _busy(self) -> bool:
         """Tells whether this is a Greenplum segment between two rounds of a call."""
         return self._segment is not None and self._segment.busy
 
     def _dispatch(self, link: Link, schema: str, function: str | bytes, arguments: Sequence[Any]) -> object:
-        with contextlib.closing(Call(Database(link, schema, self._role), self._warm)) as call:
+        with contextlib.closing(Call(Database(link, schema, self._role), self._state)) as call:
             if function == "score":
                 return score(call, *arguments)
             if isinstance(function, bytes):

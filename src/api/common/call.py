@@ -55,7 +55,7 @@ class ConnectionState:
         return self._pool
 
     @property
-    def patience(self) -> float:
+    def poll_seconds(self) -> float:
         """The seconds for which the coordinator may sleep before it has to `rest` again."""
         return self._pool.quota.poll_seconds if self._pool else self.idle_seconds
 

@@ -31,7 +31,7 @@ def best_candidate(call: Call, *, shape: Any, **given: Any) -> dict[str, Any]:
 def best_candidates(call: Call, *, shapes: str | None, output: str | None, **given: Any) -> None:
     db = call.db
     db.check_can_commit("best_candidates", "after each shape", "best_candidate")
-    contest = _Ranking(call, **given)
+    ranking = _Ranking(call, **given)
     wanted = {identity(shape): shape for shape in tables.shapes(db, relations.resolve(db, required("shapes", shapes)))}
     winners = tables.BestCandidatesTable(db, required("output", output))
     if finished := wanted.keys() & map(identity, winners.shapes()):
@@ -39,7 +39,7 @@ def best_candidates(call: Call, *, shapes: str | None, output: str | None, **giv
     failures = []
     for shape in (shape for key, shape in wanted.items() if key not in finished):
         try:
-            winner = contest.winner(shape)
+            winner = ranking.winner(shape)
         except shortlist.NoWinner as error:
             failures.append(error)
             db.say(f"no winner for the shape {shorten(json.dumps(shape, ensure_ascii=False))}: {error}", "warning")

@@ -75,8 +75,8 @@ def test_faulty_table_of_dbids_is_refused(analyst, rows, sqlstate, fragment):
         pack(analyst, rules="chosen")
 
 
-@pytest.mark.parametrize("wish", ["gpu_segments", "use_gpus"])
-def test_gpus_are_never_replaced_by_the_cpu(analyst, wish):
+@pytest.mark.parametrize("asked_by", ["gpu_segments", "use_gpus"])
+def test_gpus_are_never_replaced_by_the_cpu(analyst, asked_by):
     if analyst.rows("SELECT 1 FROM madlib.devices WHERE type = 'gpu'"):
         pytest.skip("the cluster has a GPU")
     pack(analyst)
@@ -87,7 +87,7 @@ def test_gpus_are_never_replaced_by_the_cpu(analyst, wish):
     }
 
     with refused("55000", "GPU"):
-        call(analyst, *calls[wish])
+        call(analyst, *calls[asked_by])
 
 
 @pytest.mark.parametrize("removed", ["gp_segment_id = 0 AND buffer_id > 0", "gp_segment_id = 0"])

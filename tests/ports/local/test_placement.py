@@ -13,7 +13,7 @@ def _two_threads(owner):
 
 
 @pytest.fixture(autouse=True)
-def _no_wishes(user):
+def _no_parameters(user):
     yield
     user.run("RESET ALL")
 
@@ -39,16 +39,16 @@ def test_a_round_moves_no_more_bytes_for_more_rows(user):
     assert many == pytest.approx(few, rel=0.01)
 
 
-def test_the_sessions_wish_stands_in_for_the_option(user):
+def test_the_sessions_parameter_stands_in_for_the_option(user):
     small_fit(user, "by_option", segments=3)
     user.run("SET pgfit.segments = 3; SET pgfit.engine = ray")
 
-    small_fit(user, "by_wish", engine="local")
+    small_fit(user, "by_parameter", engine="local")
     small_fit(user, "overruled", engine="local", segments=2)
 
-    assert largest_difference(weights(user, "by_wish"), weights(user, "by_option")) == 0
+    assert largest_difference(weights(user, "by_parameter"), weights(user, "by_option")) == 0
     assert largest_difference(weights(user, "overruled"), weights(user, "by_option")) > 0
-    assert user.value("SELECT madlib.predict('by_wish', p) FROM points p LIMIT 1") in ("true", "false")
+    assert user.value("SELECT madlib.predict('by_parameter', p) FROM points p LIMIT 1") in ("true", "false")
 
 
 def test_only_a_superusers_setting_bounds_the_segments(user, owner):
@@ -78,7 +78,7 @@ def test_a_bad_option_is_one_error(user, options, sqlstate, fragment):
 
 
 @pytest.mark.parametrize(("name", "value"), [("segments", "many"), ("segments", "-1"), ("engine", "2")])
-def test_a_bad_wish_is_named(user, name, value):
+def test_a_bad_parameter_is_named(user, name, value):
     user.run(f"SET pgfit.{name} = %s", value)
 
     with refused("22023", f"pgfit.{name}"):

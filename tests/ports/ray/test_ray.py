@@ -103,7 +103,7 @@ def test_actors_score_a_table_as_the_coordinator_does(user, cluster, local):
     assert score_table(user, "short_local", "points", "scored_on_ray", **RAY) == pytest.approx(expected, abs=1e-5)
 
 
-def test_madlibs_functions_follow_the_sessions_wish(user, cluster):
+def test_madlibs_functions_follow_the_sessions_parameter(user, cluster):
     user.run("CREATE TABLE arrays AS SELECT row_number() OVER () AS id, ARRAY[a, b] AS x, above FROM points")
     call(user, "training_preprocessor_dl", "arrays", "packed", "above", "x", 100)
     model = load(user, sequential((2,), dense(2, "softmax")), [[[0.1, -0.2], [0.3, 0.4]], [0, 0]])

@@ -106,5 +106,5 @@ def size_of(shown: str) -> int | None:
 
 def session_placement(db: Database) -> dict[str, str]:
     """Returns the session's `pgfit.segments` and `pgfit.engine`, where they are set. Any role can set them."""
-    row = db.read_catalog("SELECT {schema}._wish('segments') AS segments, {schema}._wish('engine') AS engine")[0]
-    return {name: value for name, value in row.items() if value is not None}
+    query = "SELECT {schema}._session_setting('segments') AS segments, {schema}._session_setting('engine') AS engine"
+    return {name: value for name, value in db.read_catalog(query)[0].items() if value is not None}
