@@ -9,7 +9,7 @@ from ...modules.deep_learning.madlib import buffers, shapes
 from ...modules.deep_learning.madlib.iterations import Measurement, Tables
 from ...modules.deep_learning.parameters import CompileParams, FitParams, parse_compile_params, parse_fit_params
 from ...modules.deep_learning.training.engine import Engine, TrainingSpec
-from ...ports.postgres.bridge import Database, Sql
+from ...ports.postgres.bridge import Database
 from ...ports.postgres.madlib.packed import PackedTable
 from ...ports.postgres.madlib.tables import Cell
 from ...ports.postgres.tables import objects
@@ -66,7 +66,7 @@ def validation(db: Database, name: str | None, training: PackedTable) -> PackedT
 
 
 def now(db: Database) -> str:
-    query = Sql("SELECT pg_catalog.to_char(pg_catalog.clock_timestamp(), 'YYYY-MM-DD HH24:MI:SS.US') AS now")
+    query = "SELECT pg_catalog.to_char(pg_catalog.clock_timestamp(), 'YYYY-MM-DD HH24:MI:SS.US') AS now"
     return str(db.run(query)[0]["now"])
 
 

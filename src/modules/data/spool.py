@@ -73,11 +73,8 @@ class ScratchFile:
         self._file.close()
 
     def _failure(self, error: OSError) -> UserError:
-        return UserError(
-            f"could not write pgfit's spool: {os.strerror(error.errno or errno.EIO).lower()}",
-            sqlstate=disk_full if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else io_error,
-            hint=_HINT,
-        )
+        condition = disk_full if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) else io_error
+        return condition(f"could not write pgfit's spool: {os.strerror(error.errno or errno.EIO).lower()}", hint=_HINT)
 
 
 class RawSpool:

@@ -52,9 +52,9 @@ class Classification(Target):
         if len(labels) < 2:
             raise constant_target(column.name, labels[0])
         if len(labels) > MAX_CLASSES or (task is None and len(labels) > 0.9 * summary.labelled):
-            raise UserError(
+            condition = program_limit_exceeded if len(labels) > MAX_CLASSES else datatype_mismatch
+            raise condition(
                 f'target column "{column.name}" has too many different values to be classes',
-                sqlstate=program_limit_exceeded if len(labels) > MAX_CLASSES else datatype_mismatch,
                 detail=f"A model has at most {MAX_CLASSES} classes, and needs several rows of each.",
                 hint="To predict a quantity, make the target a number in a query, and give task => 'regression'.",
             )

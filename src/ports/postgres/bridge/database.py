@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal, LiteralString
 
-from ....errors import UserError, invalid_transaction_termination
+from ....errors import invalid_transaction_termination
 from .ascii import ascii_only
 from .link import DatabaseError, Link, Stream
 from .relay import MAX_CHUNK_BYTES
@@ -94,7 +94,7 @@ class Database:
     @contextmanager
     def scanning_in_order(self) -> Iterator[None]:
         """Keeps a scan of a large table from joining in wherever another has got to. An error undoes the setting."""
-        setting = Sql("SELECT pg_catalog.current_setting($1) AS old, pg_catalog.set_config($1, $2, true)")
+        setting = "SELECT pg_catalog.current_setting($1) AS old, pg_catalog.set_config($1, $2, true)"
         synchronized = self.run(setting, "synchronize_seqscans", "off")[0]["old"]
         yield
         self.run(setting, "synchronize_seqscans", synchronized)
@@ -117,9 +117,8 @@ class Database:
             if error.sqlstate != invalid_transaction_termination:
                 raise
             otherwise = f", or use {self.schema_name}.{instead}, which commits nothing" if instead else ""
-            raise UserError(
+            raise invalid_transaction_termination(
                 f"{procedure} cannot run inside a transaction block or a function",
-                sqlstate=error.sqlstate,
                 detail=f"It commits {when}.",
                 hint=f"CALL it by itself with autocommit on{otherwise}.",
             ) from None

@@ -185,8 +185,8 @@ def _image(field: Field, value: Any) -> bytes | Array:
 
 
 def _unreadable(field: Field, value: Any) -> UserError:
-    return UserError(
+    condition = datatype_mismatch if isinstance(value, list | dict) else invalid_text_representation
+    return condition(
         f'invalid value for column "{field.name}": {shorten(json.dumps(value, ensure_ascii=False))}',
-        sqlstate=datatype_mismatch if isinstance(value, list | dict) else invalid_text_representation,
         hint=f"The model reads this column as {field.reading}.",
     )
