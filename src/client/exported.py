@@ -14,7 +14,7 @@ from ..modules.deep_learning.training.engine import Keras
 from ..modules.exchange.description import Description
 from ..modules.features.raw_rows import rows_of
 from ..modules.model import Predictor, Version
-from ..ports.postgres.bridge.names import match_name
+from ..ports.postgres.bridge import match_name
 from . import model_files
 from .common.connection import explained
 

@@ -6,10 +6,7 @@ from typing import Any
 from ...errors import duplicate_table
 from ...modules.deep_learning.madlib import automl
 from ...modules.deep_learning.madlib.multi_model import CandidateModel
-from ...ports.postgres.madlib.models import MultiModelTables
-from ...ports.postgres.madlib.packed import PackedTable
-from ...ports.postgres.madlib.selections import NewSelection
-from ...ports.postgres.madlib.tables import Cell
+from ...ports.postgres.madlib import Cell, MultiModelTables, NewSelection, PackedTable
 from ...values import choice
 from ..common import Call
 from . import common, selection

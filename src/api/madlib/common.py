@@ -10,8 +10,7 @@ from ...modules.deep_learning.madlib.iterations import Measurement, Tables
 from ...modules.deep_learning.parameters import CompileParams, FitParams, parse_compile_params, parse_fit_params
 from ...modules.deep_learning.training.engine import Engine, TrainingSpec
 from ...ports.postgres.bridge import Database
-from ...ports.postgres.madlib.packed import PackedTable
-from ...ports.postgres.madlib.tables import Cell
+from ...ports.postgres.madlib import Cell, PackedTable
 from ...ports.postgres.tables import objects
 from ...values import invalid, whole
 from ..common import Call, required

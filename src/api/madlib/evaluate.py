@@ -1,9 +1,7 @@
 """`madlib_keras_evaluate`."""
 
 from ...modules.deep_learning.training.run import measure
-from ...ports.postgres.madlib import tables
-from ...ports.postgres.madlib.models import StoredModel
-from ...ports.postgres.madlib.packed import PackedTable
+from ...ports.postgres.madlib import PackedTable, StoredModel, tables
 from ...ports.postgres.tables import objects
 from ..common import Call
 from . import common

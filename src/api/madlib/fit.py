@@ -7,11 +7,8 @@ from functools import partial
 from ...modules.deep_learning.madlib import iterations
 from ...modules.deep_learning.madlib.conversion import convert
 from ...modules.deep_learning.madlib.iterations import IterationPlan
-from ...ports.postgres.madlib import architectures, conversions
-from ...ports.postgres.madlib.models import ModelTables
+from ...ports.postgres.madlib import Cell, ModelTables, PackedTable, architectures, conversions
 from ...ports.postgres.madlib.optimizer_states import OptimizerStates
-from ...ports.postgres.madlib.packed import PackedTable
-from ...ports.postgres.madlib.tables import Cell
 from ...ports.postgres.tables import objects
 from ..common import Call
 from . import common

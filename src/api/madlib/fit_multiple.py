@@ -5,10 +5,7 @@ import secrets
 from collections.abc import Iterator
 
 from ...errors import UserError
-from ...ports.postgres.madlib.models import MultiModelTables
-from ...ports.postgres.madlib.packed import PackedTable
-from ...ports.postgres.madlib.selections import Selection
-from ...ports.postgres.madlib.tables import Cell
+from ...ports.postgres.madlib import Cell, MultiModelTables, PackedTable, Selection
 from ..common import Call
 from . import common
 from .multi_model import CandidateModels

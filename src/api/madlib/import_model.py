@@ -3,7 +3,7 @@
 from ...modules.deep_learning import architecture
 from ...modules.deep_learning.madlib.importing import as_version
 from ...ports.postgres.catalog import ownership
-from ...ports.postgres.madlib.models import StoredModel
+from ...ports.postgres.madlib import StoredModel
 from ..common import Call, required
 
 

@@ -11,12 +11,10 @@ from ...modules.deep_learning.madlib.conversion import convert
 from ...modules.deep_learning.madlib.multi_model import CandidateModel, MultiModelRun
 from ...modules.deep_learning.parameters import CompileParams, FitParams
 from ...modules.deep_learning.training.engine import TrainingSpec
-from ...ports.postgres.madlib import architectures, conversions, selections
-from ...ports.postgres.madlib.models import ModelRow, MultiModelTables
+from ...ports.postgres.madlib import Cell, MultiModelTables, PackedTable, architectures, conversions, selections
+from ...ports.postgres.madlib.models import ModelRow
 from ...ports.postgres.madlib.optimizer_states import OptimizerStates
-from ...ports.postgres.madlib.packed import PackedTable
 from ...ports.postgres.madlib.selections import Sources
-from ...ports.postgres.madlib.tables import Cell
 from ...ports.postgres.tables import objects
 from ..common import Call
 from . import common

@@ -9,8 +9,7 @@ from ...modules.deep_learning.madlib import shapes
 from ...modules.deep_learning.madlib.conversion import Conversion, convert
 from ...modules.deep_learning.madlib.ranking import Head, PredictionType, Ranker
 from ...ports.postgres.bridge import Sql
-from ...ports.postgres.madlib import architectures, conversions, tables
-from ...ports.postgres.madlib.models import StoredModel
+from ...ports.postgres.madlib import StoredModel, architectures, conversions, tables
 from ...ports.postgres.madlib.predictions import RankedTable
 from ...values import whole
 from ..common import Call

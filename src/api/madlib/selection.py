@@ -9,8 +9,8 @@ from ...modules.deep_learning.madlib.configurations import Configuration, cross_
 from ...modules.deep_learning.madlib.grids import Grid
 from ...modules.tuning import hyperband
 from ...ports.postgres.bridge import Database, Sql
-from ...ports.postgres.madlib import architectures, tables
-from ...ports.postgres.madlib.selections import NewSelection, Selection, Sources
+from ...ports.postgres.madlib import NewSelection, Selection, architectures, tables
+from ...ports.postgres.madlib.selections import Sources
 from ...ports.postgres.tables import objects
 from ...values import invalid, whole
 from ..common import Call, required

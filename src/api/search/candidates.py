@@ -5,9 +5,7 @@ import json
 from typing import Any
 
 from ...errors import shorten, wrong_object_type
-from ...modules.tuning import Config, shortlist
-from ...modules.tuning.dimensions import identity
-from ...modules.tuning.trials import SIGNS
+from ...modules.tuning import SIGNS, Config, identity, shortlist
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables import candidates as tables
 from ...ports.postgres.tables import relations

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...errors import external_routine_exception, shorten
-from ...modules.tuning import Search, Space
+from ...modules.tuning import Search, Space, TrialRecord
 from ...modules.tuning.goal import Goal, Progress
-from ...modules.tuning.trials import TrialRecord
 from ...ports.postgres.catalog.studies import Study
 from ...ports.postgres.tables.callbacks import MeasureCallback
 from ...values import whole

@@ -5,10 +5,8 @@ from functools import partial
 from typing import Any
 
 from ...errors import UserError, insufficient_privilege, listing
-from ...modules.tuning import STRATEGIES, Search, Space, Trial
-from ...modules.tuning.dimensions import identity
+from ...modules.tuning import SIGNS, STRATEGIES, Search, Space, Trial, TrialRecord, checked, identity
 from ...modules.tuning.search import DEFAULT_PLAN_SIZE
-from ...modules.tuning.trials import SIGNS, TrialRecord, checked
 from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import studies
 from ...ports.postgres.catalog.studies import Study

@@ -3,7 +3,8 @@
 from importlib import import_module
 
 from ...errors import feature_not_supported
-from ..model.version import FORMAT, ModelKind
+from ..model import ModelKind
+from ..model.version import FORMAT
 
 # Each kind's module and instance. A connection imports only the kinds that it scores with.
 _KINDS = {

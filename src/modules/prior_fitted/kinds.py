@@ -25,10 +25,10 @@ from ..features.encoding import Encoding
 from ..features.targets.base import Target
 from ..features.targets.classification import Classification
 from ..features.targets.regression import Regression
+from ..model import ModelKind, Scorer, Version, Weights, pack_arrays, unpack_arrays
 from ..model.checks import check_inputs, check_weights, checked_columns, reading, require, sample_inputs
 from ..model.conformity import built
-from ..model.serialization import Weights, encoding_part, pack_arrays, unpack_arrays
-from ..model.version import ModelKind, Scorer, Version
+from ..model.serialization import encoding_part
 from .ensemble import Context, check_size
 from .inputs import CellEncoder, task_rows
 from .scoring import ContextScorer

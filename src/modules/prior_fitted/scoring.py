@@ -7,8 +7,7 @@ import numpy as np
 
 from ..data import Array, Executor
 from ..deep_learning.architecture.transformer import TransformerDesign
-from ..model.predictor import OnnxScorer
-from ..model.version import Scorer, Version
+from ..model import OnnxScorer, Scorer, Version
 from .ensemble import Context, Member, members
 
 _ROWS_AT_ONCE = 512

@@ -12,8 +12,7 @@ from ....errors import UserError, datatype_mismatch, external_routine_exception,
 from ...data import Array, Executor, Rows, mixed_shapes
 from ...data.spool import Shapes
 from ...features.targets.base import OutputSpec
-from ...model import Weights
-from ...model.version import Scorer
+from ...model import Scorer, Weights
 from ..architecture import Architecture
 from ..stored.kind import scorer_for
 from .buffers import variable

@@ -6,8 +6,7 @@ from datetime import UTC, datetime
 
 from ....errors import UserError, numeric_value_out_of_range, program_limit_exceeded
 from ...model import Version
-from ...tuning.dimensions import identity
-from ...tuning.trials import TrialRecord, checked
+from ...tuning import TrialRecord, checked, identity
 from ..fit.dataset import Dataset
 from ..fit.plan import plan_training
 from ..fit.request import Checkpoint, CheckpointInterval, FitRequest

@@ -7,8 +7,7 @@ from typing import Any
 
 from ....errors import UserError, data_error, external_routine_exception, program_limit_exceeded
 from ...data import Source
-from ...tuning import Search, Space
-from ...tuning.trials import TrialRecord
+from ...tuning import Search, Space, TrialRecord
 from ..default_model import ensemble
 from ..fit import fit
 from ..fit.fit import FitResult

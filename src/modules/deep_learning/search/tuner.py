@@ -8,8 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from ....errors import shorten
-from ...tuning import Search, hyperband
-from ...tuning.trials import TrialRecord
+from ...tuning import Search, TrialRecord, hyperband
 from ..fit.request import Observer
 from ..training.stopping import higher_is_better
 from .slots import WorkerSlot, in_order

@@ -2,8 +2,7 @@
 
 from ....errors import wrong_object_type
 from ...data import Array, Executor, Rows
-from ...model import Version
-from ...model.predictor import OnnxScorer
+from ...model import OnnxScorer, Version
 from ..architecture.outputs import last_hidden, named_layer, with_hidden, with_output
 from .kind import KerasScorer, network_of
 

@@ -16,9 +16,8 @@ from ....errors import data_error, feature_not_supported
 from ...data import Array, Executor, show_shape
 from ...features.encoding import Encoding
 from ...features.targets.base import Target, only_output
-from ...model.predictor import OnnxScorer
-from ...model.serialization import Weights, encoding_part, pack_arrays, unpack_arrays
-from ...model.version import ModelKind, Scorer, Version
+from ...model import ModelKind, OnnxScorer, Scorer, Version, Weights, pack_arrays, unpack_arrays
+from ...model.serialization import encoding_part
 
 if TYPE_CHECKING:
     from ..architecture import Architecture

@@ -2,7 +2,7 @@
 
 from .database import Database, Row, Value
 from .link import DatabaseError
-from .names import TableName
+from .names import TableName, match_name
 from .sql import Sql, compose
 
-__all__ = ["Database", "DatabaseError", "Row", "Sql", "TableName", "Value", "compose"]
+__all__ = ["Database", "DatabaseError", "Row", "Sql", "TableName", "Value", "compose", "match_name"]

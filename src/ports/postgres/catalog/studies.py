@@ -17,7 +17,7 @@ from ....errors import (
     unique_violation,
     wrong_object_type,
 )
-from ....modules.tuning.trials import SIGNS, TrialRecord
+from ....modules.tuning import SIGNS, TrialRecord
 from ..bridge import Database, DatabaseError
 from . import ownership, writing
 from .anchors import STUDIES

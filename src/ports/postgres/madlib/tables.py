@@ -14,8 +14,8 @@ from ....errors import (
     shorten,
     undefined_table,
 )
-from ..bridge import Database, Row, Sql, Value, compose, sql
-from ..bridge.names import MAX_NAME_BYTES, TableName
+from ..bridge import Database, Row, Sql, TableName, Value, compose, sql
+from ..bridge.names import MAX_NAME_BYTES
 from ..tables.relations import Relation, find_table
 
 # A column to write: its SQL type, and a value or a list of values.

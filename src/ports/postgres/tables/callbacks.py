@@ -7,8 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ....errors import datatype_mismatch, insufficient_privilege, shorten, undefined_function
-from ....modules.tuning import Config
-from ....modules.tuning.trials import checked
+from ....modules.tuning import Config, checked
 from ..bridge import Database, DatabaseError, Row, Sql, compose, sql
 from ..bridge.names import QUALIFIED, identifier
 

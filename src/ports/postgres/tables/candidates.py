@@ -10,8 +10,7 @@ from ....modules.data import Executor, Field
 from ....modules.data.spool import ScratchFile
 from ....modules.model import Predictor
 from ....modules.tuning import Config
-from ..bridge import Database, Sql, compose, sql
-from ..bridge.names import TableName, match_name
+from ..bridge import Database, Sql, TableName, compose, match_name, sql
 from . import relations
 from .reading import TableSource
 from .relations import Relation

@@ -15,8 +15,7 @@ from ....errors import (
     undefined_table,
     wrong_object_type,
 )
-from ..bridge import Database, DatabaseError, Sql, compose, sql
-from ..bridge.names import match_name
+from ..bridge import Database, DatabaseError, Sql, compose, match_name, sql
 from .columns import Column, classify
 
 _ALIAS = re.compile(r"\)\s*(as\s+)?\w+$", re.IGNORECASE)

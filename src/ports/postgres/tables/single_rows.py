@@ -24,8 +24,7 @@ from ....errors import (
 from ....modules.data.literals import JSON, json_text, parse_money
 from ....modules.data.rows import MONEY_PLACES, Array, Field, Rows, StoredImage
 from ....modules.features.encoding import Encoding
-from ..bridge import Database, DatabaseError
-from ..bridge.names import match_name
+from ..bridge import Database, DatabaseError, match_name
 
 # Numbers stay text, so that 1.10 is the same category here as in a table.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
