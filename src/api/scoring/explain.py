@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from ...errors import data_error, wrong_object_type
-from ...modules.deep_learning.stored.embedding import Embedder
+from ...modules.deep_learning.stored.kind import Embedder
 from ...modules.evaluation.background import Background
 from ...modules.evaluation.contributions import contributions
 from ...modules.evaluation.findings import Diagnose

@@ -188,7 +188,7 @@ def combine(means: Sequence[WeightedMean]) -> WeightedMean:
 
 
 def merge_step(total: bytes, part: bytes) -> bytes:
-    """The step of the aggregate: makes one reply of two that each hold a mean, however many segments there are."""
+    """The aggregate's step, from two replies with a mean each to a third. It holds two however many segments exist."""
     replies = SegmentReply.load(total), SegmentReply.load(part)
     failed = next((reply for reply in replies if reply.error), None)
     return (failed or SegmentReply([combine([reply.results[0] for reply in replies])])).dump()

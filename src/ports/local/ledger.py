@@ -4,6 +4,7 @@ A connection holds a lock on its entry. The kernel frees it however the process 
 """
 
 import contextlib
+import fcntl
 import itertools
 import os
 import struct
@@ -12,11 +13,40 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .locks import ByteLocks
-
+_LOCK = struct.Struct("hhqqi4x")
 _ENTRY = struct.Struct("qqdqq")
 # Byte 0 is the lock of the whole ledger, and byte n that of the nth entry.
 _WHOLE = 0
+
+
+class ByteLocks:
+    """Locks on single bytes of a file. They conflict with those of any other instance, also in this process."""
+
+    def __init__(self, path: Path) -> None:
+        self._file = open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb", buffering=0)  # noqa: SIM115
+
+    def acquire(self, index: int, *, wait: bool = False) -> bool:
+        try:
+            self._command(fcntl.F_OFD_SETLKW if wait else fcntl.F_OFD_SETLK, fcntl.F_WRLCK, index)
+        except BlockingIOError:
+            return False
+        return True
+
+    def release(self, index: int) -> None:
+        self._command(fcntl.F_OFD_SETLK, fcntl.F_UNLCK, index)
+
+    def is_held(self, index: int) -> bool:
+        """Tells whether another instance holds that byte."""
+        return self._command(fcntl.F_OFD_GETLK, fcntl.F_WRLCK, index)[0] != fcntl.F_UNLCK
+
+    def fileno(self) -> int:
+        return self._file.fileno()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _command(self, command: int, kind: int, index: int) -> tuple[int, ...]:
+        return _LOCK.unpack(fcntl.fcntl(self._file, command, _LOCK.pack(kind, os.SEEK_SET, index, 1, 0)))
 
 
 class Entry(NamedTuple):

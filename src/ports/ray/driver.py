@@ -17,7 +17,7 @@ import ray
 from ...errors import UserError, external_routine_exception, object_not_in_prerequisite_state
 from ...modules.data.spool import Spool
 from ..local.rpc import serve
-from . import serialization
+from .actor import pickle_request
 from .actor_pool import Actor, ActorPool, error_detail
 from .cluster import ClusterError, RayCluster, RoundResult
 
@@ -66,7 +66,7 @@ class Driver:
 
     def round(self, type: str, segments: int, method: str, requests: Sequence[Sequence[object]]) -> RoundResult:
         """A request holds all the state that it needs, so after a loss the round is simply run again."""
-        outcome, payloads = RoundResult(), [serialization.dumps((method, arguments)) for arguments in requests]
+        outcome, payloads = RoundResult(), [pickle_request((method, arguments)) for arguments in requests]
         for _ in range(_MAX_ATTEMPTS):
             try:
                 self._prepare(type, segments, outcome)

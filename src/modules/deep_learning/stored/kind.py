@@ -1,4 +1,4 @@
-"""The kind of version that is one trained Keras network.
+"""The kind of version that is one trained Keras network, with its scorers and its embeddings.
 
 Its parts are "encoding" and "architecture" (JSON), "weights" (safetensors) and, if the network converts, "onnx". What
 scoring on ONNX Runtime does not need is imported where it is used, so that a connection that only scores stays light.
@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ....errors import data_error, feature_not_supported
-from ...data import Array, Executor, show_shape
+from ....errors import data_error, feature_not_supported, wrong_object_type
+from ...data import Array, Executor, Rows, show_shape
 from ...features.encoding import Encoding
 from ...features.targets.base import Target, only_output
 from ...model import ModelKind, OnnxScorer, Scorer, Version, Weights, pack_arrays, unpack_arrays
@@ -43,6 +43,27 @@ class KerasScorer(Scorer):
 def scorer_for(onnx: bytes | None, network: Callable[[], tuple[Architecture, Weights]], outputs: int = 1) -> Scorer:
     """Loads the `network` only if it has no ONNX form."""
     return KerasScorer(*network()) if onnx is None else OnnxScorer(onnx, outputs)
+
+
+class Embedder:
+    """Takes a layer's output in place of the prediction: from the ONNX form if that has it, else from a worker."""
+
+    def __init__(self, version: Version, layer: str | None) -> None:
+        from ..architecture.outputs import last_hidden, named_layer, with_hidden, with_output
+
+        architecture, weights = network_of(version)
+        network, self.encoding = architecture.network, version.encoding
+        chosen = last_hidden(network) if layer is None else named_layer(network, layer)
+        if chosen is None:
+            raise wrong_object_type("the model has no hidden layer", hint="Fit one that has, or name a layer.")
+        onnx = OnnxScorer(version.parts["onnx"]) if "onnx" in version.parts else None
+        exported = with_hidden(architecture).network.outputs[: onnx.outputs if onnx else 0]
+        extended = architecture if chosen in network.outputs else with_output(architecture, chosen)
+        self._scorer = onnx if onnx and chosen in exported else KerasScorer(extended, weights)
+        self._output = extended.network.outputs.index(chosen)
+
+    def embed(self, row: Rows, executor: Executor) -> Array:
+        return self._scorer.score_row(self.encoding.encode(row), executor, self._output).ravel()
 
 
 class TrainedNetwork(ModelKind):

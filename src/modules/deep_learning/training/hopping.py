@@ -58,7 +58,7 @@ def hop(
 
 
 class _Visit:
-    """Where a model is on its route. Each segment has its own seed and count of steps, as it has in a `Run`."""
+    """Where a model is on its route. Each segment has its own seed and count of steps, as in a `TrainingRun`."""
 
     def __init__(self, model: HoppingModel, route: Sequence[int]) -> None:
         self.model, self._route, self._leg = model, route, 0

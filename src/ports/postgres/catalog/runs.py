@@ -17,7 +17,7 @@ from pathlib import Path
 from weakref import WeakKeyDictionary
 
 from ....errors import object_in_use
-from ...local.locks import ByteLocks
+from ...local.ledger import ByteLocks
 from ..bridge import Database
 from .settings import BackendInfo
 
