@@ -6,7 +6,6 @@ from functools import partial
 
 from ...modules.deep_learning.madlib import iterations
 from ...modules.deep_learning.madlib.conversion import convert
-from ...modules.deep_learning.madlib.iterations import IterationPlan
 from ...ports.postgres.madlib import Cell, ModelTables, PackedTable, architectures, conversions
 from ...ports.postgres.madlib.optimizer_states import OptimizerStates
 from ...ports.postgres.tables import objects
@@ -41,7 +40,7 @@ def madlib_keras_fit(
     functions = objects.named(db, object_table)
     compile = objects.resolved(common.complete_compile_params(compile_params), functions)
     count, frequency = common.iteration_counts(num_iterations, metrics_compute_frequency)
-    plan = IterationPlan(fit=common.fit_params(db, fit_params), iterations=count, frequency=frequency)
+    plan = iterations.IterationPlan(fit=common.fit_params(db, fit_params), iterations=count, frequency=frequency)
     iterations.check_fit(plan.fit, compile, training.target_shapes, validated=validation is not None)
 
     engine = common.engine_for(call, use_gpus)

@@ -14,7 +14,6 @@ from ...modules.deep_learning.training.engine import TrainingSpec
 from ...ports.postgres.madlib import Cell, MultiModelTables, PackedTable, architectures, conversions, selections
 from ...ports.postgres.madlib.models import ModelRow
 from ...ports.postgres.madlib.optimizer_states import OptimizerStates
-from ...ports.postgres.madlib.selections import Sources
 from ...ports.postgres.tables import objects
 from ..common import Call
 from . import common
@@ -27,7 +26,7 @@ class CandidateModels:
         self,
         call: Call,
         packed: tuple[PackedTable, PackedTable | None],
-        sources: Sources,
+        sources: selections.Sources,
         output: MultiModelTables,
         *,
         use_gpus: bool | None,

@@ -8,12 +8,10 @@ from typing import Any, cast
 
 from ...modules.deep_learning.search import tune as searching
 from ...modules.deep_learning.search.slots import WorkerSlot
-from ...modules.deep_learning.search.tune import TuningRequest
 from ...ports.local.engine import LocalEngine
 from ...ports.local.processes import Pool
 from ...ports.local.spool_engine import SpoolEngine
-from ...ports.postgres.catalog import ownership, studies
-from ...ports.postgres.catalog.runs import running
+from ...ports.postgres.catalog import ownership, runs, studies
 from ...values import choice, whole
 from ..common import Call, arguments, required
 from ..common.placement import PlacementOptions, engine_for
@@ -31,13 +29,13 @@ def tune(call: Call, *, space: Any, strategy: str | None, trials: int | None, **
     ownership.check_can_store(db, name := required("model", given.model))
     options = arguments.options(given.options, READERS)
     request, source, validation = fit_request.read(db, given, options)
-    plan = TuningRequest(
+    plan = searching.TuningRequest(
         request,
         space,
         choice('argument "strategy"', "tpe" if strategy is None else strategy, searching.STRATEGIES),
         None if trials is None else whole('argument "trials"', trials, high=searching.MAX_TRIALS),
     )
-    with running(db, name, "tune", alone=False) as progress, _slots(call, options, plan.trials) as slots:
+    with runs.running(db, name, "tune", alone=False) as progress, _slots(call, options, plan.trials) as slots:
         tuned = searching.tune(slots, source, validation, plan, ProgressObserver(db, progress))
         row = fit.store(db, given, tuned.fitted, options, started)
     definition = {key: getattr(tuned, key) for key in ("space", "metric", "direction")}

@@ -9,11 +9,9 @@ from typing import Any
 
 from ...modules.deep_learning.fit import fingerprints
 from ...modules.deep_learning.fit import fit as fitting
-from ...modules.deep_learning.fit.fit import FitResult
 from ...modules.model import Version
 from ...ports.postgres.bridge import Database
-from ...ports.postgres.catalog import ownership
-from ...ports.postgres.catalog.runs import running
+from ...ports.postgres.catalog import ownership, runs
 from ..common import Call, arguments, required
 from . import fit_options, fit_request, prior_fitted, refit, run_options
 from .fit_request import FitArguments
@@ -40,7 +38,7 @@ def _run(call: Call, given: FitArguments, *, commits: bool) -> dict[str, Any]:
     if prior_fitted.is_wanted(given, options):
         return store(db, given, prior_fitted.fit(call, given, options), options, started)
     interval = run_options.interval(options, commits=commits)
-    with running(db, name, "train" if commits else "fit", alone=interval is not None) as progress:
+    with runs.running(db, name, "train" if commits else "fit", alone=interval is not None) as progress:
         keep = options.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
         writer = CheckpointWriter(db, name, progress, _facts(given), keep)
         resumed = writer.resume(partial(_suits, db, given, options)) if options.get("resume") else None
@@ -66,7 +64,7 @@ def _facts(given: FitArguments) -> dict[str, Any]:
 
 
 def store(
-    db: Database, given: FitArguments, fitted: FitResult, options: Mapping[str, Any], started: float
+    db: Database, given: FitArguments, fitted: fitting.FitResult, options: Mapping[str, Any], started: float
 ) -> dict[str, Any]:
     """Adds the version, and returns the row of `fit`."""
     result = {

@@ -9,8 +9,7 @@ from ...modules.deep_learning.fit import fingerprints
 from ...modules.prior_fitted import kinds
 from ...modules.prior_fitted.config import PretrainingConfig
 from ...modules.prior_fitted.pretraining import Pretraining, fingerprint
-from ...ports.postgres.catalog import ownership
-from ...ports.postgres.catalog.runs import running
+from ...ports.postgres.catalog import ownership, runs
 from ..common import Call, arguments, placement, required
 from . import run_options
 from .observers import CheckpointWriter
@@ -34,7 +33,7 @@ def pretrain(call: Call, *, model: str | None, config: Any, options: Any) -> Non
     db.check_can_commit("pretrain", "at every checkpoint")
     ownership.check_can_store(db, name)
     facts: dict[str, Any] = {"source": "synthetic tasks", "options": {**(options or {}), "config": wanted.stated}}
-    with running(db, name, "pretrain", alone=True) as progress:
+    with runs.running(db, name, "pretrain", alone=True) as progress:
         keep = chosen.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
         writer = CheckpointWriter(db, name, progress, facts, keep)
         resumed = writer.resume(partial(fingerprints.match, now=fingerprint(wanted))) if chosen.get("resume") else None

@@ -15,7 +15,6 @@ from ...ports.postgres.catalog import versions
 from ...values import flag, text
 from ..common import Call, Reader
 from . import fit_request
-from .fit_request import FitArguments
 
 READERS: dict[str, Reader] = {"pretrained": text, "tune_style": flag}
 # With any of these, the user means some rows to stay out of the model.
@@ -23,7 +22,7 @@ _HOLDING_OUT = ("split_by", "validation_fraction")
 _TAKEN = (*READERS, *_HOLDING_OUT, "columns", "deploy", "keep_versions", "positive_class", "seed", "threshold")
 
 
-def is_wanted(given: FitArguments, options: Mapping[str, Any]) -> bool:
+def is_wanted(given: fit_request.FitArguments, options: Mapping[str, Any]) -> bool:
     own = [key for key in READERS if key in options]
     if given.architecture is None:
         return bool(own)
@@ -33,7 +32,7 @@ def is_wanted(given: FitArguments, options: Mapping[str, Any]) -> bool:
     return named
 
 
-def fit(call: Call, given: FitArguments, options: Mapping[str, Any]) -> FitResult:
+def fit(call: Call, given: fit_request.FitArguments, options: Mapping[str, Any]) -> FitResult:
     stated = [name for name in ("compile_params", "fit_params") if getattr(given, name)]
     if stated := stated + [key for key in options if key not in _TAKEN]:
         raise UserError(

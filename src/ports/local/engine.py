@@ -6,7 +6,6 @@ from typing import Any
 
 from ...errors import UserError
 from ...modules.deep_learning.training import devices
-from ...modules.deep_learning.training.devices import Device, Gpu
 from .processes import Pool, WorkerConfig, WorkerProcess, wait_for_replies
 from .quota import Limits
 from .spool_engine import Requests, Say, SpoolEngine
@@ -18,9 +17,9 @@ class _Accelerators:
 
     type: str
     count: int
-    gpus: list[Gpu]
+    gpus: list[devices.Gpu]
 
-    def device(self, worker: int, workers: int) -> Device:
+    def device(self, worker: int, workers: int) -> devices.Device:
         if self.gpus:
             return devices.on_gpu(worker, workers, self.gpus)
         return devices.pluggable(self.type, worker % self.count)

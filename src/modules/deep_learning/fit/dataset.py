@@ -20,7 +20,6 @@ from ...features.summary import Summarise, TrainingSummary
 from ...features.targets.base import Target, only_output
 from ...features.targets.summary import SummariseTarget, TargetSummary
 from .. import architecture
-from ..architecture import Architecture
 from ..default_model.network import blueprint, own_encoding
 from ..default_model.schedule import default_optimizer
 from ..parameters import CompileParams, Function
@@ -85,7 +84,7 @@ class Dataset:
     split: Split
     summary: TrainingSummary
     encoding: Encoding
-    network: Architecture
+    network: architecture.Architecture
     compile: CompileParams
     encoded: EncodedRows
     augmentation: Augmentation | None = None
@@ -109,7 +108,7 @@ def prepare(
         encoding, network = inherited.encoding, network_of(inherited)[0]
     else:
         columns = _refined(table, split, summary.profiles(request.features), request)
-        if isinstance(request.network, Architecture):
+        if isinstance(request.network, architecture.Architecture):
             encoding = layout.for_architecture(columns, request.network.inputs, say)
             network = request.network.with_input_shapes([input.shape for input in encoding.inputs])
         else:

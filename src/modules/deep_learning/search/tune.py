@@ -10,7 +10,6 @@ from ...data import Source
 from ...tuning import Search, Space, TrialRecord
 from ..default_model import ensemble
 from ..fit import fit
-from ..fit.fit import FitResult
 from ..fit.plan import with_image_defaults
 from ..fit.request import FitRequest, Observer
 from ..training.stopping import monitored
@@ -60,7 +59,7 @@ class TuningRequest:
 
 @dataclass(frozen=True, kw_only=True)
 class TuningResult:
-    fitted: FitResult
+    fitted: fit.FitResult
     space: Any
     metric: str
     direction: str

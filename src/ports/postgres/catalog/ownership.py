@@ -6,15 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ....errors import (
-    duplicate_object,
-    insufficient_privilege,
-    object_not_in_prerequisite_state,
-    serialization_failure,
-    shorten,
-    undefined_object,
-    unique_violation,
-)
+from .... import errors
+from ....errors import shorten
 from ....modules.model import Version
 from ..bridge import Database, DatabaseError, Sql, sql
 from ..bridge.names import identifier
@@ -70,7 +63,7 @@ class OwnedModel:
     def drop_version(self, version: int) -> None:
         self._check_version(version)
         if version == self.deployed:
-            raise object_not_in_prerequisite_state(
+            raise errors.object_not_in_prerequisite_state(
                 f'version {version} of model "{self.name}" is deployed',
                 hint=f"Deploy another version first, or drop them all with {self.db.schema_name}.drop_model.",
             )
@@ -95,9 +88,9 @@ class OwnedModel:
         try:
             self.db.as_owner("UPDATE pgfit_models.models SET name = $2 WHERE id = $1", self.id, check_name(name))
         except DatabaseError as error:
-            if error.sqlstate != unique_violation:
+            if error.sqlstate != errors.unique_violation:
                 raise
-            raise duplicate_object(f'model "{name}" already exists', hint="Choose another name.") from None
+            raise errors.duplicate_object(f'model "{name}" already exists', hint="Choose another name.") from None
 
     def grant(self, role: str, *, read: bool) -> None:
         """Sets the role's privilege, so a grant to score takes back one to read."""
@@ -119,7 +112,7 @@ class OwnedModel:
             "THEN 'MEMBER' ELSE 'SET' END) AS allowed"
         )
         if not self.db.read_catalog(check, role)[0]["allowed"]:
-            raise insufficient_privilege(
+            raise errors.insufficient_privilege(
                 f'must be able to SET ROLE "{role}"',
                 hint="As with a table, only a member of the new owner, or a superuser, can give it a model.",
             )
@@ -168,12 +161,12 @@ def owned_or_new(db: Database, name: str) -> OwnedModel:
     try:
         db.as_owner("INSERT INTO pgfit_models.models (id, name) VALUES ($1, $2)", id, name)
     except DatabaseError as error:
-        if error.sqlstate != unique_violation:
+        if error.sqlstate != errors.unique_violation:
             raise
         # Another transaction has just made it. Above READ COMMITTED this one cannot see that.
         if model := find_owned(db, name):
             return model
-        raise serialization_failure(f'model "{name}" was created concurrently', hint="Try again.") from None
+        raise errors.serialization_failure(f'model "{name}" was created concurrently', hint="Try again.") from None
     MODELS.create(db, id)
     return OwnedModel(db, id, name, None)
 
@@ -183,7 +176,7 @@ def check_owner(db: Database, name: str) -> bool:
     query = "SELECT pg_has_role($2::name, owner, 'USAGE') AS owns FROM pgfit_models.owned_models WHERE name = $1"
     rows = db.as_owner(query, name, db.caller())
     if rows and not rows[0]["owns"]:
-        raise insufficient_privilege(
+        raise errors.insufficient_privilege(
             f'must be owner of model "{name}"',
             hint="Model names are unique in a database. For a model of your own, choose another name.",
         )
@@ -199,5 +192,5 @@ def _array(items: Iterable[str | None]) -> str:
 def _role(db: Database, role: str) -> str:
     query = "SELECT rolname FROM pg_roles WHERE rolname::text IN ($1, $2) ORDER BY rolname::text <> $1"
     if not (rows := db.read_catalog(query, role, identifier(role))):
-        raise undefined_object(f'role "{shorten(role)}" does not exist', hint="See the view pg_roles.")
+        raise errors.undefined_object(f'role "{shorten(role)}" does not exist', hint="See the view pg_roles.")
     return str(rows[0]["rolname"])

@@ -6,17 +6,8 @@ from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from ....errors import (
-    duplicate_object,
-    insufficient_privilege,
-    invalid_name,
-    object_not_in_prerequisite_state,
-    shorten,
-    suggest,
-    undefined_object,
-    unique_violation,
-    wrong_object_type,
-)
+from .... import errors
+from ....errors import shorten, suggest
 from ....modules.tuning import SIGNS, TrialRecord
 from ..bridge import Database, DatabaseError
 from . import ownership, writing
@@ -68,11 +59,11 @@ class Study:
         ):
             return
         if self.db.as_owner("SELECT 1 FROM pgfit_models.trials WHERE study_id = $1 AND trial = $2", self.id, trial):
-            raise object_not_in_prerequisite_state(
+            raise errors.object_not_in_prerequisite_state(
                 f'trial {trial} of study "{self.name}" already has its result',
                 hint=f"Record another measurement of it with {self.db.schema_name}.add_trial.",
             )
-        raise undefined_object(
+        raise errors.undefined_object(
             f'study "{self.name}" has no trial {trial}',
             hint="Give a number that ask returned, in a transaction that has been committed.",
         )
@@ -86,7 +77,7 @@ class Study:
 def create(db: Database, name: str, definition: Mapping[str, Any]) -> None:
     """The definition has the columns `strategy`, `direction`, `space` and `options`."""
     if not name.strip() or len(name) > MAX_NAME_LENGTH or REFERENCE.fullmatch(name):
-        raise invalid_name(
+        raise errors.invalid_name(
             f'invalid study name "{shorten(name)}"',
             hint=f'Use 1 to {MAX_NAME_LENGTH} characters, and do not end with "@" and a number.',
         )
@@ -94,9 +85,9 @@ def create(db: Database, name: str, definition: Mapping[str, Any]) -> None:
     try:
         id = _insert(db, {**definition, "name": name})
     except DatabaseError as error:
-        if error.sqlstate != unique_violation:
+        if error.sqlstate != errors.unique_violation:
             raise
-        raise duplicate_object(
+        raise errors.duplicate_object(
             f'study "{name}" already exists',
             hint=f"Names are unique in a database. Choose another, or use {db.schema_name}.drop_study.",
         ) from None
@@ -120,7 +111,7 @@ def find(db: Database, name: str) -> Study | None:
         return None
     (row,) = rows
     if not row.pop("owns"):
-        raise insufficient_privilege(
+        raise errors.insufficient_privilege(
             f'must be owner of study "{name}"',
             hint="To share a study, create it as a role of which all its users are members.",
         )
@@ -133,11 +124,11 @@ def owned(db: Database, name: str) -> Study:
     rows = db.read_catalog("SELECT study FROM {schema}.studies ORDER BY study <> $1 LIMIT 1000", name)
     names = [row["study"] for row in rows]
     if name in names:
-        raise wrong_object_type(
+        raise errors.wrong_object_type(
             f'study "{name}" is the record of a call of tune',
             hint="It can only be read, and is dropped with its version.",
         )
-    raise undefined_object(
+    raise errors.undefined_object(
         f'study "{shorten(name)}" does not exist',
         hint=suggest(name, names) if names else f"Make one with {db.schema_name}.create_study.",
     )
@@ -153,7 +144,7 @@ def _reserve(db: Database, id: int, count: int) -> range:
     # Unlike FOR UPDATE, a change makes a transaction fail whose older snapshot would miss the latest trials.
     query = "UPDATE pgfit_models.studies SET last_trial = last_trial + $2 WHERE id = $1 RETURNING last_trial"
     if not (rows := db.as_owner(query, id, count)):
-        raise undefined_object("the study has just been dropped", hint="Create it again.")
+        raise errors.undefined_object("the study has just been dropped", hint="Create it again.")
     return range(rows[0]["last_trial"] - count + 1, rows[0]["last_trial"] + 1)
 
 

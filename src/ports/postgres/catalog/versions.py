@@ -6,15 +6,8 @@ from functools import partial
 from itertools import groupby
 from operator import itemgetter
 
-from ....errors import (
-    UserError,
-    insufficient_privilege,
-    invalid_name,
-    object_not_in_prerequisite_state,
-    shorten,
-    suggest,
-    undefined_object,
-)
+from .... import errors
+from ....errors import UserError, shorten, suggest
 from ....modules.exchange.kinds import kind_named
 from ....modules.model import Version
 from ..bridge import Database, Row, sql
@@ -47,9 +40,11 @@ class StoredVersion:
 def check_name(name: str) -> str:
     """Accepts the name of a model as a whole."""
     if not name.strip() or len(name) > MAX_NAME_LENGTH:
-        raise invalid_name(f'invalid model name "{shorten(name)}"', hint=f"Use 1 to {MAX_NAME_LENGTH} characters.")
+        raise errors.invalid_name(
+            f'invalid model name "{shorten(name)}"', hint=f"Use 1 to {MAX_NAME_LENGTH} characters."
+        )
     if reference := REFERENCE.fullmatch(name):
-        raise invalid_name(
+        raise errors.invalid_name(
             f'"{shorten(name)}" names a version, but a model\'s name is needed here',
             hint=f'Give "{shorten(reference[1])}".',
         )
@@ -102,7 +97,7 @@ def _find_on_segment(db: Database, name: str, number: str | None) -> StoredVersi
 def _no_version(db: Database, name: str, number: str | None) -> UserError:
     if number:
         return no_such_version(db, name, int(number))
-    return object_not_in_prerequisite_state(
+    return errors.object_not_in_prerequisite_state(
         f'model "{name}" has no deployed version',
         hint=f'Choose one with {db.schema_name}.deploy, or name one as in "{name}@1".',
     )
@@ -115,7 +110,7 @@ def load(db: Database, stored: StoredVersion, *, whole: bool = False, networks: 
     takes `networks` gets one that `pretrain` made.
     """
     if not stored.readable:
-        raise insufficient_privilege(
+        raise errors.insufficient_privilege(
             f'permission denied for model "{stored.model}"',
             detail="You may score it, but this would show what it has learned.",
             hint=f"Its owner can allow that with {db.schema_name}.grant_model and the privilege 'read'.",
@@ -172,7 +167,7 @@ def join_pieces(rows: list[Row]) -> dict[str, bytes]:
 
 
 def _dropped() -> UserError:
-    return undefined_object("the model has just been dropped", hint="Use another version.")
+    return errors.undefined_object("the model has just been dropped", hint="Use another version.")
 
 
 def unusable(db: Database, name: str) -> UserError:
@@ -184,16 +179,16 @@ def unusable(db: Database, name: str) -> UserError:
 
 
 def _denied(db: Database, name: str) -> UserError:
-    return insufficient_privilege(
+    return errors.insufficient_privilege(
         f'permission denied for model "{name}"', hint=f"Its owner can allow scoring with {db.schema_name}.grant_model."
     )
 
 
 def _missing(name: str, hint: str) -> UserError:
-    return undefined_object(f'model "{shorten(name)}" does not exist', hint=hint)
+    return errors.undefined_object(f'model "{shorten(name)}" does not exist', hint=hint)
 
 
 def no_such_version(db: Database, name: str, version: int) -> UserError:
-    return undefined_object(
+    return errors.undefined_object(
         f'model "{name}" has no version {version}', hint=f"The view {db.schema_name}.model_versions lists them."
     )

@@ -8,7 +8,6 @@ from ....modules.deep_learning.madlib.configurations import MAX_CONFIGURATIONS, 
 from ..bridge import Database, Sql, TableName
 from ..tables.relations import Relation, find_table
 from . import changes, tables
-from .tables import Cell
 
 _ARGUMENT = "model_selection_table"
 
@@ -20,7 +19,7 @@ class Sources:
     model_arch_table: str
     object_table: str | None
 
-    def cells(self) -> dict[str, Cell]:
+    def cells(self) -> dict[str, tables.Cell]:
         return {"model_arch_table": ("varchar", self.model_arch_table), "object_table": ("varchar", self.object_table)}
 
 
@@ -112,7 +111,7 @@ class NewSelection:
             tables.create(self._db, name.sql, cells)
 
 
-def row_cells(key: int, configuration: Configuration) -> dict[str, Cell]:
+def row_cells(key: int, configuration: Configuration) -> dict[str, tables.Cell]:
     return {
         "mst_key": ("int4", key),
         "model_id": ("int4", configuration.model_id),

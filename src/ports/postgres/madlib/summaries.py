@@ -8,7 +8,6 @@ from ..bridge import Database, Sql, sql
 from ..tables.columns import type_sql
 from ..tables.relations import Relation
 from . import tables
-from .tables import Cell, column_name
 
 
 @dataclass(frozen=True)
@@ -49,21 +48,21 @@ class Variables:
     def dependent_names(self) -> list[str]:
         return [dependent.name for dependent in self.dependent]
 
-    def name_cells(self) -> dict[str, Cell]:
+    def name_cells(self) -> dict[str, tables.Cell]:
         return {
             "dependent_varname": ("text[]", self.dependent_names),
             "independent_varname": ("text[]", self.independent),
         }
 
-    def type_cells(self) -> dict[str, Cell]:
+    def type_cells(self) -> dict[str, tables.Cell]:
         return {"dependent_vartype": ("text[]", [dependent.type for dependent in self.dependent])}
 
-    def class_cells(self) -> dict[str, Cell]:
-        return {column_name(d.name, "_class_values"): (d.classes_type, d.classes) for d in self.dependent}
+    def class_cells(self) -> dict[str, tables.Cell]:
+        return {tables.column_name(d.name, "_class_values"): (d.classes_type, d.classes) for d in self.dependent}
 
 
 def _dependent(db: Database, summary: Relation, name: str, type: str) -> Dependent:
-    column = summary.find(column_name(name, "_class_values"))
+    column = summary.find(tables.column_name(name, "_class_values"))
     if column is None:
         return Dependent(name, type, None, Sql("pg_catalog.text[]"))
     (row,) = db.run(

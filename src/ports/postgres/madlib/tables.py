@@ -5,15 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, LiteralString
 
-from ....errors import (
-    data_error,
-    duplicate_table,
-    insufficient_privilege,
-    invalid_schema_name,
-    null_value_not_allowed,
-    shorten,
-    undefined_table,
-)
+from .... import errors
+from ....errors import shorten
 from ..bridge import Database, Row, Sql, TableName, Value, compose, sql
 from ..bridge.names import MAX_NAME_BYTES
 from ..tables.relations import Relation, find_table
@@ -27,7 +20,7 @@ Types = Mapping[str, LiteralString]
 # MADlib's own tests, and scripts after their pattern, match the wording of these errors.
 def given(argument: str, text: str | None, direction: str = "input") -> str:
     if text is None or not text.strip() or (direction == "output" and text.strip().lower() == "null"):
-        raise null_value_not_allowed(
+        raise errors.null_value_not_allowed(
             f'NULL/empty {direction} table name for argument "{argument}"', hint="Name a table."
         )
     return text
@@ -41,7 +34,7 @@ def existing(
     name = TableName.parse(text).suffixed(suffix)
     shown = as_typed(text, suffix)
     if (table := find_table(db, name.sql.text, shown)) is None:
-        raise undefined_table(
+        raise errors.undefined_table(
             f"input table '{shorten(shown)}' does not exist",
             detail=f'Argument "{argument}" takes a table that has such a companion.' if suffix else "",
             hint="Training and evaluation take a preprocessor's output; a model table comes with its summary."
@@ -49,7 +42,7 @@ def existing(
             else f'Check argument "{argument}" and the search path.',
         )
     if not may_be_empty and not db.run("SELECT 1 FROM {table} AS source LIMIT 1", table=table.sql):
-        raise data_error(f"input table '{shorten(shown)}' is empty", hint="It needs a row.")
+        raise errors.data_error(f"input table '{shorten(shown)}' is empty", hint="It needs a row.")
     return table
 
 
@@ -57,7 +50,7 @@ def owned(db: Database, argument: str, text: str | None, suffix: str) -> Relatio
     """Finds a table that is to be replaced."""
     table = existing(db, argument, text, suffix)
     if not db.read_catalog("SELECT 1 FROM pg_class WHERE oid = $1::oid AND pg_has_role(relowner, 'USAGE')", table.oid):
-        raise insufficient_privilege(f"must be owner of table {table.shown}", hint="Use a copy of it.")
+        raise errors.insufficient_privilege(f"must be owner of table {table.shown}", hint="Use a copy of it.")
     return table
 
 
@@ -66,7 +59,7 @@ def qualified_name(db: Database, argument: str, text: str | None) -> TableName:
     name = TableName.parse(given(argument, text, "output"))
     schema = name.schema or db.run("SELECT pg_catalog.current_schema() AS name")[0]["name"]
     if schema is None:
-        raise invalid_schema_name("no schema has been selected to create in", hint="Qualify the name.")
+        raise errors.invalid_schema_name("no schema has been selected to create in", hint="Qualify the name.")
     return TableName(schema, name.name)
 
 
@@ -76,7 +69,9 @@ def output_names(db: Database, argument: str, text: str | None, *suffixes: str) 
     names = [name.suffixed(suffix) for suffix in ("", *suffixes)]
     for own in names:
         if find_table(db, own.sql.text):
-            raise duplicate_table(f"output table '{own.name}' already exists", hint="Drop it, or choose another name.")
+            raise errors.duplicate_table(
+                f"output table '{own.name}' already exists", hint="Drop it, or choose another name."
+            )
     # This fails now rather than after hours of training. But a write holds back vacuum in every database until then.
     if not _surely_creatable(db, name):
         db.run("CREATE TABLE {name} AS SELECT 1 AS probe{distributed}", name=name.sql)

@@ -9,7 +9,6 @@ from ....modules.deep_learning.parameters.literals import check_length
 from ..bridge import Database, Sql, compose, sql
 from ..tables import relations
 from ..tables.columns import Column
-from ..tables.relations import Relation
 
 _TOKEN = re.compile(r"""'[^']*'|"[^"]*"|.""", re.DOTALL)
 _PLAIN_NAME = re.compile(r'[^\W\d]\w*|"([^"]|"")+"')
@@ -35,7 +34,7 @@ def split(text: str) -> list[str]:
     return [item.strip() for item in items if item.strip()]
 
 
-def parse(table: Relation, argument: str, text: str | None, default_name: str) -> list[Variable]:
+def parse(table: relations.Relation, argument: str, text: str | None, default_name: str) -> list[Variable]:
     check_length(argument, text or "")
     if not (items := split(text or "")):
         raise null_value_not_allowed(f'argument "{argument}" is NULL or empty', hint="Name a column.")
@@ -50,7 +49,7 @@ def parse(table: Relation, argument: str, text: str | None, default_name: str) -
     return variables
 
 
-def selected(db: Database, table: Relation, variables: Sequence[Variable]) -> Relation:
+def selected(db: Database, table: relations.Relation, variables: Sequence[Variable]) -> relations.Relation:
     """Returns a query of the variables, whose columns are named by their places: "0", "1", ..."""
     columns = [compose("{value} AS {name}", value=v.expression, name=sql.name(str(i))) for i, v in enumerate(variables)]
     select = compose("(SELECT {columns} FROM {table})", columns=sql.join(columns), table=table.sql)

@@ -13,7 +13,6 @@ from ....modules.tuning import Config
 from ..bridge import Database, Sql, TableName, compose, match_name, sql
 from . import relations
 from .reading import TableSource
-from .relations import Relation
 
 _WHOLE_ROW = Field("the whole candidate", "text")
 _WINNER_COLUMNS = [("shape", "jsonb"), ("config", "jsonb"), ("value", "double precision")]
@@ -21,7 +20,7 @@ _WINNER_COLUMNS = [("shape", "jsonb"), ("config", "jsonb"), ("value", "double pr
 
 def ranked(
     db: Database,
-    candidates: Relation,
+    candidates: relations.Relation,
     shape: Config,
     predictor: Predictor,
     sign: int,
@@ -46,7 +45,7 @@ def ranked(
         yield {key: value for key, value in config.items() if key not in replaced}, float(predicted[row])
 
 
-def _source(db: Database, candidates: Relation, shape: Config, predictor: Predictor) -> TableSource:
+def _source(db: Database, candidates: relations.Relation, shape: Config, predictor: Predictor) -> TableSource:
     # The shape's values go as text, from which a feature of any kind can be read.
     query = "SELECT key, quote_nullable(value) AS literal FROM json_each_text($1::json)"
     rows = db.read_catalog(query, json.dumps(shape, ensure_ascii=False))
@@ -63,7 +62,7 @@ def _source(db: Database, candidates: Relation, shape: Config, predictor: Predic
     return TableSource.of(db, relations.query(db, select.text), [*predictor.encoding.fields, _WHOLE_ROW])
 
 
-def shapes(db: Database, relation: Relation) -> list[Config]:
+def shapes(db: Database, relation: relations.Relation) -> list[Config]:
     query = compose("SELECT pg_catalog.row_to_json(shape.*) AS shape FROM {shapes} AS shape", shapes=relation.sql)
     if not (rows := db.run(query)):
         raise data_error(f"{relation.shown} has no rows", hint="Give some shapes.")

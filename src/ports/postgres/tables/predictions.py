@@ -6,14 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal, LiteralString
 
-from ....errors import (
-    datatype_mismatch,
-    duplicate_column,
-    duplicate_table,
-    listing,
-    undefined_column,
-    wrong_object_type,
-)
+from .... import errors
+from ....errors import listing
 from ....modules.data import Array, Executor, Rows
 from ....modules.model import Predictor
 from ..bridge import Database, DatabaseError, Sql, TableName, Value, compose, sql
@@ -178,7 +172,7 @@ class PredictionTable:
             return [name for name in names if name not in self._own and name not in source.hidden]
         names = list(dict.fromkeys(source.column(name).name for name in keep))
         if clashes := [name for name in names if name in self._own]:
-            raise duplicate_column(
+            raise errors.duplicate_column(
                 f'column "{clashes[0]}" cannot be kept: the output has its own of that name',
                 hint="Rename it in a query, and give that query as the source.",
             )
@@ -186,20 +180,22 @@ class PredictionTable:
 
     def _check_writable(self, table: Relation, if_exists: IfExists) -> None:
         if if_exists == "error":
-            raise duplicate_table(
+            raise errors.duplicate_table(
                 f"relation {table.shown} already exists",
                 hint=f'{UPDATE_HINT} For a table of nothing but predictions there are also "replace" and "append".',
             )
         if table.kind not in ("r", "p"):
-            raise wrong_object_type(f"cannot write into {table.shown}: it is not a table", hint="Name another output.")
+            raise errors.wrong_object_type(
+                f"cannot write into {table.shown}: it is not a table", hint="Name another output."
+            )
         if table.oid == self._source.oid and if_exists != "update":
-            raise wrong_object_type(f"cannot write into {table.shown}: it is the source", hint=UPDATE_HINT)
+            raise errors.wrong_object_type(f"cannot write into {table.shown}: it is the source", hint=UPDATE_HINT)
 
     def _check_columns(self, table: Relation) -> None:
         is_value = self._target.output_columns[0].is_value
         if missing := [name for name in (*self._keep, "prediction") if not table.find(name)]:
             add = f"ALTER TABLE {table.text} ADD prediction {'float8' if is_value else self._target.type}"
-            raise undefined_column(
+            raise errors.undefined_column(
                 f"table {table.shown} has no column {listing(missing)}",
                 detail=f"The predictions come with the columns {listing([*self._keep, *self._own], 30)}.",
                 hint=f"Run {add}, or name a new table."
@@ -208,7 +204,7 @@ class PredictionTable:
             )
         column = table.column("prediction")
         if is_value and (column.family == "integer" or _WHOLE_NUMERIC.fullmatch(column.type)):
-            raise datatype_mismatch(
+            raise errors.datatype_mismatch(
                 f'column "{column.name}" of {table.shown} is of type {column.type}, which would round the predictions',
                 hint=f"Run ALTER TABLE {table.text} ALTER {sql.name(column.name).text} TYPE float8.",
             )

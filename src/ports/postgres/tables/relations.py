@@ -3,23 +3,19 @@
 import re
 from dataclasses import dataclass
 
-from ....errors import (
-    ambiguous_column,
-    feature_not_supported,
-    invalid_name,
-    invalid_schema_name,
-    shorten,
-    suggest,
-    syntax_error,
-    undefined_column,
-    undefined_table,
-    wrong_object_type,
-)
+from .... import errors
+from ....errors import shorten, suggest
 from ..bridge import Database, DatabaseError, Sql, compose, match_name, sql
 from .columns import Column, classify
 
 _ALIAS = re.compile(r"\)\s*(as\s+)?\w+$", re.IGNORECASE)
-_NO_SUCH_NAME = (undefined_table, invalid_schema_name, syntax_error, invalid_name, feature_not_supported)
+_NO_SUCH_NAME = (
+    errors.undefined_table,
+    errors.invalid_schema_name,
+    errors.syntax_error,
+    errors.invalid_name,
+    errors.feature_not_supported,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +44,7 @@ class Relation:
 
     def column(self, name: str, detail: str = "") -> Column:
         if (column := self.find(name)) is None:
-            raise undefined_column(
+            raise errors.undefined_column(
                 f'column "{shorten(name)}" does not exist in {self.shown}',
                 detail=detail,
                 hint=suggest(name, (column.name for column in self.columns)),
@@ -68,7 +64,7 @@ def resolve(db: Database, text: str) -> Relation:
     if relation is None:
         is_query = re.match(r"\s*(select|with|table|values)\s", text, re.IGNORECASE)
         hint = "Put a query in parentheses." if is_query else "Name a table or a view, or put a query in parentheses."
-        raise undefined_table(f'relation "{shorten(text)}" does not exist', hint=hint)
+        raise errors.undefined_table(f'relation "{shorten(text)}" does not exist', hint=hint)
     return relation
 
 
@@ -80,7 +76,7 @@ def query(db: Database, text: str) -> Relation:
     seen: set[str] = set()
     for column in columns:
         if column.name in seen:
-            raise ambiguous_column(
+            raise errors.ambiguous_column(
                 f'the query has more than one column named "{column.name}"',
                 hint="Give each column a name of its own with AS.",
             )
@@ -104,7 +100,7 @@ def find_table(db: Database, name: str, text: str | None = None) -> Relation | N
     if not tables:
         return None
     if tables[0]["relkind"] not in "rpvmf":
-        raise wrong_object_type(f'"{shorten(name)}" is not a table or a view', hint="Name one that is.")
+        raise errors.wrong_object_type(f'"{shorten(name)}" is not a table or a view', hint="Name one that is.")
     attributes = db.read_catalog(
         """
         SELECT attname, atttypid::bigint, atttypmod, has_column_privilege(attrelid, attnum, 'SELECT') AS readable,

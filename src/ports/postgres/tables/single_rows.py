@@ -12,15 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ....errors import (
-    UserError,
-    array_subscript_error,
-    datatype_mismatch,
-    invalid_text_representation,
-    listing,
-    shorten,
-    undefined_column,
-)
+from .... import errors
+from ....errors import UserError, listing, shorten
 from ....modules.data.literals import JSON, json_text, parse_money
 from ....modules.data.rows import MONEY_PLACES, Array, Field, Rows, StoredImage
 from ....modules.features.encoding import Encoding
@@ -87,7 +80,7 @@ def _parse(text: str, decoder: json.JSONDecoder = _DECODER) -> Any:
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(array := _DECODER.decode(bracketed), list):
             return array
-    raise invalid_text_representation(
+    raise errors.invalid_text_representation(
         f'input "{shorten(text)}" is neither JSON nor an array',
         hint="""Give a row, an object such as '{"age": 30}', or an array of numbers.""",
     )
@@ -112,7 +105,7 @@ def _by_similar_name(encoding: Encoding, given: Mapping[str, Any], is_row: bool)
             name, hint = misspelt[0][0], f'Perhaps "{unknown[misspelt[0][1]]}" is misspelt.'
         elif not is_row:
             hint = "Rename the key, or add the column with the value null."
-        raise undefined_column(
+        raise errors.undefined_column(
             f'the input has no column "{name}"'
             + ("" if is_row else f", but has the unknown {listing(unknown.values())}"),
             detail=f"The model takes {listing(keys, 30)}.",
@@ -131,7 +124,7 @@ def _by_position(encoding: Encoding, given: Any) -> list[Any]:
         return given
     if isinstance(given, list) and len(given) == len(encoding.offered):
         return [given[encoding.offered.index(field.name)] for field in fields]
-    raise array_subscript_error(
+    raise errors.array_subscript_error(
         "the input does not match the model",
         detail=f"The model takes {len(fields)} values, not {len(given) if isinstance(given, list) else 1}.",
         hint=f"Give a row or a JSON object, or these in order: {listing((field.name for field in fields), 30)}.",
@@ -184,7 +177,7 @@ def _image(field: Field, value: Any) -> bytes | Array:
 
 
 def _unreadable(field: Field, value: Any) -> UserError:
-    condition = datatype_mismatch if isinstance(value, list | dict) else invalid_text_representation
+    condition = errors.datatype_mismatch if isinstance(value, list | dict) else errors.invalid_text_representation
     return condition(
         f'invalid value for column "{field.name}": {shorten(json.dumps(value, ensure_ascii=False))}',
         hint=f"The model reads this column as {field.reading}.",
