@@ -155,3 +155,12 @@ def test_a_table_and_a_row_give_one_answer_for_awkward_types(analyst):
     gap = """SELECT max(abs(prediction - madlib.predict_value('awkward', a)))
              FROM awkward a JOIN awkward_scores USING (id)"""
     assert analyst.value(gap) < 1e-5
+
+
+def test_replace_looks_for_reads_over_another_connection(analyst, admin, churn):
+    admin.run("CREATE FOREIGN DATA WRAPPER unused")
+    call = """SELECT madlib.predict_table('churn', %s, 'linked', '{id}', '{"if_exists": "replace"}')"""
+    assert [analyst.value(call, "(SELECT * FROM customers WHERE id < 4)") for _ in range(2)] == [3, 3]
+
+    with refused("42809", "the source reads them"):
+        analyst.run(call, "(SELECT *, 'dblink to linked' AS note FROM customers)")

@@ -39,7 +39,9 @@ def test_a_bundle_comes_back_as_the_same_model(analyst, churn):
 
 
 def test_a_distribution_key_is_as_important_as_under_any_other_distribution(analyst, churn):
-    analyst.run("CREATE TABLE by_plan AS SELECT *, plan = 'gold' AS gold FROM customers DISTRIBUTED BY (gold)")
+    analyst.run(
+        "CREATE TABLE by_plan AS SELECT *, 1 + (plan = 'gold')::int AS tier FROM customers DISTRIBUTED BY (tier)"
+    )
     assert analyst.value("SELECT count(DISTINCT gp_segment_id) FROM by_plan") == 2
     query = "SELECT importance FROM madlib.explain(%s, %s) WHERE feature = 'plan'"
 

@@ -9,15 +9,17 @@ from .relations import Relation
 UPDATE_HINT = """To set only the predictions of its rows, give options => '{"if_exists": "update"}'."""
 
 _NAMED_REMOTELY = r"""
-    WITH RECURSIVE readers(id) AS (
-        SELECT unnest($1::oid[]) UNION SELECT reader FROM readers JOIN (
-            SELECT refobjid, ev_class FROM pg_depend JOIN pg_rewrite r ON (classid, objid) = (r.tableoid, r.oid)
-            UNION ALL SELECT inhrelid, inhparent FROM pg_inherits) AS reads(id, reader) USING (id)),
+    WITH RECURSIVE reads(id, reader) AS (
+        SELECT refobjid, ev_class FROM pg_depend JOIN pg_rewrite r ON classid = r.tableoid AND objid = r.oid
+        WHERE refobjid <> ev_class AND ev_class >= 16384 GROUP BY 1, 2
+        UNION ALL SELECT inhrelid, inhparent FROM pg_inherits),
+    readers(id) AS (SELECT unnest($1::oid[]) UNION ALL SELECT reader FROM readers JOIN reads USING (id)),
     locked AS (SELECT c.oid AS id, relname, relkind FROM pg_locks JOIN pg_class c ON c.oid = relation
-               WHERE pid = pg_backend_pid() AND relnamespace <> 11),
-    used(body) AS (
-        (SELECT $2 UNION SELECT pg_get_viewdef(id) FROM locked WHERE relkind = 'v')
-        UNION SELECT prosrc COLLATE "default" FROM used JOIN pg_proc p ON p.oid >= 16384 AND strpos(body, proname) > 0),
+               WHERE pid = pg_backend_pid() AND c.oid >= 16384),
+    used(body, depth) AS (
+        (SELECT $2, 0 UNION ALL SELECT pg_get_viewdef(id), 0 FROM locked WHERE relkind = 'v')
+        UNION ALL SELECT prosrc COLLATE "default", depth + 1 FROM used JOIN pg_proc p ON p.oid >= 16384 AND depth < 4
+            AND strpos(lower(translate(body, '" ', '')), lower(proname) || '(') > 0),
     remote(body) AS (
         SELECT body FROM used WHERE body ~* 'dblink' UNION ALL
         SELECT concat(ftoptions, CASE WHEN concat(ftoptions) !~ 'table_name=' THEN relname END)
@@ -94,6 +96,8 @@ class ReplaceGuard:
 
         Another connection leaves no lock or count here, so this goes by the words of the definitions.
         """
+        if not self._db.read_catalog("SELECT 1 FROM pg_foreign_data_wrapper"):  # dblink has one too.
+            return False
         return bool(self._db.read_catalog(_NAMED_REMOTELY, [*self._heaps, str(self._table.oid)], source.sql.text))
 
     def _is_independent(self, source: Relation) -> bool:
