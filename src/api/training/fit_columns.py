@@ -73,14 +73,23 @@ def features(
     return tuple(replace(feature, ignored=ignored.get(feature.field.name, ())) for feature in chosen)
 
 
-def split_by(db: Database, source: Relation, wanted: tuple[str, str | None], kinds: Mapping[str, str]) -> SplitBy:
-    """Takes a column's name, and "latest" or "groups". Without those, dates and timestamps give the latest rows."""
-    name, kind = wanted
-    column = source.column(name)
-    declared = {source.column(other).name: kind for other, kind in kinds.items()}.get(column.name)
-    if kind == "groups" or (kind is None and "datetime" not in (column.family, declared)):
-        return SplitBy(Field(column.name, "text"), ignored_differences(db, source.sql, [column]).get(column.name, ()))
-    return SplitBy(Field(column.name, "number" if column.family in NUMBERS else "datetime"))
+def split_by(db: Database, source: Relation, wanted: Mapping[str, Sequence[str]], kinds: Mapping[str, str]) -> SplitBy:
+    """Takes the names under "latest", "groups" and "either". Of the last, a date or a timestamp is the time."""
+    declared = {source.column(name).name: kind for name, kind in kinds.items()}
+    latest, groups = ([source.column(name) for name in wanted.get(kind, ())] for kind in ("latest", "groups"))
+    for column in map(source.column, wanted.get("either", ())):
+        (latest if "datetime" in (column.family, declared.get(column.name)) else groups).append(column)
+    if len(latest) > 1 or len({*latest, *groups}) < len(latest + groups):
+        raise UserError(
+            'option "split_by" takes one column of time, and each column once',
+            hint='Give it as in {"latest": "day", "groups": "patient"}.',
+        )
+    differences = ignored_differences(db, source.sql, groups).values()
+    return SplitBy(
+        next((Field(own.name, "number" if own.family in NUMBERS else "datetime") for own in latest), None),
+        tuple(Field(own.name, "text") for own in groups),
+        tuple(dict.fromkeys(difference for own in differences for difference in own)),
+    )
 
 
 def key(source: Relation, chosen: Sequence[Feature]) -> tuple[Field, ...]:

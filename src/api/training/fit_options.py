@@ -47,14 +47,15 @@ def _image_size(what: str, value: Any) -> tuple[int, int]:
     return whole(what, sides[0], high=_MAX_IMAGE_SIDE), whole(what, sides[1], high=_MAX_IMAGE_SIDE)
 
 
-def _split_by(what: str, value: Any) -> tuple[str, str | None]:
-    """Returns the column, and "latest" or "groups" if the user has said which."""
-    if isinstance(value, str):
-        return value, None
-    if not isinstance(value, dict) or len(value) != 1:
-        raise invalid(what, value, 'the name of a column, {"latest": name} or {"groups": name}')
-    ((kind, name),) = value.items()
-    return text(what, name), choice(what, kind, ("latest", "groups"))
+def _split_by(what: str, value: Any) -> dict[str, list[str]]:
+    """Returns the names of the columns under "latest" and "groups", or under "either" if the user has not said."""
+    kinds = {"either": value}
+    if isinstance(value, dict):
+        kinds = {choice(what, kind, ("latest", "groups")): names for kind, names in value.items()}
+    lists = {kind: names if isinstance(names, list) else [names] for kind, names in kinds.items()}
+    if not lists or not all(names and all(isinstance(name, str) for name in names) for names in lists.values()):
+        raise invalid(what, value, 'the name of a column, a list of names, or {"latest": name, "groups": name}')
+    return lists
 
 
 READERS: dict[str, Reader] = {

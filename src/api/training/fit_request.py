@@ -69,9 +69,9 @@ def read(
     kinds, named = options.get("columns", {}), arguments.names("features", given.features)
     excluded = arguments.names("exclude_columns", given.exclude_columns) or []
     split_by = fit_columns.split_by(db, relation, options["split_by"], kinds) if "split_by" in options else None
-    if split_by and split_by.groups and named is None:
+    if split_by and len(split_by.groups) == 1 and named is None:
         # What is learned about one group says nothing about those that are held out.
-        excluded.append(split_by.field.name)
+        excluded.append(split_by.groups[0].name)
     if deployed and named is None:
         excluded += refit.own_predictions(db, relation, deployed, excluded)
     features = fit_columns.features(
@@ -118,7 +118,7 @@ def read(
         columns=tuple(column.name for column in relation.columns),
     )
     fields = [feature.field for feature in request.features] + list(filter(None, (target.label, target.value, weight)))
-    fields += [split_by.field] if split_by else ()
+    fields += split_by.fields if split_by else ()
     compared = [*champion.version.encoding.fields, champion.version.target.field] if champion else []
     if given.validation is not None:
         validation = TableSource.of(db, held_out_in, [*fields, *compared])

@@ -48,8 +48,8 @@ def champion(
     if not (required or (deploy is None and comparable)):
         return None
     held_out = HeldOut.of(live)
-    if held_out.ranked:
-        fields = [Field(*held_out.key)]  # type: ignore[arg-type]
+    if held_out.split_by:
+        fields = list(held_out.split_by.fields)
     else:
         known = {field.name: field for field in (*live.encoding.fields, *key)}
         fields = [known.get(name) or _usual_field(rows, name) for name in held_out.key]

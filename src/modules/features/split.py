@@ -13,6 +13,9 @@ from ..data.hashing import mix
 from .targets.base import Target
 from .targets.summary import TargetSummary
 
+# Stored versions rely on this share to tell which rows they have not trained on.
+_GROUPS_APART = 1 / 3
+
 
 def with_draws(rows: Rows, key: Sequence[Field]) -> Rows:
     hashes = np.zeros(rows.count, np.uint64)
@@ -46,29 +49,49 @@ def _draws(hashes: Array) -> Array:
 
 @dataclass(frozen=True)
 class SplitBy:
-    """Holds out the latest rows by a column or, if it is read as text, whole groups of rows with one value."""
+    """Holds out the `latest` rows by a column, whole `groups` of rows that agree in some columns, or both.
 
-    field: Field
+    With both, the latest rows of a third of the groups validate, and the earlier rows of the other groups train.
+    """
+
+    latest: Field | None = None
+    groups: tuple[Field, ...] = ()
     ignored: tuple[Difference, ...] = ()
 
     @property
-    def groups(self) -> bool:
-        return self.field.reading == "text"
+    def fields(self) -> tuple[Field, ...]:
+        return (self.latest, *self.groups) if self.latest else self.groups
 
     def ranks(self, rows: Rows) -> Array:
         """Stands in for the draws: the rows of lowest rank are held out. NULL is NaN, and so always trains."""
-        column = rows.columns[self.field]
-        if not self.groups:
-            return np.asarray(-column)
-        hashes = hashed(Categorical(column.codes, [value and folded(value, self.ignored) for value in column.values]))
-        return np.where(hashes, _draws(hashes), np.nan)
+        return np.asarray(-rows.columns[self.latest]) if self.latest else self.group_draws(rows)
+
+    def group_draws(self, rows: Rows) -> Array:
+        """Returns one draw for each group, and NaN where all its columns are NULL."""
+        hashes, known = None, np.zeros(rows.count, bool)
+        for column in map(rows.columns.__getitem__, self.groups):
+            if self.ignored and isinstance(column, Categorical):
+                column = Categorical(column.codes, [value and folded(value, self.ignored) for value in column.values])
+            own = hashed(column)
+            known |= own != 0 if isinstance(column, Categorical) else column.ndim > 1 or ~np.isnan(column)
+            hashes = own if hashes is None else mix(hashes) ^ own
+        assert hashes is not None
+        return np.where(known, _draws(hashes), np.nan)
+
+    def sides(self, rows: Rows, threshold: float) -> tuple[Array, Array]:
+        held_out = self.ranks(rows) < threshold
+        if not (self.latest and self.groups):
+            return ~held_out, held_out
+        apart = self.group_draws(rows) < _GROUPS_APART
+        return ~held_out & ~apart, held_out & apart
 
 
 @dataclass(frozen=True, kw_only=True)
 class Split:
     """The split into training and validation rows: those whose draw, or rank `by` a column, is below `threshold`.
 
-    Rows of the `rare` classes do not validate, since they would never train.
+    Rows of the `rare` classes do not validate, since they would never train. Rows whose target is outside the `bounds`
+    are gross outliers, and are left out.
     """
 
     target: Target
@@ -76,6 +99,7 @@ class Split:
     rare: tuple[int, ...] = ()
     weight: Field | None = None
     by: SplitBy | None = None
+    bounds: tuple[float, float] | None = None
 
     @classmethod
     def at_random(cls, target: Target, summary: TargetSummary, fraction: float, weight: Field | None) -> "Split":
@@ -84,17 +108,40 @@ class Split:
         threshold = max(fraction, math.nextafter(max(summary.lowest_draws, default=0), 1))
         return cls(target=target, threshold=threshold, rare=target.never_trained(summary, threshold), weight=weight)
 
+    def usable(self, rows: Rows) -> Array:
+        """Marks the rows that can be learned from. By time and groups together, some of them are on neither side."""
+        return self._usable(rows, self.target.read(rows))
+
+    def _usable(self, rows: Rows, values: Array) -> Array:
+        usable = self.target.usable(values)
+        if self.bounds:
+            usable &= (values >= self.bounds[0]) & (values <= self.bounds[1])
+        if self.weight:
+            usable &= rows.columns[self.weight] > 0
+        return usable
+
     def sides(self, rows: Rows) -> tuple[Array, Array]:
         """Marks the training rows and the validation rows. A row without a usable target is neither."""
         values = self.target.read(rows)
-        usable = self.target.usable(values)
-        if self.weight:
-            usable &= rows.columns[self.weight] > 0
-        draws = self.by.ranks(rows) if self.by else rows.draws
-        held_out = (np.zeros(rows.count) if draws is None else draws) < self.threshold
+        if self.by:
+            trains, validates = self.by.sides(rows, self.threshold)
+        else:
+            validates = (np.zeros(rows.count) if rows.draws is None else rows.draws) < self.threshold
+            trains = ~validates
         if self.rare:
-            held_out &= ~np.isin(values, self.rare)
-        return usable & ~held_out, usable & held_out
+            rare = np.isin(values, self.rare)
+            trains, validates = trains | rare, validates & ~rare
+        usable = self._usable(rows, values)
+        return usable & trains, usable & validates
+
+    def draws(self, rows: Rows) -> Array:
+        """Returns a number from 0 to 1 for each row, which is the same throughout a group. Folds are cut from these."""
+        own = with_draws(rows, ()).draws if rows.draws is None else rows.draws
+        assert own is not None
+        if not (self.by and self.by.groups):
+            return own
+        shared = self.by.group_draws(rows)
+        return np.where(np.isnan(shared), own, shared)
 
     def weights(self, rows: Rows) -> Array:
         return np.asarray(rows.columns[self.weight] if self.weight else np.ones(rows.count))

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from ...errors import data_error
+from ...errors import data_error, listing
 from ..data import Array, Executor, Rows
 from .split import Split, SplitBy
 from .summary import SAMPLE_ROWS
@@ -39,7 +39,7 @@ class SampleRanks:
         assert self.split.by
         assert rows.draws is not None
         ranks = self.split.by.ranks(rows)
-        known = np.logical_or(*self.split.sides(rows)) & ~np.isnan(ranks)
+        known = self.split.usable(rows) & ~np.isnan(ranks)
         return Ranks(rows.draws[known], ranks[known])
 
 
@@ -48,7 +48,7 @@ def choose_threshold(by: SplitBy, sample: Ranks, fraction: float, highest: float
     ranks, counts = np.unique(sample.ranks, return_counts=True)
     if len(ranks) < 2:
         raise data_error(
-            f'cannot split by column "{by.field.name}", which has fewer than two different values',
+            f'cannot split by column "{by.fields[0].name}", which has fewer than two different values',
             hint='Choose another column, or leave "split_by" out.',
         )
     allowed = int((ranks[:-1] < highest).sum()) or len(ranks) - 1
@@ -57,10 +57,12 @@ def choose_threshold(by: SplitBy, sample: Ranks, fraction: float, highest: float
 
 
 def describe(by: SplitBy, threshold: float) -> str:
-    if by.groups:
-        return f'holding out whole groups of "{by.field.name}"'
+    groups = listing(field.name for field in by.groups)
+    if not by.latest:
+        return f"holding out whole groups of {groups}"
     first = -math.nextafter(threshold, -math.inf)
     shown = f"{first:.15g}"
-    if by.field.reading == "datetime" and abs(first) < 6e10:
+    if by.latest.reading == "datetime" and abs(first) < 6e10:
         shown = str(datetime.fromtimestamp(0, UTC) + timedelta(seconds=first))
-    return f'holding out the rows whose "{by.field.name}" is {shown} or later'
+    apart = f", in groups of {groups} that do not train" * bool(by.groups)
+    return f'holding out the rows whose "{by.latest.name}" is {shown} or later{apart}'

@@ -53,6 +53,17 @@ def test_rows_that_an_earlier_version_trained_on_are_not_compared_or_validated_o
     assert visits("by_id", {"latest": "id"}, validation_fraction=0.5, warm_start=1)[0]["training_rows"] == 360
 
 
+def test_time_and_groups_together_validate_on_the_latest_rows_of_other_groups(visits):
+    first, said = visits("by_both", {"latest": "day", "groups": "patient"})
+    _, again = visits("by_both", ["patient", "day"], deploy="if_better")
+
+    # The first 80 days have 12 or 13 rows of each patient, and the last 20 have 3 or 4.
+    trained = round(first["training_rows"] / 12.8)
+    assert '"day" is 2024-03-21 00:00:00+00:00 or later, in groups of "patient" that do not train' in said
+    assert 12 <= trained <= 21
+    assert first["training_rows"] + 16 * (25 - trained) - compared(again) == 320
+
+
 def test_a_resumed_run_keeps_its_groups(analyst, visits):
     scores = "SELECT madlib.predict_proba(%s, v, true) FROM visits v ORDER BY id LIMIT 7"
     whole, _ = visits("whole_groups", "patient")
@@ -73,7 +84,8 @@ def test_a_resumed_run_keeps_its_groups(analyst, visits):
     ("split_by", "more", "sqlstate", "fragment"),
     [
         ("dy", {}, "42703", 'Perhaps you meant "day"'),
-        (["day"], {}, "22023", "the name of a column"),
+        ([], {}, "22023", "the name of a column"),
+        ({"latest": "day", "groups": "day"}, {}, "22023", "each column once"),
         ({"last": "day"}, {}, "22023", 'Perhaps you meant "latest"'),
         ({"latest": "ill"}, {}, "42804", "cannot be read as a date"),
         ("day", {"validation_fraction": 0}, "22023", "has no rows to hold out"),

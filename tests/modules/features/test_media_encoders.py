@@ -234,7 +234,7 @@ def test_no_moment_or_group_is_on_both_sides(values, groups, fraction):
     moment, target = Field("m", "number"), Regression(column="n", type="")
     names = Categorical.of([None if math.isnan(value) else str(value) for value in values])
     rows = with_draws(Rows(len(values), {NUMBER: np.arange(len(values)) / 2, moment: values, BODY: names}), [NUMBER])
-    by = SplitBy(BODY if groups else moment)
+    by = SplitBy(groups=(BODY,)) if groups else SplitBy(moment)
     sample = split_by.SampleRanks(Split(target=target, threshold=0, by=by))(rows.pieces(7), None)
 
     threshold = split_by.choose_threshold(by, sample, fraction, math.inf)

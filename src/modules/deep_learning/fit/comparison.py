@@ -10,7 +10,7 @@ from ....errors import UserError, datatype_mismatch, object_not_in_prerequisite_
 from ...data import Array, Executor, Field, Rows, ShardedTable
 from ...data.moments import Moments
 from ...evaluation.evaluate import Evaluation
-from ...features.split import Split, SplitBy, with_draws
+from ...features.split import Split, with_draws
 from ...model import Predictor, Version
 from ..training.stopping import higher_is_better
 from .holdout import HeldOut
@@ -132,12 +132,11 @@ class _Compare:
         validates = self.split.sides(rows)[1]
         if self.split.threshold == math.inf:
             return validates
-        own = self.split.by.field if self.split.by else None
-        for version, key in (self.version, (own,) if own else self.key), (self.champion.version, self.champion.key):
+        for version, key in (self.version, self.key), (self.champion.version, self.champion.key):
             held_out = HeldOut.of(version)
             if not (held_out and key):
                 return np.zeros(rows.count, bool)
-            by = (self.split.by if key[0] == own else SplitBy(key[0])) if held_out.ranked else None
+            by = held_out.split_by
             rare = tuple(map(self.split.target.index, held_out.rare))
             split = replace(self.split, threshold=held_out.threshold, rare=rare, by=by)
             validates = validates & split.sides(rows if by or key == self.key else with_draws(rows, key))[1]

@@ -87,7 +87,9 @@ def _feature(feature: Feature) -> _Record:
 
 
 def _split_by(by: SplitBy) -> _Record:
-    return _Record("SplitBy", field=_field(by.field), **({"ignored": by.ignored} if by.ignored else {}))
+    first, *others = map(_field, filter(None, (by.latest, *by.groups)))
+    parts = {"ignored": by.ignored, "others": others}
+    return _Record("SplitBy", field=first, **{name: value for name, value in parts.items() if value})
 
 
 def _compile_params(params: CompileParams) -> _Record:
@@ -148,8 +150,8 @@ class _Digest:
 
 def of_rows(table: ShardedTable, request: FitRequest, role: str) -> dict[str, str]:
     """`role` is "source" or "validation". The order of the rows is under the key `ORDER`."""
-    target, split_by = request.target, request.split_by.field if request.split_by else None
-    wanted = (*(feature.field for feature in request.features), target.label, target.value, request.weight, split_by)
+    target, split_by = request.target, request.split_by.fields if request.split_by else ()
+    wanted = (*(feature.field for feature in request.features), target.label, target.value, request.weight, *split_by)
     fields = tuple({field.name: field for field in wanted if field}.values())
     count, *columns, whole, order = (sum(own) % 2**64 for own in zip(*table.run(_Digest(fields)), strict=True))
     by_column = {f"{role} column {field.name}": str(digest) for field, digest in zip(fields, columns, strict=True)}

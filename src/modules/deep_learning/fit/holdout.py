@@ -4,7 +4,9 @@ import json
 import math
 from dataclasses import asdict, dataclass, replace
 
-from ...features.split import Split
+from ...data import Field, Reading
+from ...data.collation import Difference
+from ...features.split import Split, SplitBy
 from ...model import Version
 from .request import FitRequest
 
@@ -15,13 +17,16 @@ PART = "held_out"
 class HeldOut:
     """The rows whose draw, made from the `key` columns, is below `threshold`, and whose label is not a `rare` one.
 
-    If `ranked`, the key is the name and reading of the column of `split_by`, and its ranks stand in for the draws.
+    If `ranked`, the ranks of a `SplitBy` stand in for the draws. The key is then the name and reading of its time, if
+    it has one. Format 1 has the column of its `groups` there instead, which is read as text.
     """
 
     key: list[str]
     threshold: float = 0.0
     rare: tuple[str | None, ...] = ()
     ranked: bool = False
+    groups: tuple[tuple[str, Reading], ...] = ()
+    ignored: tuple[Difference, ...] = ()
 
     @classmethod
     def of(cls, version: Version) -> "HeldOut":
@@ -30,8 +35,8 @@ class HeldOut:
     @classmethod
     def planned(cls, request: FitRequest) -> "HeldOut":
         """The most that a fit can hold out, which is known before any row is read."""
-        if request.split_by:
-            return cls(list(request.split_by.field), math.inf, ranked=True)
+        if by := request.split_by:
+            return cls(list(by.latest or ()), math.inf, ranked=True, groups=by.groups, ignored=by.ignored)
         return cls([field.name for field in request.key], request.validation_fraction)
 
     @classmethod
@@ -44,8 +49,22 @@ class HeldOut:
         earlier = request.resumed or request.parent
         return own & cls.of(earlier) if earlier else own
 
+    @property
+    def split_by(self) -> SplitBy | None:
+        if not self.ranked:
+            return None
+        time = Field(*self.key) if len(self.key) == 2 else None  # type: ignore[arg-type]
+        if time and time.reading == "text":
+            return SplitBy(groups=(time,))
+        groups = tuple(Field(*group) for group in self.groups)
+        return SplitBy(time, groups, tuple(self.ignored)) if time or groups else None
+
+    @property
+    def _columns(self) -> object:
+        return replace(by, ignored=()) if (by := self.split_by) else self.key
+
     def __and__(self, other: "HeldOut") -> "HeldOut":
-        if (self.key, self.ranked) != (other.key, other.ranked):
+        if self._columns != other._columns:
             return HeldOut([])
         rare = tuple(dict.fromkeys((*self.rare, *other.rare)))
         return replace(self, threshold=min(self.threshold, other.threshold), rare=rare)
