@@ -24,6 +24,11 @@ _CATEGORY_CHARACTERS = 200
 _OTHER_TEXT, _OTHER_NUMBER = "\0", -sys.float_info.max
 
 
+def is_other(value: object) -> bool:
+    """Tells the key of `marginals` under which the values that an encoder does not know are counted."""
+    return value in (_OTHER_TEXT, _OTHER_NUMBER)
+
+
 def _key(value: str | float | None) -> str | float | None:
     """Ignores trailing blanks, as char(n) does, and keeps a long text from filling the memory."""
     if isinstance(value, float) and math.isinf(value):

@@ -70,6 +70,10 @@ class Tally(ABC):
     def beats(self, baseline: Mapping[str, float], rows: int) -> bool:
         """Tells whether the model is ahead by more than luck explains, or on few rows by a clear margin."""
 
+    def score_weights(self) -> list[tuple[Array, Array, Array]]:
+        """Returns for each class that has a curve its probabilities, and the weight of its own and other rows there."""
+        return []
+
 
 class ErrorDetail(ABC):
     """Where the predictions are wrong, for the report: a confusion matrix or residuals. It adds up too."""

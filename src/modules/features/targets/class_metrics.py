@@ -144,6 +144,9 @@ class ClassTally(Tally):
         error = chance * math.sqrt(chance * (1 - chance) * (1 / counts).sum())
         return metrics["balanced_accuracy"] > chance + 3 * error
 
+    def score_weights(self) -> list[tuple[Array, Array, Array]]:
+        return [(curve.scores, curve.positive, curve.negative) for curve in self.curves]
+
 
 @dataclass(frozen=True)
 class Confusion(ErrorDetail):
