@@ -1,4 +1,4 @@
--- Understanding a model. Nothing here writes.
+-- Understanding a model, and acting on that. Only set_threshold writes.
 
 CREATE FUNCTION @extschema@.explain(model text, source text)
 RETURNS TABLE (feature text, importance float8, stddev float8) LANGUAGE sql ROWS 30 AS $$
@@ -17,6 +17,35 @@ RETURNS TABLE (actual text, predicted text, count bigint) LANGUAGE sql ROWS 30 A
 $$;
 COMMENT ON FUNCTION @extschema@.confusion_matrix(text, text) IS
     'Counts the rows of source by their actual and predicted class.';
+
+CREATE FUNCTION @extschema@.drift(model text, source text)
+RETURNS TABLE (feature text, drifted boolean, distance float8, null_share float8, trained_null_share float8,
+               unseen_share float8, importance float8) LANGUAGE sql ROWS 30 AS $$
+    SELECT * FROM pg_catalog.json_to_recordset(
+        @extschema@._call('drift', pg_catalog.json_build_object('model', model, 'source', source)))
+    AS (feature pg_catalog.text, drifted boolean, distance double precision, null_share double precision,
+        trained_null_share double precision, unseen_share double precision, importance double precision)
+$$;
+COMMENT ON FUNCTION @extschema@.drift(text, text) IS
+    'Compares each feature of source, and the prediction, with the rows that the model was fitted on.';
+
+CREATE FUNCTION @extschema@.thresholds(model text, source text)
+RETURNS TABLE (threshold float8, flagged bigint, "precision" float8, recall float8, f1 float8, lift float8)
+LANGUAGE sql ROWS 200 AS $$
+    SELECT * FROM pg_catalog.json_to_recordset(
+        @extschema@._call('thresholds', pg_catalog.json_build_object('model', model, 'source', source)))
+    AS (threshold double precision, flagged bigint, "precision" double precision, recall double precision,
+        f1 double precision, lift double precision)
+$$;
+COMMENT ON FUNCTION @extschema@.thresholds(text, text) IS
+    'How many rows of source a model of two classes flags at each threshold, and how well.';
+
+CREATE FUNCTION @extschema@.set_threshold(model text, threshold float8) RETURNS int LANGUAGE sql AS $$
+    SELECT @extschema@._call('set_threshold', pg_catalog.json_build_object(
+        'model', model, 'threshold', @extschema@._unrounded(threshold)))::pg_catalog.text::int
+$$;
+COMMENT ON FUNCTION @extschema@.set_threshold(text, float8) IS
+    'Adds and deploys a version that shares the weights but has this threshold, and returns its number.';
 
 CREATE FUNCTION @extschema@.report(model text, source text DEFAULT NULL) RETURNS text LANGUAGE sql AS $$
     SELECT pg_catalog.json_extract_path_text(

@@ -33,6 +33,8 @@ _FUNCTIONS = {
     "scoring.predict_table": "predict_table",
     "scoring.evaluate": "evaluate",
     "scoring.explain": "confusion_matrix explain",
+    "scoring.drift": "drift",
+    "scoring.thresholds": "set_threshold thresholds",
     "scoring.report": "report",
     "search.tune": "tune",
     "search.studies": "add_trial ask create_study drop_study tell",

@@ -8,7 +8,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from cachetools import LRUCache
 
@@ -30,6 +30,8 @@ if TYPE_CHECKING:
     from ...ports.postgres.tables.relations import Relation
     from ...ports.postgres.tables.scoring import ScoreFunction, TableScoring
     from .placement import CallEngine
+
+Made = TypeVar("Made")
 
 _KEPT_PREDICTORS = 16
 _KEPT_DERIVED = 8
@@ -169,6 +171,12 @@ class Call:
             digest = stored.digest
             derived[digest, *key] = make(versions.load(self.db, stored, whole=True))
         return derived[digest, *key]
+
+    def kept(self, key: tuple[str, ...], make: Callable[[], Made]) -> Made:
+        """Returns what `make` gives, which later calls find under a `key` that begins with a version's digest."""
+        if key not in self._state.derived:
+            self._state.derived[key] = make()
+        return cast(Made, self._state.derived[key])
 
     def table_predictor(self, stored: versions.StoredVersion, options: Mapping[str, Any]) -> Predictor:
         """Returns a predictor that scores where the placement options say, given this call as its executor."""

@@ -2,6 +2,7 @@
 
 from ...errors import data_error
 from ...modules.evaluation.evaluate import Evaluate, Evaluation
+from ...modules.evaluation.sampling import WithSample, passing_rows
 from ...modules.features.targets.base import Target, finite
 from ...modules.model import Version
 from ...ports.postgres.bridge import Database
@@ -9,11 +10,17 @@ from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables import relations
 from ...ports.postgres.tables.reading import TableSource
 from ..common import Call, required
+from .drift import warn_of_drift
 
 
 def evaluate(call: Call, *, model: str | None, source: str | None) -> dict[str, float]:
-    version = version_to_score(call.db, model)
-    return finite(measure(call, Evaluate(version), labelled_rows(call.db, version, source)).metrics())
+    stored = versions.find(call.db, required("model", model))
+    version = versions.load_for_scoring(call.db, stored)
+    rows = labelled_rows(call.db, version, source)
+    results = call.engine.scan(rows, WithSample(Evaluate(version), passing_rows(version)))
+    evaluation = _total(call.db, [own for own, _ in results], rows.relation, version.target)
+    warn_of_drift(call, stored, [sample for _, sample in results])
+    return finite(evaluation.metrics())
 
 
 def version_to_score(db: Database, model: str | None) -> Version:
@@ -26,8 +33,11 @@ def labelled_rows(db: Database, version: Version, source: str | None) -> TableSo
 
 
 def measure(call: Call, job: Evaluate, rows: TableSource) -> Evaluation:
-    db, evaluation = call.db, sum(call.engine.scan(rows, job), Evaluation())
-    check_measured(evaluation, rows.relation, job.version.target)
+    return _total(call.db, call.engine.scan(rows, job), rows.relation, job.version.target)
+
+
+def _total(db: Database, shards: list[Evaluation], source: relations.Relation, target: Target) -> Evaluation:
+    check_measured(evaluation := sum(shards, Evaluation()), source, target)
     if evaluation.unlabelled:
         db.say(f"left out {evaluation.unlabelled} rows whose target is NULL")
     if evaluation.unknown:

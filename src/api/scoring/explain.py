@@ -62,7 +62,10 @@ def score_row(
 
 
 def _explainer(call: Call, version: Version) -> tuple[Predictor, Background]:
-    predictor, profile = Predictor(version), Profile.of(version)
-    if profile is None:
+    return (predictor := Predictor(version)), background_of(call, version, predictor)
+
+
+def background_of(call: Call, version: Version, predictor: Predictor) -> Background:
+    if (profile := Profile.of(version)) is None:
         call.db.say("this version does not know its average prediction, so that for a row of NULLs takes its place")
-    return predictor, profile.background if profile else Background.of_nulls(predictor, call)
+    return profile.background if profile else Background.of_nulls(predictor, call)

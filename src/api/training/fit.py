@@ -9,6 +9,7 @@ from typing import Any
 
 from ...modules.deep_learning.fit import fingerprints
 from ...modules.deep_learning.fit import fit as fitting
+from ...modules.evaluation import thresholds
 from ...modules.model import Version
 from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import ownership, runs
@@ -75,6 +76,8 @@ def store(
     db.say(fitted.profile.comparison(fitted.version.target))
     for warning in fitted.profile.warnings:
         db.say(warning, "warning")
+    if advice := thresholds.advice(fitted.version.target, fitted.profile.scores):
+        db.say(advice)
     outcome = fitted.outcome
     facts, log = {**_facts(given), **result, "validation_rows": fitted.validation_rows}, outcome.log if outcome else []
     if outcome:

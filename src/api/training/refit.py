@@ -14,7 +14,7 @@ from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.catalog.ownership import OwnedModel
 from ...ports.postgres.tables.columns import NUMBERS
-from ...ports.postgres.tables.predictions import PREDICTION_COLUMNS
+from ...ports.postgres.tables.predictions import prediction_columns
 from ...ports.postgres.tables.relations import Relation
 
 
@@ -33,7 +33,9 @@ def own_predictions(db: Database, source: Relation, live: Version, excluded: Seq
     if not source.find("prediction"):
         return []
     taken = {*live.encoding.offered, live.target.column, *excluded}
-    names = [column.name for name in PREDICTION_COLUMNS if (column := source.find(name)) and column.name not in taken]
+    names = [
+        column.name for name in prediction_columns(source) if (column := source.find(name)) and column.name not in taken
+    ]
     if names:
         db.say(f'left out {listing(names)}: named like the output of predict_table; "features" can name it')
     return names

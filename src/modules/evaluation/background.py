@@ -11,8 +11,11 @@ from ..data import TEXTS, Array, Categorical, Executor, Field, Rows
 from ..features.encoding import Encoding
 from ..model import Predictor
 
-_MOST_GROUPS = 32
+_MOST_GROUPS = 64
 _FEWEST_IN_A_GROUP = 10
+
+# A column's typical values, each with the number of rows that it stands for.
+Groups = list[tuple[Any, int]]
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Marginals:
 
     @classmethod
     def of(cls, encoding: Encoding, rows: Rows) -> "Marginals":
-        found = {name: own for encoder in encoding.encoders for name, own in encoder.marginals(rows).items()}
+        found = marginals(encoding, rows)
         counts = {name: own for name, own in found.items() if isinstance(own, Counter)}
         return cls({name: own for name, own in found.items() if isinstance(own, np.ndarray)}, counts)
 
@@ -34,9 +37,9 @@ class Marginals:
             {name: counts + other.categories[name] for name, counts in self.categories.items()},
         )
 
-    def columns(self) -> dict[str, list[tuple[Any, int]]]:
-        grouped = {name: _grouped(values) for name, values in self.numbers.items()}
-        return grouped | {name: counts.most_common() for name, counts in self.categories.items()}
+    def columns(self) -> dict[str, Groups]:
+        numbers = {name: grouped(values) for name, values in self.numbers.items()}
+        return numbers | {name: counts.most_common() for name, counts in self.categories.items()}
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class Background:
     `average` is the mean prediction on real rows: a value, or a probability for each class.
     """
 
-    columns: Mapping[str, list[tuple[Any, int]]]
+    columns: Mapping[str, Groups]
     average: list[float]
 
     @classmethod
@@ -67,7 +70,11 @@ class Background:
         return Rows(count, columns)
 
 
-def _grouped(values: Array) -> list[tuple[Any, int]]:
+def marginals(encoding: Encoding, rows: Rows) -> dict[str, Array | Counter[Any]]:
+    return {name: own for encoder in encoding.encoders for name, own in encoder.marginals(rows).items()}
+
+
+def grouped(values: Array) -> Groups:
     """Gives the means of runs of neighbouring values, and NULL for the rest."""
     finite = np.sort(values[np.isfinite(values)])
     count = min(len(finite) // _FEWEST_IN_A_GROUP, _MOST_GROUPS)

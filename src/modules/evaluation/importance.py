@@ -9,7 +9,7 @@ from ..data import Array, Executor, Rows
 from ..features.encoding import Encoding
 from ..model import Predictor
 from .background import Background
-from .sampling import Sample, rows_that_fit
+from .sampling import Sample, rows_that_fit, taken
 
 _REPEATS = 5
 
@@ -41,15 +41,17 @@ def permutation_importances(predictor: Predictor, sample: Rows, executor: Execut
 
 def sensitivities(predictor: Predictor, background: Background, executor: Executor) -> list[Importance]:
     """Needs no rows: returns how far the prediction moves on made-up ones, for the columns that vary in them."""
-    random = np.random.default_rng(1)
-    rows = background.rows(predictor.encoding, _sample_size(predictor, 500), random)
-    plain = predictor.predict(rows, executor)
-    moves = [
-        abs(moved - plain).reshape(rows.count, -1).max(axis=1).mean()
-        for moved in _shuffled(predictor, rows, random, executor)
-    ]
+    rows = background.rows(predictor.encoding, rows_that_fit(predictor, 500), np.random.default_rng(0))
+    moves = movements(predictor, rows, executor)
     ranked = _ranked(predictor.encoding, moves, [0.0] * len(moves))
     return [each for each in ranked if each.feature in background.columns]
+
+
+def movements(predictor: Predictor, rows: Rows, executor: Executor) -> Array:
+    """Returns how far the prediction moves in the mean when each column is shuffled among the first of the rows."""
+    rows = taken(rows, np.arange(min(_sample_size(predictor, rows.count) or 1, rows.count)))
+    plain, moved = predictor.predict(rows, executor), _shuffled(predictor, rows, np.random.default_rng(1), executor)
+    return np.array([abs(own - plain).reshape(rows.count, -1).max(axis=1).mean() for own in moved])
 
 
 def _sample_size(predictor: Predictor, most: int) -> int:

@@ -10,18 +10,21 @@ from operator import add
 import numpy as np
 
 from ...errors import listing
-from ..data import Array, Executor, Rows, ShardedTable
+from ..data import Array, Executor, Field, Rows, ShardedTable
 from ..features.split import Split
 from ..features.targets.base import Target
 from ..model import Predictor, Version
-from .background import Background, Marginals
+from .background import Background
+from .drift.reference import Reference, Survey
 from .evaluate import Evaluation
 from .findings import Findings
 from .leaks import GuessingErrors
 from .sampling import Reservoir, rows_that_fit, taken
+from .thresholds import ScoreCounts
 
 PART = "profile"
 _SAMPLE_ROWS = 10_000
+_VALIDATES = Field("", "boolean")
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class Profile:
     background: Background
     findings: Findings
     warnings: list[str]
+    # Format 1 has neither. The scores are those of the rows of the findings.
+    reference: Reference | None = None
+    scores: ScoreCounts | None = None
 
     @classmethod
     def of(cls, version: Version) -> "Profile | None":
@@ -40,7 +46,9 @@ class Profile:
             return None
         stored = json.loads(version.parts[PART])
         background, findings = Background(**stored["background"]), Findings(**stored["findings"])
-        return cls(stored["guess"], background, findings, stored["warnings"])
+        reference = stored.get("reference") and Reference(**stored["reference"])
+        scores = stored.get("scores") and ScoreCounts(**stored["scores"])
+        return cls(stored["guess"], background, findings, stored["warnings"], reference, scores)
 
     def part(self) -> dict[str, bytes]:
         return {PART: json.dumps(asdict(self)).encode()}
@@ -72,7 +80,10 @@ def make_profile(version: Version, table: ShardedTable, split: Split, rows: int,
         warnings.append(
             f'{each} alone gives "{target.column}" away: leave it out if it is not known at the time of a prediction'
         )
-    return Profile(guess, Background(sums.marginals.columns(), sums.average.tolist()), findings, warnings)
+    background, reference = sums.survey.recorded(version.encoding, split.by.latest if split.by else None)
+    return Profile(
+        guess, background, findings, warnings, reference, ScoreCounts.of_tally(target, diagnosed.tally.tally)
+    )
 
 
 @dataclass(frozen=True)
@@ -83,8 +94,7 @@ class _ProfileSums:
     """
 
     targets: Array
-    average: Array
-    marginals: Marginals
+    survey: Survey
     errors: GuessingErrors
 
     def __add__(self, other: "_ProfileSums") -> "_ProfileSums":
@@ -104,7 +114,8 @@ class _SumProfile:
         reservoir, targets = Reservoir(size := rows_that_fit(predictor, _SAMPLE_ROWS)), np.zeros(1)
         for rows in chunks:
             training, validation = self.split.sides(rows)
-            reservoir.add(rows, training | validation)
+            # Whether a row validates goes into the sample with it.
+            reservoir.add(Rows(rows.count, rows.columns | {_VALIDATES: validation}), training | validation)
             values, weights = target.read(rows)[training], self.split.weights(rows)[training]
             targets = targets + np.append(target.guess_sums(values, weights), weights.sum())
         if not reservoir.seen:
@@ -114,7 +125,6 @@ class _SumProfile:
         own = taken(sample, np.arange(min(math.ceil(share * size), sample.count)))
         return _ProfileSums(
             targets,
-            (predictor.predict(own, executor).reshape(own.count, -1) * (share / own.count)).sum(axis=0),
-            Marginals.of(predictor.encoding, own),
+            Survey.of(predictor, own, own.columns[_VALIDATES], share, executor),
             GuessingErrors.of(predictor.encoding.fields, predictor.target, sample),
         )

@@ -2,25 +2,34 @@
 
 import math
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Generic
 
 import numpy as np
 
 from ..data import Array, Categorical, Executor, Rows, mixed_shapes
+from ..data.sources import Job, Result
 from ..features.targets.base import Target
-from ..model import Predictor
+from ..model import Predictor, Version
 
 _MOST_VALUES = 1 << 23
 _MOST_BYTES = 1 << 28
 _FEWEST_ROWS = 32
 
+# The number of a shard's rows, and a sample of them if there are any.
+Drawn = tuple[int, Rows | None]
 
-def rows_that_fit(predictor: Predictor, most: int) -> int:
+
+def rows_that_fit(model: Predictor | Version, most: int) -> int:
     """Returns how many rows to hold at once, which is fewer than `most` if they or their predictions are wide."""
-    width = sum(math.prod(input.shape) for input in predictor.encoding.inputs) + predictor.target.width
+    width = sum(math.prod(input.shape) for input in model.encoding.inputs) + model.target.width
     return min(max(_MOST_VALUES // width, _FEWEST_ROWS), most)
+
+
+def passing_rows(model: Predictor | Version) -> int:
+    """Returns the size of a sample that costs next to nothing beside scoring a table."""
+    return rows_that_fit(model, 2000)
 
 
 class Reservoir:
@@ -32,8 +41,8 @@ class Reservoir:
         self._draws = np.zeros(0)
         self.seen = self._bytes = 0
 
-    def add(self, rows: Rows, chosen: Array) -> None:
-        places = np.flatnonzero(chosen)
+    def add(self, rows: Rows, chosen: Array | None = None) -> None:
+        places = np.arange(rows.count) if chosen is None else np.flatnonzero(chosen)
         draws = self._random.random(len(places))
         self.seen += len(places)
         low = draws < self._highest
@@ -57,31 +66,55 @@ class Reservoir:
         self._parts, self._draws = [taken(joined(self._parts), lowest)], self._draws[lowest]
         return self._parts[0]
 
+    def drawn(self) -> Drawn:
+        return self.seen, self.sample() if self.seen else None
+
 
 @dataclass(frozen=True)
 class Sample:
-    """The job that draws a shard's part of `size` rows whose target the model knows."""
+    """The job that draws a shard's part of `size` rows. Given a `target`, it takes those whose label that knows."""
 
     size: int
-    target: Target
+    target: Target | None = None
     share: float = 1.0
 
     def for_share(self, share: float) -> "Sample":
         return replace(self, share=share)
 
-    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> tuple[int, Rows | None]:
+    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> Drawn:
         reservoir = Reservoir(math.ceil(self.size * self.share), math.ceil(_MOST_BYTES * self.share))
         for rows in chunks:
-            reservoir.add(rows, self.target.usable(self.target.read(rows)))
-        return reservoir.seen, reservoir.sample() if reservoir.seen else None
+            reservoir.add(rows, self.target.usable(self.target.read(rows)) if self.target else None)
+        return reservoir.drawn()
 
 
-def united(samples: Sequence[tuple[int, Rows | None]]) -> Rows:
-    """Joins the results of `Sample`, each cut to the share of its rows that the most thinly sampled shard gave."""
+@dataclass(frozen=True)
+class WithSample(Generic[Result]):
+    """Runs a job, and draws a sample of `size` rows from what that reads."""
+
+    job: Job[Result]
+    size: int
+
+    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> tuple[Result, Drawn]:
+        reservoir = Reservoir(self.size)
+
+        def passing() -> Iterator[Rows]:
+            for rows in chunks:
+                reservoir.add(rows)
+                yield rows
+
+        return self.job(passing(), executor), reservoir.drawn()
+
+
+def united(samples: Sequence[Drawn]) -> Rows:
+    """Joins samples in random order, each cut to the share of its rows that the most thinly sampled shard gave."""
     if not (drawn := [(seen, rows) for seen, rows in samples if rows]):
         return Rows(0, {})
     share = min(rows.count / seen for seen, rows in drawn)
-    return joined([taken(rows, np.arange(max(round(seen * share), 1))) for seen, rows in drawn])
+    if len(drawn) == 1:
+        return drawn[0][1]
+    rows = joined([taken(rows, np.arange(max(round(seen * share), 1))) for seen, rows in drawn])
+    return taken(rows, np.random.default_rng(0).permutation(rows.count))
 
 
 def taken(rows: Rows, places: Array) -> Rows:
@@ -97,7 +130,10 @@ def joined(parts: Sequence[Rows]) -> Rows:
 
 def _joined(name: str, columns: Sequence[Any]) -> Array | Categorical:
     if isinstance(columns[0], Categorical):
-        return Categorical.of([column.values[code] for column in columns for code in column.codes.tolist()])
+        # Only the different values go through Python.
+        values = Categorical.of([value for column in columns for value in column.values])
+        starts = np.cumsum([0, *(len(column.values) for column in columns[:-1])])
+        return values[np.concatenate([column.codes + start for column, start in zip(columns, starts, strict=True)])]
     # An array column has no shape in a part where it is all NULL.
     shape, *others = dict.fromkeys(column.shape[1:] for column in columns if column.size) or [(0,)]
     if others:

@@ -54,6 +54,12 @@ class Predictor:
         outputs = [self._scorer.score(self.encoding.encode(piece), executor)[0] for piece in self.encoding.pieces(rows)]
         return self.target.decode(outputs[0] if len(outputs) == 1 else np.concatenate(outputs))
 
+    def contributions(self, rows: Rows) -> Array | None:
+        """Returns the scorer's own account of each column's part in each row's prediction, if it gives one."""
+        if type(self._scorer).contributions is Scorer.contributions:
+            return None
+        return self._scorer.contributions(self.encoding.encode(rows))
+
     def predict_row(self, values: Sequence[Any], executor: Executor) -> list[float]:
         """Takes the values of `Rows.single`, and returns the probabilities, or a list of the one value."""
         return self.target.decode_row(self._scorer.score_row(self._encode_row(values), executor).ravel().tolist())

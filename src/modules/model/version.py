@@ -29,6 +29,10 @@ class Scorer(ABC):
         """Returns None unless the network predicts a distribution."""
         return None
 
+    def contributions(self, inputs: Sequence[Array]) -> Array | None:
+        """Returns by row and by column the sizes in whose proportions a prediction is explained, if it knows them."""
+        return None
+
 
 class ModelKind(ABC):
     """A kind of version. Its one instance is listed by its stored `name` in `exchange/kinds.py`."""

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from ..postgres.bridge import Row, Sql, Value, compose, sql
 from ..postgres.tables.reading import Packer
 from ..postgres.tables.relations import Relation
-from ..postgres.tables.scoring import ScoreFunction, kept_columns, place_of, score_at
+from ..postgres.tables.scoring import SampledScores, ScoreFunction, kept_columns, place_of, score_at
 from .dispatcher import Dispatcher, distribution_keys, random_index, round_robin_key
 from .messages import Task
 
@@ -33,6 +33,8 @@ class SegmentScoring:
             self._segments.broadcast(Task("score", (self._packer, self._scorer, self._width)))
             self._score(kept)
         self.rows = sum(self._segments.broadcast(Task("finish"), after_rows=True))
+        if isinstance(self._scorer, SampledScores):
+            self._scorer.elsewhere = [own for found in self._segments.broadcast(Task("samples")) for own in found]
         self._db.run("DROP TABLE {staged}", staged=self._staged)
         return compose("{scored} AS fed", scored=self._scored)
 

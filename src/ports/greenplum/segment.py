@@ -102,7 +102,12 @@ class SegmentSession:
     def score(self, packer: Packer, scorer: ScoreFunction, width: int) -> None:
         # Making an engine runs queries. During scoring, one would let the backend ask for the scores too soon.
         self._engine()
+        self._scorer: Any = scorer
         self._listen(Scores(packer, lambda rows: scorer(rows, self), width, self.scratch()))
+
+    def samples(self) -> Any:
+        """Follows `score` with a scorer that is `SampledScores`."""
+        return self._scorer.samples
 
     def feed(self, rows: list[bytes]) -> None:
         assert self._stream

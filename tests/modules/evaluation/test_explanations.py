@@ -41,7 +41,10 @@ def known(function, rows):
     part = NumberEncoder(fields=fields, center=zeros, scale=zeros, low=zeros, high=zeros)
     encoding = Encoding(fields, (), (Input((len(fields),), (part,)),))
     predictor = SimpleNamespace(
-        encoding=encoding, target=VALUE, predict=lambda rows, site: function(*(rows.columns[f] for f in fields))
+        encoding=encoding,
+        target=VALUE,
+        predict=lambda rows, site: function(*(rows.columns[f] for f in fields)),
+        contributions=lambda rows: None,
     )
     return predictor, Background(Marginals.of(encoding, rows).columns(), [predictor.predict(rows, None).mean()])
 

@@ -1,10 +1,11 @@
 """Changes the catalog of models. Each change runs with the extension's rights, so it checks the caller's first."""
 
 import hashlib
+import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, LiteralString
 
 from .... import errors
 from ....errors import shorten
@@ -12,7 +13,7 @@ from ....modules.model import Version
 from ..bridge import Database, DatabaseError, Sql, sql
 from ..bridge.names import identifier
 from .anchors import MODELS
-from .versions import check_name, no_such_version, unusable
+from .versions import BASE, NOT_SHARED, check_name, no_such_version, unusable
 from .writing import cascade, check_writable, insert, split_parts
 
 
@@ -26,9 +27,18 @@ class OwnedModel:
     deployed: int | None
 
     def add_version(
-        self, version: Version, facts: Mapping[str, Any], log: Sequence[Mapping[str, Any]] = (), *, deploy: bool = True
+        self,
+        version: Version,
+        facts: Mapping[str, Any],
+        log: Sequence[Mapping[str, Any]] = (),
+        *,
+        deploy: bool = True,
+        base: int | None = None,
     ) -> int:
-        """Stores a version, with `facts` for the other columns of its row, and returns its number."""
+        """Stores a version, with `facts` for the other columns of its row, and returns its number.
+
+        Given a `base` version that differs only in the parts that are `NOT_SHARED`, it stores no copy of the others.
+        """
         db = self.db
         number: int = db.as_owner(
             "UPDATE pgfit_models.models SET last_version = last_version + 1, "
@@ -52,9 +62,28 @@ class OwnedModel:
         }
         insert(db, "versions", [{**facts, **key, **row, "created_by": db.caller()}])
         insert(db, "epochs", [{**epoch, **key} for epoch in log])
-        for piece in split_parts(version.parts):
+        parts = version.parts
+        if base:
+            parts = {name: data for name, data in parts.items() if name in NOT_SHARED}
+            parts[BASE] = b"%d" % self._bases().get(base, base)
+        for piece in split_parts(parts):
             db.as_owner("INSERT INTO pgfit_models.parts VALUES ($1, $2, $3, $4, $5)", self.id, number, *piece)
         return number
+
+    def history(self, version: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        """Returns the `facts` and the `log` that a version was added with."""
+        query: LiteralString = (
+            "SELECT row_to_json(own)::text AS row FROM {table} own WHERE model_id = $1 AND version = $2"
+        )
+        (facts,), log = (
+            [
+                json.loads(row["row"])
+                for row in self.db.as_owner(query, self.id, version, table=sql.name("pgfit_models", table))
+            ]
+            for table in ("versions", "epochs")
+        )
+        del facts["created_at"]
+        return facts, log
 
     def deploy(self, version: int) -> None:
         self._check_version(version)
@@ -119,9 +148,30 @@ class OwnedModel:
         self.db.as_owner("ALTER TABLE {anchor} OWNER TO {role}", anchor=MODELS.name(self.id), role=sql.name(role))
 
     def _delete_versions(self, versions: Iterable[int]) -> None:
+        versions, bases = list(versions), self._bases()
         for version in versions:
+            if heirs := sorted(own for own, base in bases.items() if base == version and own not in versions):
+                self._hand_over(version, heirs)
             self.db.as_owner("DELETE FROM pgfit_models.versions WHERE model_id = $1 AND version = $2", self.id, version)
         cascade(self.db)
+
+    def _bases(self) -> dict[int, int]:
+        """Returns for each version that shares parts the version that holds them."""
+        query = "SELECT version, data FROM pgfit_models.parts WHERE model_id = $1 AND name = $2"
+        return {row["version"]: int(row["data"]) for row in self.db.as_owner(query, self.id, BASE)}
+
+    def _hand_over(self, version: int, heirs: Sequence[int]) -> None:
+        """Moves a version's shared parts to the first of the versions that share them."""
+        own: LiteralString = "WHERE model_id = $1 AND version = $2"
+        db, heir = self.db, heirs[0]
+        db.as_owner(
+            f"UPDATE pgfit_models.parts SET version = $3 {own} AND name <> ALL ($4)", self.id, version, heir, NOT_SHARED
+        )
+        db.as_owner(f"DELETE FROM pgfit_models.parts {own} AND name = $3", self.id, heir, BASE)
+        for other in heirs[1:]:
+            db.as_owner(
+                f"UPDATE pgfit_models.parts SET data = $4 {own} AND name = $3", self.id, other, BASE, b"%d" % heir
+            )
 
     def _grantee(self, role: str) -> Sql:
         return Sql("PUBLIC") if role.strip().lower() == "public" else sql.name(_role(self.db, role))

@@ -1,6 +1,7 @@
 """Reads the catalog of models, and holds the caller to its privilege: "score" or "read"."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -14,6 +15,8 @@ from ..bridge import Database, Row, sql
 
 MAX_NAME_LENGTH = 200
 REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
+# A version with this part has only the `NOT_SHARED` ones besides. The part names the version that holds the rest.
+BASE, NOT_SHARED = "base", ("encoding", "profile")
 _SMALL_PIECE_BYTES = 1 << 20
 # The large pieces that a canceled load had read, by the version's digest. The next load goes on from there, so a short
 # statement_timeout need only leave time for one piece.
@@ -118,16 +121,16 @@ def load(db: Database, stored: StoredVersion, *, whole: bool = False, networks: 
     return _load(db, stored, whole=whole, networks=networks)
 
 
-def load_for_scoring(db: Database, stored: StoredVersion, *, whole: bool = False) -> Version:
-    """Loads a version that the caller may score, but perhaps not read.
+def load_for_scoring(db: Database, stored: StoredVersion, *, whole: bool = False, only: Sequence[str] = ()) -> Version:
+    """Loads a version that the caller may score, but perhaps not read, or `only` those parts of it.
 
-    Nothing of it may reach the caller, in a result or a message, but the names of its columns and classes, and
-    predictions for the caller's own rows.
+    Nothing of it may reach the caller, in a result or a message, but the names of its columns and classes,
+    predictions for the caller's own rows, and which of their columns have drifted.
     """
-    return _load(db, stored, whole=whole, networks=False)
+    return _load(db, stored, whole=whole, networks=False, only=only)
 
 
-def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -> Version:
+def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool, only: Sequence[str] = ()) -> Version:
     kind = kind_named(stored.kind, stored.format)
     if not networks:
         kind.check_predicts()
@@ -137,21 +140,30 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool) -
         db.as_owner if private else db.read_catalog,
         parts=sql.name("pgfit_models", "parts") if private else sql.name(db.schema_name, "_usable_parts"),
     )
-    key = stored.model_id, stored.version
-    parts = query(
-        "SELECT name, piece, CASE WHEN octet_length(data) <= $4 THEN data END AS data FROM {parts} "
-        "WHERE model_id = $1 AND version = $2 AND (name = ANY ($3) OR cardinality($3) = 0)",
-        *key,
-        () if whole or stored.scorer != "onnx" else kind.scoring_parts or (),
-        _SMALL_PIECE_BYTES,
-    )
+    wanted = only or (None if whole or stored.scorer != "onnx" else kind.scoring_parts)
+
+    def pieces(version: int) -> list[Row]:
+        return query(
+            "SELECT version, name, piece, CASE WHEN octet_length(data) <= $4 THEN data END AS data FROM {parts} "
+            "WHERE model_id = $1 AND version = $2 AND (name = ANY ($3) OR cardinality($3) = 0)",
+            stored.model_id,
+            version,
+            (*wanted, BASE) if wanted else (),
+            _SMALL_PIECE_BYTES,
+        )
+
+    parts = pieces(stored.version)
+    if base := next((int(part["data"]) for part in parts if part["name"] == BASE), None):
+        if not (shared := pieces(base)):
+            raise _dropped()
+        parts = [own for own in parts if own["name"] != BASE] + [own for own in shared if own["name"] not in NOT_SHARED]
     large = _unfinished.get(stored.digest, {})
     _unfinished.clear()
     _unfinished[stored.digest] = large
     one_piece = "SELECT data FROM {parts} WHERE model_id = $1 AND version = $2 AND name = $3 AND piece = $4"
     for part in (part for part in parts if part["data"] is None):
         if (piece := (part["name"], part["piece"])) not in large:
-            if not (rows := query(one_piece, *key, *piece)):
+            if not (rows := query(one_piece, stored.model_id, part["version"], *piece)):
                 raise _dropped()
             large[piece] = rows[0]["data"]
         part["data"] = large[piece]

@@ -3,15 +3,19 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Literal, LiteralString
+
+import numpy as np
 
 from .... import errors
 from ....errors import listing
 from ....modules.data import Array, Executor, Rows
+from ....modules.evaluation.sampling import Drawn, Reservoir, passing_rows
 from ....modules.model import Predictor
 from ..bridge import Database, DatabaseError, Sql, TableName, Value, compose, sql
 from .columns import FIRST_USER_OID, Column, classify, money_unit, type_sql
+from .reasons import NAME as REASONS
+from .reasons import ReasonsColumn
 from .relations import Relation, find_table, resolve
 from .replacing import UPDATE_HINT, ReplaceGuard
 from .scoring import Prepare, TableScoring, finished
@@ -35,25 +39,39 @@ class PredictionTable:
         keep: Sequence[str] | None,
         if_exists: IfExists,
         predictor: Predictor,
+        reasons: ReasonsColumn | None = None,
     ) -> None:
-        self._db, self._predictor, self._target = db, predictor, predictor.target
+        self._db, self._predictor, self._target, self._reasons = db, predictor, predictor.target, reasons
+        self._scorer = _Scorer(predictor, reasons)
+        self._width = 1 + max(column.score for column in self._target.output_columns)
         self._name = TableName.parse(output)
         self._existing = existing = find_table(db, self._name.sql.text, output)
         self._updates = bool(existing) and if_exists == "update"
         self._replacement = ReplaceGuard(db, existing) if existing and if_exists == "replace" else None
         self._source = resolve(db, source)
-        self._own = [*(column.name for column in self._target.output_columns), "model_version"]
+        self._own = [
+            *(column.name for column in self._target.output_columns),
+            *[REASONS] * bool(reasons),
+            "model_version",
+        ]
         if existing:
             self._check_writable(existing, if_exists)
         self._keep = update_key(self._source, existing, keep) if existing and self._updates else self._kept(keep)
         if existing:
             self._check_columns(existing)
 
+    @property
+    def samples(self) -> list[Drawn]:
+        """A sample of the rows that each shard has scored."""
+        return self._scorer.samples
+
     def write(self, version: int, prepare: Prepare) -> int:
         """Returns the number of rows that were written."""
         db, table, predictor = self._db, self._existing, self._predictor
-        width = 1 + max(column.score for column in self._target.output_columns)
-        scoring = prepare(self._source, predictor.encoding.fields, partial(_numbers, predictor), width)
+        width, kept = self._width, self._keep
+        if reasons := self._reasons:
+            width, kept = width + 2 * reasons.count, [*kept, *reasons.shown(self._source).values()]
+        scoring = prepare(self._source, predictor.encoding.fields, self._scorer, width)
         columns, values = self._columns(version)
         if table is None:
             statement = db.compose(
@@ -61,7 +79,7 @@ class PredictionTable:
                 table=self._name.sql,
                 names=sql.names(columns),
                 values=sql.join(columns.values()),
-                scored=_scored(scoring, scoring.fed(self._keep), width),
+                scored=_scored(scoring, scoring.fed(kept), width),
             )
             scoring.run(statement, *values)
             _give_replica_identity(db, self._name.sql)
@@ -72,11 +90,11 @@ class PredictionTable:
             update = Update(db, self._source, table, self._keep)
             columns = update.without_foreign(columns, learned)
             _give_replica_identity(db, table.sql)
-            return update.run(scoring, _scored(scoring, scoring.fed(self._keep), width), columns, values)
+            return update.run(scoring, _scored(scoring, scoring.fed(kept), width), columns, values)
         if self._replacement:
-            self._replacement.check(self._source, [*columns, *PREDICTION_COLUMNS])
+            self._replacement.check(self._source, [*columns, *prediction_columns(table)])
             _give_replica_identity(db, table.sql)
-        fed, before = scoring.fed(self._keep), Sql("")
+        fed, before = scoring.fed(kept), Sql("")
         if self._replacement and db.greenplum:
             # It allows one write to a statement, and `fed` has already read the source.
             db.run("DELETE FROM {table}", table=table.sql)
@@ -119,6 +137,8 @@ class PredictionTable:
                 label = compose("({labels})[({score})::pg_catalog.int4]", labels=bound(column.labels), score=score)
                 score = self._label(label)
             columns[column.name] = self._value(column.name, score) if column.is_value else score
+        if self._reasons:
+            columns[REASONS] = self._reasons.expression(self._source, len(self._keep), self._width, bound)
         return columns | {"model_version": compose("{version}", version=version)}, values
 
     def _label(self, text: Sql) -> Sql:
@@ -202,12 +222,23 @@ class PredictionTable:
                 if missing == ["prediction"]
                 else 'Add what is missing, choose other columns with "keep", or name a new table.',
             )
+        if self._reasons and not table.find(REASONS):
+            raise errors.undefined_column(
+                f'table {table.shown} has no column "{REASONS}"',
+                hint=f"Run ALTER TABLE {table.text} ADD {REASONS} jsonb, or name a new table.",
+            )
         column = table.column("prediction")
         if is_value and (column.family == "integer" or _WHOLE_NUMERIC.fullmatch(column.type)):
             raise errors.datatype_mismatch(
                 f'column "{column.name}" of {table.shown} is of type {column.type}, which would round the predictions',
                 hint=f"Run ALTER TABLE {table.text} ALTER {sql.name(column.name).text} TYPE float8.",
             )
+
+
+def prediction_columns(table: Relation) -> list[str]:
+    """Returns the names of the columns that `predict_table` may have written into a table."""
+    reasons = table.find(REASONS)
+    return [*PREDICTION_COLUMNS, *[REASONS] * bool(reasons and reasons.base == "jsonb")]
 
 
 def _scored(scoring: TableScoring, fed: Sql, width: int) -> Sql:
@@ -233,5 +264,22 @@ def _give_replica_identity(db: Database, table: Sql) -> None:
         db.run("ALTER TABLE {table} REPLICA IDENTITY FULL", table=sql.name(row["nspname"], row["relname"]))
 
 
-def _numbers(predictor: Predictor, rows: Rows, executor: Executor) -> Array:
-    return predictor.target.table_scores(predictor.predict(rows, executor))
+class _Scorer:
+    """The `SampledScores` of `predict_table`."""
+
+    def __init__(self, predictor: Predictor, reasons: ReasonsColumn | None) -> None:
+        self._predictor, self._reasons = predictor, reasons
+        self._reservoir = Reservoir(passing_rows(predictor))
+        self.elsewhere: list[Drawn] = []
+
+    @property
+    def samples(self) -> list[Drawn]:
+        return [self._reservoir.drawn(), *self.elsewhere]
+
+    def __call__(self, rows: Rows, executor: Executor) -> Array:
+        self._reservoir.add(rows)
+        predictions = self._predictor.predict(rows, executor)
+        scores = self._predictor.target.table_scores(predictions)
+        if not (column := self._reasons):
+            return scores
+        return np.column_stack([scores, column.reasons.largest(rows, predictions, column.count, executor)])

@@ -5,12 +5,13 @@ kept columns, and then reads the scores back by that number.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from ....modules.data import Array, Executor, Field, Rows
 from ....modules.data.spool import ScratchFile
+from ....modules.evaluation.sampling import Drawn
 from ..bridge import Database, Row, Sql, Value, compose, sql
 from .reading import Packer, unpacked
 from .relations import Relation
@@ -20,6 +21,16 @@ ScoreFunction = Callable[[Rows, Executor], Array]
 
 ScoreRows = Callable[[Rows], Array]
 _NUMBERS_PER_ANSWER = 1 << 16
+
+
+@runtime_checkable
+class SampledScores(Protocol):
+    """A `ScoreFunction` that keeps `samples` of its rows. Those of its copies on segments come back to `elsewhere`."""
+
+    elsewhere: list[Drawn]
+
+    @property
+    def samples(self) -> list[Drawn]: ...
 
 
 class TableScoring(Protocol):

@@ -1,0 +1,204 @@
+"""Compares a sample of rows with what a version recorded at its fit."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ....errors import shorten
+from ...data import Array, Executor, Field, Rows
+from ...features.encoders.categories import is_other
+from ...features.encoding import Encoding
+from ...model import Predictor
+from ..background import Background, Groups, marginals
+from ..importance import sensitivities
+from ..sampling import taken
+from . import clocks
+from .distances import Distance, Test, finite_groups
+from .reference import Reference, Signals, is_null, prediction_signals, shares, signals
+
+# The chance of a false alarm in any column. The tests' bounds are loose, so it is far rarer.
+_FALSE_ALARMS = 0.02
+# The least share of rows that must differ: in the distribution; in being NULL or unseen; and in the distribution of
+# the other values, where most rows have one and the same. Smaller differences are certain only because rows are many.
+_LEAST_SHIFT, _LEAST_CHANGE, _LEAST_MINORITY_SHIFT = 0.1, 0.05, 0.5
+# Without validation rows, a signal's record is flattered by the fit.
+_LEAST_UNVALIDATED_SHIFT = 0.25
+# A column is important if it has this share of the most important one's importance.
+_IMPORTANT = 0.1
+# A category that has no more training rows than this might, with one fewer, have been left out of the encoding.
+_BARELY_KNOWN = 3
+_MOST_NAMED = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drift:
+    """A row of `drift`. `changes` says in words what has drifted; `values` are for the report."""
+
+    feature: str | None
+    changes: tuple[str, ...] = ()
+    distance: float | None = None
+    null_share: float | None = None
+    trained_null_share: float | None = None
+    unseen_share: float | None = None
+    importance: float | None = None
+    # What was recorded, and what was found: numbers, or the counts of categories.
+    values: tuple[Groups, Array | Counter[Any]] | None = field(default=None, compare=False)
+
+    @property
+    def drifted(self) -> bool | None:
+        """None means that the version has recorded nothing to compare with."""
+        return None if self.distance is None else bool(self.changes)
+
+    def with_distance(self, distance: Distance, least: float, change: str) -> "Drift":
+        changes = (*self.changes, change) if distance.exceeds(least) and change not in self.changes else self.changes
+        return replace(self, distance=max(self.distance or 0.0, distance.share), changes=changes)
+
+
+class DriftCheck:
+    """Compares rows with a version's record. A version of format 1 has a `background`, but no `reference`."""
+
+    def __init__(self, encoding: Encoding, background: Background, reference: Reference | None) -> None:
+        self._encoding, self._background, self._reference = encoding, background, reference
+        self._test = Test(math.log((len(encoding.fields) + 1) / _FALSE_ALARMS))
+        self._importances = reference.importances if reference else None
+
+    def table(self, rows: Rows, predictor: Predictor, executor: Executor) -> list[Drift]:
+        """Returns the drifted columns and then the others, each by importance, and lastly the prediction."""
+        prediction = Drift(feature=None)
+        if self._reference and (recorded := self._reference.prediction):
+            found = prediction_signals(predictor.predict(rows, executor))
+            prediction = self._with_signals(prediction, recorded, found)
+        return [*self._ranked(self._columns(rows, rows.count), lambda: predictor, executor), prediction]
+
+    def warning(
+        self, rows: Rows, most_encoded: int, predictor: Callable[[], Predictor], executor: Executor
+    ) -> str | None:
+        """Names the important columns that have drifted. Of texts and the like, it encodes only so many rows."""
+        columns = self._columns(rows, most_encoded)
+        if not any(column.drifted for column in columns):
+            return None
+        ranked = self._ranked(columns, predictor, executor)
+        least = _IMPORTANT * max(column.importance or 0 for column in ranked)
+        named = [
+            f'"{shorten(str(column.feature))}" ({", ".join(column.changes)})'
+            for column in ranked
+            if column.drifted and (column.importance or 0) >= least
+        ]
+        more = f" and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
+        return ", ".join(named[:_MOST_NAMED]) + more or None
+
+    def _ranked(self, columns: Iterable[Drift], predictor: Callable[[], Predictor], executor: Executor) -> list[Drift]:
+        if self._importances is None:
+            found = sensitivities(predictor(), self._background, executor)
+            self._importances = shares({each.feature: each.importance for each in found})
+        known = self._importances
+        weighed = (replace(column, importance=known.get(str(column.feature))) for column in columns)
+        return sorted(weighed, key=lambda column: (not column.drifted, -(column.importance or 0)))
+
+    def _columns(self, rows: Rows, most_encoded: int) -> list[Drift]:
+        encoding, recorded = self._encoding, self._reference.signals if self._reference else {}
+        listed = marginals(encoding, rows)
+        few = taken(rows, np.arange(most_encoded)) if recorded and most_encoded < rows.count else rows
+        encoded, columns = signals(encoding, few, recorded), []
+        for own in encoding.fields:
+            column = self._nulls(own.name, is_null(rows.columns[own]))
+            if (groups := self._background.columns.get(own.name)) and own.name in listed:
+                found = listed[own.name]
+                column = replace(column, values=(groups, found))
+                if isinstance(found, Counter):
+                    column = self._with_categories(column, own, dict(groups), found)
+                else:
+                    column = self._with_numbers(column, own, groups, found)
+            elif own.name in encoded and own not in self._clocks:
+                column = self._with_signals(column, recorded[own.name], encoded[own.name])
+            columns.append(column)
+        return columns
+
+    def _nulls(self, name: str, nulls: Array) -> Drift:
+        column = Drift(feature=name, null_share=(share := float(nulls.mean())))
+        if self._reference:
+            count, rows = self._reference.nulls.get(name, 0), self._reference.rows
+        else:
+            groups = self._background.columns.get(name, [])
+            count, rows = sum(size for value, size in groups if value is None), sum(size for _, size in groups)
+        if not rows:
+            return column
+        distance = self._test.shares(count / rows, rows, share, len(nulls))
+        change = f"{'more' if share > count / rows else 'fewer'} NULLs"
+        return replace(column, trained_null_share=count / rows).with_distance(distance, _LEAST_CHANGE, change)
+
+    def _with_numbers(self, column: Drift, own: Field, groups: Groups, values: Array) -> Drift:
+        (means, sizes), test, rows = finite_groups(groups), self._test, sum(size for _, size in groups)
+        # Besides NULL, an encoder may have no number for a value: an infinity, a sentinel, a text that is none.
+        lost = max(float(np.mean(~np.isfinite(values))) - (column.null_share or 0), 0)
+        most = max(1 - sizes.sum() / rows - (column.trained_null_share or 0), 0)
+        if not len(means):
+            return column
+        finite, is_clock = values[np.isfinite(values)], own in self._clocks
+        with np.errstate(over="ignore"):
+            span = means[-1] - means[0]
+            far = clocks.is_no_time(means, finite) if is_clock else abs(finite - means[0] - span / 2) > 1.5 * span
+        if span or is_clock:
+            # Only a row of the first or the last run can have been that far out.
+            lost, most = lost + far.sum() / len(values), min(most + (sizes[0] + sizes[-1]) / rows / 2, 1)
+        unseen = test.excess(most, rows, min(lost, 1), len(values))
+        column = replace(column, unseen_share=float(lost)).with_distance(unseen, _LEAST_CHANGE, "values out of range")
+        if is_clock:
+            return column
+        filled = len(finite) / len(values)
+        shift = test.numbers(groups, finite)
+        column = column.with_distance(shift._replace(share=shift.share * filled), _LEAST_SHIFT, "another distribution")
+        mode = means[len(means) // 2]
+        if (usual := np.isclose(means, mode, 1e-7, 0)).mean() > 0.5 and not usual.all():
+            # An amount that is mostly zero has its unit in the other rows. Two of their runs may hold zeros too.
+            rest = list(zip(means[~usual], sizes[~usual], strict=True))
+            shift = test.numbers(rest, finite[~np.isclose(finite, mode, 1e-7, 0)], slack=int(sizes.max()))
+            if shift.exceeds(_LEAST_MINORITY_SHIFT):
+                column = column.with_distance(
+                    Distance(float(sizes[~usual].sum() / rows), True), 0, "another distribution"
+                )
+        return column
+
+    def _with_categories(self, column: Drift, own: Field, recorded: dict[Any, int], found: Counter[Any]) -> Drift:
+        def others(counts: Iterable[tuple[Any, int]], total: int, null_share: float | None) -> float:
+            """NULL is among the other values, unless the encoder knows it."""
+            share = sum(count for value, count in counts if value is None or is_other(value)) / total
+            return max(share - (null_share or 0), 0)
+
+        rows, count = sum(recorded.values()), found.total()
+        column = replace(column, unseen_share=(share := others(found.items(), count, column.null_share)))
+        if own in self._clocks:
+            return column
+        barely = sum(size for value, size in recorded.items() if size <= _BARELY_KNOWN and not is_other(value))
+        most = min(others(recorded.items(), rows, column.trained_null_share) + barely / rows, 1)
+        column = column.with_distance(self._test.excess(most, rows, share, count), _LEAST_CHANGE, "new categories")
+        shift = self._test.categories(recorded, found)
+        # New categories and NULLs change the distribution too, which need not be said twice.
+        return column.with_distance(shift, math.inf if column.changes else _LEAST_SHIFT, "another distribution")
+
+    def _with_signals(self, column: Drift, recorded: Signals, found: Array) -> Drift:
+        """A signal has drifted only if it is like neither the training nor the validation rows'."""
+        test, farthest = Test(self._test.surprise + math.log(len(recorded))), -1.0
+        for sides, values in zip(recorded, found.T, strict=False):
+            sides = [groups for groups in sides if len(finite_groups(groups)[0]) > 1]
+            if distances := [test.numbers(groups, values) for groups in sides]:
+                distance = Distance(min(own.share for own in distances), all(own.certain for own in distances))
+                least = _LEAST_SHIFT if len(sides) > 1 else _LEAST_UNVALIDATED_SHIFT
+                column = column.with_distance(distance, least, "another distribution")
+                if distance.share > farthest:
+                    column, farthest = replace(column, values=(sides[0], values)), distance.share
+        return column
+
+    @cached_property
+    def _clocks(self) -> set[Field]:
+        typical = {
+            name: [value for value, _ in groups if value is not None and not is_other(value)]
+            for name, groups in self._background.columns.items()
+        }
+        fields, clock = self._encoding.fields, self._reference and self._reference.clock
+        return {own for own in fields if own.name == clock or clocks.is_clock(own, typical.get(own.name, ()))}
