@@ -156,6 +156,20 @@ class Connection:
             return dict(self._session.call("evaluate", model=model, source=rows).fetchall())
 
     @explained()
+    def drift(self, model: str, source: Source) -> pd.DataFrame:
+        """Compares each feature with the rows of the fit. The row that has no feature is about the prediction."""
+        return self._table("drift", model, source)
+
+    @explained()
+    def thresholds(self, model: str, source: Source) -> pd.DataFrame:
+        return self._table("thresholds", model, source)
+
+    @explained()
+    def set_threshold(self, model: str, threshold: float) -> int:
+        """Adds and deploys a version with the same weights. Returns its number."""
+        return int(self._session.value("set_threshold", model=model, threshold=float(threshold)))
+
+    @explained()
     def create_study(
         self,
         study: str,
@@ -297,6 +311,10 @@ class Connection:
         with self._source(source) as rows, nullcontext() if validation is None else self._source(validation) as held:
             named |= {"source": rows, "validation": held}
             return Fitted(*self._session.call(function, options=options or None, **named).fetchall()[0])
+
+    def _table(self, function: str, model: str, source: Source) -> pd.DataFrame:
+        with self._source(source) as rows:
+            return self.query(f"{EXACT_FLOATS} SELECT * FROM {self._session.schema}.{function}(%s, %s)", [model, rows])
 
     def _write(self, table: str, content: tables.CopyData, if_exists: tables.IfExists = "error") -> int:
         cursor = self._session.connection.cursor()
