@@ -7,12 +7,14 @@ from ...errors import UserError, datatype_mismatch, insufficient_privilege, list
 from ...modules.data import Field, Reading
 from ...modules.features.encoders.base import Feature
 from ...modules.features.encoders.registry import feature_of
+from ...modules.features.encoders.tags import are_lists_of_ids
+from ...modules.features.encoding import Encoding
 from ...modules.features.split import SplitBy
 from ...modules.features.targets.base import Target
 from ...modules.features.targets.registry import TARGETS
 from ...modules.features.targets.summary import TargetColumn
 from ...ports.postgres.bridge import Database
-from ...ports.postgres.tables.columns import NUMBERS, Column, enum_labels, ignored_differences
+from ...ports.postgres.tables.columns import NUMBERS, Column, enum_labels, first_lists, ignored_differences, referencing
 from ...ports.postgres.tables.relations import Relation
 
 
@@ -45,16 +47,21 @@ def features(
     reserved: Mapping[str, str],
     *,
     resized: bool = False,
+    own_network: bool = True,
+    earlier: Encoding | None = None,
 ) -> tuple[Feature, ...]:
     """`kinds` is the option `columns`; `reserved` says what the columns that cannot be features are instead.
 
     If images are to be `resized` and no column is known to hold any, they are in the only array column.
+    A user's network, unlike pgfit's `own_network`, was made without JSON and lists in mind. An `earlier` encoding
+    says how each of its columns is read.
     """
     kinds = {source.column(name).name: kind for name, kind in kinds.items()}
     left_out = {source.column(name).name for name in excluded}
     if named is None:
         columns = [column for column in source.columns if column.name not in left_out and column.name not in reserved]
-        columns = _suitable(db, source, columns, kinds)
+        wanted = earlier.offered if earlier else [column.name for column in columns if own_network]
+        columns = _suitable(db, source, columns, kinds, wanted)
     else:
         columns = [column for column in dict.fromkeys(map(source.column, named)) if column.name not in left_out]
     for column in columns:
@@ -68,9 +75,16 @@ def features(
     arrays = [column.name for column in columns if column.family == "array" and column.name not in kinds]
     if resized and len(arrays) == 1 and "image" not in {kinds.get(column.name, column.reading) for column in columns}:
         kinds[arrays[0]] = "image"
-    ignored = ignored_differences(db, source.sql, columns)
-    chosen = (_feature(column, kinds.get(column.name), named is not None or column.name in kinds) for column in columns)
-    return tuple(replace(feature, ignored=ignored.get(feature.field.name, ())) for feature in chosen)
+    ignored, references = ignored_differences(db, source.sql, columns), referencing(db, source.oid)
+    stored, chosen = {field.name: field for field in earlier.fields} if earlier else {}, []
+    for column in columns:
+        kind, field = kinds.get(column.name), stored.get(column.name)
+        if column.family == "array" and kind is None:
+            listed = field.reading == "json" if field else own_network and _holds_ids(db, source, column)
+            column = replace(column, structured=listed)
+        feature = _feature(column, kind, named is not None or column.name in kinds, field)
+        chosen.append(replace(feature, ignored=ignored.get(column.name, ()), reference=column.name in references))
+    return tuple(chosen)
 
 
 def split_by(db: Database, source: Relation, wanted: Mapping[str, Sequence[str]], kinds: Mapping[str, str]) -> SplitBy:
@@ -99,7 +113,10 @@ def key(source: Relation, chosen: Sequence[Feature]) -> tuple[Field, ...]:
     return tuple(feature.field for feature in chosen)
 
 
-def _suitable(db: Database, source: Relation, columns: Sequence[Column], kinds: Mapping[str, str]) -> list[Column]:
+def _suitable(
+    db: Database, source: Relation, columns: Sequence[Column], kinds: Mapping[str, str], wanted: Sequence[str]
+) -> list[Column]:
+    """Of the structured columns, it keeps those that are `wanted`."""
     if len(source.hidden) == len(source.columns):
         raise insufficient_privilege(f"permission denied for {source.shown}", hint="It takes SELECT.")
     faults: dict[str, list[str]] = {}
@@ -110,18 +127,31 @@ def _suitable(db: Database, source: Relation, columns: Sequence[Column], kinds: 
             column.name not in kinds and column.name in source.identifiers and column.reading not in ("array", "image")
         ):
             faults.setdefault("a key", []).append(column.name)
-        elif column.name not in kinds and column.reading is None:
+        elif column.name not in kinds and column.structured and column.name not in wanted:
+            faults.setdefault("the network has no room for it", []).append(column.name)
+        elif column.name not in kinds and column.reading is None and not column.structured:
             faults.setdefault(f"type {column.type} cannot be a feature", []).append(column.name)
     for fault, names in faults.items():
         db.say(f"left out {listing(names)}: {fault}")
     return [column for column in columns if not any(column.name in names for names in faults.values())]
 
 
-def _feature(column: Column, kind: str | None, named: bool) -> Feature:
+def _holds_ids(db: Database, source: Relation, column: Column) -> bool:
+    """A list cannot be read as an array of numbers at all, so this takes a look at the first rows."""
+    whole = column.base in ("smallint", "integer", "bigint")
+    return whole and are_lists_of_ids(column.name, first_lists(db, source.sql, column))
+
+
+def _feature(column: Column, kind: str | None, named: bool, stored: Field | None) -> Feature:
     as_text: Reading = "text" if column.family in ("text", "integer", "numeric", "boolean") else "json"
-    if (feature := feature_of(column.name, column.reading, as_text, kind, named)) is None:
+    if (
+        feature := feature_of(column.name, "json" if column.structured else column.reading, as_text, kind, named)
+    ) is None:
         raise datatype_mismatch(
             f'column "{column.name}" is of type {column.type}, which cannot be a feature',
             hint="Convert it in a query, and give that query in parentheses as the source.",
         )
-    return feature
+    if stored and (stored.reading, feature.treatment) == ("datetime", "datetime"):
+        # Format 1 had PostgreSQL parse such a text.
+        feature = replace(feature, treatment="number")
+    return replace(feature, field=stored or feature.field)

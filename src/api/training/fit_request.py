@@ -6,6 +6,7 @@ from typing import Any
 
 from ...errors import UserError
 from ...modules.data import Field
+from ...modules.deep_learning.architecture import Architecture
 from ...modules.deep_learning.default_model.schedule import VALIDATION_FRACTION
 from ...modules.deep_learning.fit.request import FitRequest
 from ...modules.deep_learning.parameters import parse_compile_params, parse_fit_params
@@ -74,6 +75,7 @@ def read(
         excluded.append(split_by.groups[0].name)
     if deployed and named is None:
         excluded += refit.own_predictions(db, relation, deployed, excluded)
+    earlier = resumed or parent
     features = fit_columns.features(
         db,
         relation,
@@ -82,13 +84,11 @@ def read(
         kinds=kinds,
         reserved=({weight.name: "weight"} if weight else {}) | {target.name: "target"},
         resized="image_size" in options,
+        own_network=not isinstance(network, Architecture),
+        earlier=earlier.encoding if earlier else None,
     )
-    if earlier := resumed or parent:
-        # The stored encoding says how each of its columns is read.
-        stored = {field.name: field for field in earlier.encoding.fields}
-        features = tuple(replace(own, field=stored.get(own.field.name, own.field)) for own in features)
-        if target.value and earlier.target.reads_value:
-            target = replace(target, value=Field(target.name, earlier.target.field.reading))
+    if earlier and target.value and earlier.target.reads_value:
+        target = replace(target, value=Field(target.name, earlier.target.field.reading))
     key = fit_columns.key(relation, features)
     held_out_in = relation if given.validation is None else relations.resolve(db, given.validation)
     champion = refit.champion(deployed, held_out_in, column.name, key, options.get("deploy")) if deployed else None

@@ -8,7 +8,9 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import Literal
 
-Difference = Literal["composition", "width", "case", "accents", "punctuation", "leading zeros"]
+Difference = Literal["composition", "width", "case", "accents", "punctuation", "leading zeros", "outer blanks"]
+# What people do not mean as a difference, unless the data shows otherwise.
+LOOSE: tuple[Difference, ...] = ("outer blanks", "case")
 
 
 def _without_accents(text: str) -> str:
@@ -29,6 +31,7 @@ DIFFERENCES: dict[Difference, tuple[Callable[[str], str], Sequence[tuple[str, st
     "accents": (_without_accents, list(zip("aaaeoounc", "áåäéöôüñč", strict=True))),
     "punctuation": (_without_punctuation, [("a-b", "ab"), ("a b", "ab")]),
     "leading zeros": (lambda text: re.sub(r"(?<![0-9])0+(?=[0-9])", "", text), [("a01", "a1")]),
+    "outer blanks": (str.strip, [("a", " a")]),
 }
 
 

@@ -27,7 +27,7 @@ class Marginals:
 
     @classmethod
     def of(cls, encoding: Encoding, rows: Rows) -> "Marginals":
-        found = marginals(encoding, rows)
+        found = marginals(encoding, encoding.derived(rows))
         counts = {name: own for name, own in found.items() if isinstance(own, Counter)}
         return cls({name: own for name, own in found.items() if isinstance(own, np.ndarray)}, counts)
 
@@ -62,15 +62,20 @@ class Background:
     def rows(self, encoding: Encoding, count: int, random: np.random.Generator) -> Rows:
         """Makes up rows in which each column has its values in their proportions, whatever the others have."""
         columns = {}
-        for field in encoding.fields:
+        for field in encoding.read_fields:
             values, counts = zip(*self.columns.get(field.name, [(None, 1)]), strict=True)
             ends = np.cumsum(counts)
             places = np.searchsorted(ends, (random.permutation(count) + 0.5) / count * ends[-1])
             columns[field] = _column(field, list(values))[places]
-        return Rows(count, columns)
+        return encoding.restored(Rows(count, columns))
+
+    def varying(self, encoding: Encoding) -> set[str]:
+        """Returns the source's columns that have typical values, themselves or in what is derived from them."""
+        return {encoding.sources[field].name for field in encoding.read_fields if field.name in self.columns}
 
 
 def marginals(encoding: Encoding, rows: Rows) -> dict[str, Array | Counter[Any]]:
+    """Takes rows that have the derived columns."""
     return {name: own for encoder in encoding.encoders for name, own in encoder.marginals(rows).items()}
 
 

@@ -95,7 +95,8 @@ class _Paths:
         if (own := predictor.contributions(rows)) is None:
             steps = self._steps(rows, outputs, executor)[..., 0] if self.turns.shape[1] > 1 else np.zeros((1, 1, 1))
             shares, moves = steps.mean(axis=1) - errors, abs(steps).mean(axis=1)
-            blank = np.array([field.name not in background.columns for field in predictor.encoding.fields])
+            varying = background.varying(predictor.encoding)
+            blank = np.array([field.name not in varying for field in predictor.encoding.fields])
         else:
             shares, moves, blank = np.zeros_like(own), own, np.zeros(own.shape[1], bool)
         # The background's own average is not quite that of real rows. Where a column has only NULL to stand for it,

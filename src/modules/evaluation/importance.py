@@ -44,7 +44,8 @@ def sensitivities(predictor: Predictor, background: Background, executor: Execut
     rows = background.rows(predictor.encoding, rows_that_fit(predictor, 500), np.random.default_rng(0))
     moves = movements(predictor, rows, executor)
     ranked = _ranked(predictor.encoding, moves, [0.0] * len(moves))
-    return [each for each in ranked if each.feature in background.columns]
+    varying = background.varying(predictor.encoding)
+    return [each for each in ranked if each.feature in varying]
 
 
 def movements(predictor: Predictor, rows: Rows, executor: Executor) -> Array:

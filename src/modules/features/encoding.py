@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..data import Array, Field, Rows
-from .encoders.base import Encoder, Input
+from .encoders.base import Derivation, Encoder, Input, column_of, derived
 
 _VALUES_AT_ONCE = 1 << 23
 
@@ -20,6 +20,7 @@ class Encoding:
 
     `fields` are the columns that scoring needs, in the source's order, and `offered` names those left out as well.
     `others` are the source's remaining columns, such as its key and its target, which an input may have too.
+    The `derivations` add columns for the encoders to read, each from a field or from the output of an earlier one.
     """
 
     stored_name: ClassVar[str] = "Encoding"
@@ -27,14 +28,46 @@ class Encoding:
     offered: tuple[str, ...]
     inputs: tuple[Input, ...]
     others: tuple[str, ...] = ()
+    derivations: tuple[Derivation, ...] = ()
 
     def encode(self, rows: Rows) -> tuple[Array, ...]:
         with np.errstate(all="ignore"):
+            rows = self.derived(rows)
             return tuple(input.encode(rows) for input in self.inputs)
+
+    def derived(self, rows: Rows) -> Rows:
+        """Adds the columns that the derivations make, so that all the `read_fields` are there."""
+        return derived(rows, self.derivations)
+
+    def restored(self, rows: Rows) -> Rows:
+        """Takes the `read_fields`, and makes up the `fields` that give them."""
+        for derivation in reversed(self.derivations):
+            outputs = [rows.categorical(field) if field in rows.columns else None for field in derivation.outputs]
+            values = [[own.values[code] for code in own.codes] if own else [None] * rows.count for own in outputs]
+            source = column_of(derivation.fields[0], list(map(derivation.restored, zip(*values, strict=True))))
+            rows = replace(rows, columns=rows.columns | {derivation.fields[0]: source})
+        return Rows(rows.count, {field: rows.columns[field] for field in self.fields})
+
+    @cached_property
+    def read_fields(self) -> tuple[Field, ...]:
+        """The columns that the encoders read, in the source's order."""
+        places = {field: place for place, field in enumerate(self.fields)}
+        read = {field for encoder in self.encoders for field in encoder.fields}
+        return tuple(sorted((own for own in self.sources if own in read), key=lambda own: places[self.sources[own]]))
+
+    @cached_property
+    def sources(self) -> dict[Field, Field]:
+        """Says which of the `fields` each column comes from, derived or not."""
+        sources = {field: field for field in self.fields}
+        for derivation in self.derivations:
+            sources |= dict.fromkeys(derivation.outputs, sources[derivation.fields[0]])
+        return sources
 
     def row_encoder(self) -> Callable[[Sequence[Any]], Sequence[Array]]:
         """Returns `encode` for the values of one row, which is in plain Python if all the encoders can do that."""
-        places = {field: place for place, field in enumerate(self.fields)}
+        fields = [*self.fields, *(field for own in self.derivations for field in own.outputs)]
+        places = {field: place for place, field in enumerate(fields)}
+        conversions = [(own.convert, places[own.fields[0]]) for own in self.derivations]
         inputs = [
             ((1, *input.shape), [*filter(None, (own.row_encoder(places) for own in input.parts))])
             for input in self.inputs
@@ -43,6 +76,8 @@ class Encoding:
             return lambda values: self.encode(Rows.single(self.fields, values))
 
         def encode(values: Sequence[Any]) -> list[Array]:
+            for convert, place in conversions:
+                values = [*values, *convert(values[place])]
             arrays = []
             for shape, encoders in inputs:
                 numbers: list[float] = []
@@ -60,9 +95,11 @@ class Encoding:
     def describe(self) -> dict[str, str]:
         """Says how each column is read: those that are used in the source's order, and then those left out."""
         phrases: dict[str, list[str]] = {field.name: [] for field in self.fields}
+        for derivation in self.derivations:
+            phrases.setdefault(derivation.fields[0].name, []).append(derivation.describe())
         for encoder in self.encoders:
             for place, field in enumerate(encoder.fields):
-                phrases[field.name].append(encoder.describe(place))
+                phrases.setdefault(field.name, []).append(encoder.describe(place))
         left_out = {name: "left out" for name in self.offered if name not in phrases}
         return {name: "; ".join(own) for name, own in phrases.items()} | left_out
 
@@ -77,4 +114,10 @@ class Encoding:
 
     @cached_property
     def reads_json(self) -> bool:
-        return any(field.reading == "json" for field in self.fields)
+        return bool(self.structured) or any(field.reading == "json" for field in self.fields)
+
+    @cached_property
+    def structured(self) -> frozenset[Field]:
+        """The texts that an object or a list of JSON may stand for."""
+        readers: list[Encoder | Derivation] = [*self.encoders, *self.derivations]
+        return frozenset(own.fields[0] for own in readers if own.takes_structure)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from ...errors import UserError, data_error, datatype_mismatch, listing
 from ..data import show_shape
-from .encoders.base import ColumnProfile, Encoder, Input, InputSpec
+from .encoders.base import ColumnProfile, Derivation, Encoder, Feature, Input, InputSpec
 from .encoding import Encoding
 
 # A user's architecture has no embedding for categories, and gets the commonest one-hot.
@@ -18,6 +18,11 @@ def for_architecture(
     useful_columns(columns)
     groups = _groups([c for c in columns if c.summary.size and not c.summary.is_stray(c)], inputs)
     return encoding_of(columns, [_input(group, input, say) for group, input in zip(groups, inputs, strict=True)], say)
+
+
+def takes_any_encoding(inputs: Sequence[InputSpec]) -> bool:
+    """Tells an architecture with one flat input, which pgfit may widen."""
+    return len(inputs) == 1 and not inputs[0].raw and len(inputs[0].shape or (None,)) == 1
 
 
 def useful_columns(columns: Sequence[ColumnProfile]) -> list[ColumnProfile]:
@@ -38,8 +43,14 @@ def encoding_of(columns: Sequence[ColumnProfile], inputs: Sequence[Input], say: 
             left_out.setdefault(column.fault() or "the architecture has no room for it", []).append(column.name)
     for fault, names in left_out.items():
         say(f"left out {listing(names)}: {fault}")
-    fields = tuple(column.feature.field for column in columns if column.feature.field in used)
-    return Encoding(fields, tuple(c.name for c in columns if not c.summary.is_stray(c)), tuple(inputs))
+    features = [column.feature for column in columns if column.feature.field in used]
+    derivations: list[Derivation] = []
+    for derivation in reversed(Feature.derivations_of(features)):
+        derivations.insert(0, derivation.only(used))
+        used.add(derivation.fields[0])
+    fields = dict.fromkeys(feature.source for feature in features)
+    offered = dict.fromkeys(c.feature.source.name for c in columns if not c.summary.is_stray(c))
+    return Encoding(tuple(fields), tuple(offered), tuple(inputs), derivations=tuple(derivations))
 
 
 def dense_encoders(columns: Sequence[ColumnProfile], most_categories: int) -> tuple[Encoder, ...]:
@@ -122,7 +133,7 @@ def _value_for_value(columns: Sequence[ColumnProfile], input: InputSpec) -> Inpu
 
 
 def _size(columns: Iterable[ColumnProfile]) -> int:
-    return sum(column.summary.size for column in columns)
+    return sum({column.feature.source: column.summary.size for column in columns}.values())
 
 
 def _mismatch(columns: Sequence[ColumnProfile], input: InputSpec) -> UserError:

@@ -41,6 +41,8 @@ def _text(value: Any) -> str:
     """Spells a value as PostgreSQL does. In a data frame, a missing value turns a column of integers into floats."""
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
+    if isinstance(value, list | dict | np.ndarray):
+        return str(json_text(value))
     return str(value).removesuffix(".0") if isinstance(value, float | np.floating) else str(value)
 
 

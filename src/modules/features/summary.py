@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..data import Executor, Rows
-from .encoders.base import ColumnProfile, ColumnSummary, Feature
+from ..data import Array, Executor, Rows
+from .encoders.base import ColumnProfile, ColumnSummary, Feature, derived
 from .encoders.registry import summary_for
 from .split import Split
 
@@ -47,9 +47,13 @@ class Summarise:
             return reduce(lambda total, part: part if total is None else total + part, parts, None)
 
     def _of(self, rows: Rows) -> TrainingSummary:
-        assert rows.draws is not None
-        # The low digits of a draw say nothing about the row's side.
-        sampled = rows.draws * 2.0**20 % 1 < self.sampled
+        rows, sampled = derived(rows, Feature.derivations_of(self.features)), is_sampled(rows, self.sampled)
         columns = tuple(summary_for(feature).of(feature, rows, sampled) for feature in self.features)
         target, weight = self.split.target, float(self.split.weights(rows).sum())
         return TrainingSummary(rows.count, columns, target.summarise(target.read(rows)), weight)
+
+
+def is_sampled(rows: Rows, share: float) -> Array:
+    assert rows.draws is not None
+    # The low digits of a draw say nothing about the row's side.
+    return np.asarray(rows.draws * 2.0**20 % 1 < share)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...errors import UserError, data_error, program_limit_exceeded, shorten
 from ..data import Array, Reading, show_shape
-from ..features.encoders.base import Encoder
+from ..features.encoders.base import Derivation, Encoder
 from ..features.encoding import Encoding
 from ..features.raw_rows import rows_of
 from ..features.targets.base import Target
@@ -60,7 +60,9 @@ def check_inputs(encoding: Encoding, shapes: Sequence[tuple[int | None, ...] | N
         raise program_limit_exceeded(
             f"the model takes more than {MOST_INPUT_VALUES} values per row", hint="Give it a smaller input."
         )
-    used = {field for part in parts for field in part.fields}
+    for derivation in encoding.derivations:
+        derivation.check()
+    used = {encoding.sources.get(field, field) for part in parts for field in part.fields}
     require(used and sorted(used) == sorted(encoding.fields), "its columns are not those that its inputs read")
     for part in parts:
         part.check()
@@ -77,10 +79,10 @@ def sample_inputs(encoding: Encoding) -> tuple[Array, ...]:
     """Encodes some made-up rows and one of NULLs, which an encoding whose figures do not fit together fails at."""
     random = np.random.default_rng(0)
 
-    def value(part: Encoder, reading: Reading) -> Any:
+    def value(part: Encoder | Derivation, reading: Reading) -> Any:
         return _SAMPLES.get(reading, random.random(getattr(part, "shape", None)))
 
-    parts = encoding.encoders
+    parts: list[Encoder | Derivation] = [*encoding.encoders, *encoding.derivations]
     columns = {f: [*(value(p, f.reading) for _ in range(_SAMPLE_ROWS)), None] for p in parts for f in p.fields}
     return encoding.encode(rows_of(columns))
 

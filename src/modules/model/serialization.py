@@ -10,14 +10,14 @@ import safetensors.numpy
 
 from ..data import Array, Field
 from ..features.encoders.base import Input
-from ..features.encoders.registry import ENCODERS
+from ..features.encoders.registry import DERIVATIONS, ENCODERS
 from ..features.encoding import Encoding
 from ..features.targets.base import Target
 from ..features.targets.registry import TARGETS
 
 Weights = Sequence[Array]
 
-_CLASSES: tuple[Any, ...] = (Encoding, Input, *ENCODERS, *TARGETS.values())
+_CLASSES: tuple[Any, ...] = (Encoding, Input, *ENCODERS, *DERIVATIONS, *TARGETS.values())
 _STORED = {kind.stored_name: kind for kind in _CLASSES}
 
 
@@ -47,7 +47,11 @@ def _to_json(value: Any) -> dict[str, Any]:
 def _from_json(stored: dict[str, Any]) -> Any:
     if "is" not in stored:
         return stored
-    values: dict[str, Any] = {key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()}
+    values: dict[str, Any] = {key: _frozen(value) for key, value in stored.items()}
     if "fields" in values:
         values["fields"] = tuple(Field(*field) for field in values["fields"])
     return _STORED[values.pop("is")](**values)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple([_frozen(item) if type(item) is list else item for item in value]) if type(value) is list else value

@@ -20,8 +20,9 @@ from ..deep_learning.training.engine import Engine
 from ..evaluation.evaluate import Evaluation
 from ..evaluation.findings import Diagnose
 from ..evaluation.profile import make_profile
-from ..features import layout
+from ..features import layout, refinement
 from ..features.encoders.base import ColumnProfile, InputSpec
+from ..features.encoders.categories import MOST_IN_A_CONTEXT
 from ..features.encoding import Encoding
 from ..features.split import Split, with_draws
 from ..model import Version
@@ -68,7 +69,9 @@ def fit(
     target, pretrained = split.target, options.network or kinds.shipped(split.target.task)
     design, classes = TransformerDesign.of(pretrained), len(target.labels)
     split = replace(split, target=(target := target.standardised(summary.target)))
-    columns = summary.profiles(request.features)
+    columns = refinement.refine(
+        table, split, summary.profiles(request.features), sentences=False, most_codes=MOST_IN_A_CONTEXT
+    )
     encoding = _encoding(columns, say).among(request.columns)
     check_size(design, columns=encoding.inputs[0].shape[0], classes=classes)
 
@@ -142,6 +145,8 @@ def _encoding(columns: list[ColumnProfile], say: Say) -> Encoding:
                 hint='Leave it out with "exclude_columns", or leave "architecture" out to train a network.',
             )
     encoding = layout.for_architecture(columns, [InputSpec("values", None, raw=False)], say)
+    if notice := refinement.notice(columns, encoding):
+        say(notice)
     return replace(encoding, inputs=(layout.flat_input(tuple(own.for_context() for own in encoding.encoders)),))
 
 

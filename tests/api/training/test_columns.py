@@ -116,16 +116,17 @@ def test_null_nan_and_infinity_are_learned_from(analyst):
 def test_useless_columns_are_left_out_with_a_notice_and_not_needed_for_scoring(analyst):
     analyst.run(
         """CREATE TABLE cluttered (code text PRIMARY KEY, serial_number serial, email text UNIQUE, same int,
-                                   empty text, note text, document jsonb, x float8, y boolean);
-           INSERT INTO cluttered (code, email, same, note, document, x, y)
-           SELECT g, g || '@example.org', 5, md5(g::text), '{}', g % 10, g % 10 > 4 FROM generate_series(1, 200) g"""
+                                   empty text, note text, spot point, x float8, y boolean);
+           INSERT INTO cluttered (code, email, same, note, spot, x, y)
+           SELECT g, g || '@example.org', 5, md5(g::text), point(g, g), g % 10, g % 10 > 4
+           FROM generate_series(1, 200) g"""
     )
 
     fit(analyst, "cluttered", "cluttered", "y", options={"epochs": 10})
 
     assert {notice for notice in analyst.notices if notice.startswith("left out")} == {
         'left out "code", "serial_number", "email": a key',
-        'left out "document": type jsonb cannot be a feature',
+        'left out "spot": type point cannot be a feature',
         'left out "same": constant',
         'left out "empty": all NULL',
         'left out "note": nearly every value is different',

@@ -64,7 +64,7 @@ class DriftCheck:
 
     def __init__(self, encoding: Encoding, background: Background, reference: Reference | None) -> None:
         self._encoding, self._background, self._reference = encoding, background, reference
-        self._test = Test(math.log((len(encoding.fields) + 1) / _FALSE_ALARMS))
+        self._test = Test(math.log((len(encoding.read_fields) + 1) / _FALSE_ALARMS))
         self._importances = reference.importances if reference else None
 
     def table(self, rows: Rows, predictor: Predictor, executor: Executor) -> list[Drift]:
@@ -96,16 +96,17 @@ class DriftCheck:
         if self._importances is None:
             found = sensitivities(predictor(), self._background, executor)
             self._importances = shares({each.feature: each.importance for each in found})
-        known = self._importances
+        # The leaves of an object each have the importance of the whole.
+        known = {own.name: self._importances.get(source.name) for own, source in self._encoding.sources.items()}
         weighed = (replace(column, importance=known.get(str(column.feature))) for column in columns)
         return sorted(weighed, key=lambda column: (not column.drifted, -(column.importance or 0)))
 
     def _columns(self, rows: Rows, most_encoded: int) -> list[Drift]:
         encoding, recorded = self._encoding, self._reference.signals if self._reference else {}
-        listed = marginals(encoding, rows)
+        listed = marginals(encoding, rows := encoding.derived(rows))
         few = taken(rows, np.arange(most_encoded)) if recorded and most_encoded < rows.count else rows
         encoded, columns = signals(encoding, few, recorded), []
-        for own in encoding.fields:
+        for own in encoding.read_fields:
             column = self._nulls(own.name, is_null(rows.columns[own]))
             if (groups := self._background.columns.get(own.name)) and own.name in listed:
                 found = listed[own.name]
@@ -200,5 +201,5 @@ class DriftCheck:
             name: [value for value, _ in groups if value is not None and not is_other(value)]
             for name, groups in self._background.columns.items()
         }
-        fields, clock = self._encoding.fields, self._reference and self._reference.clock
+        fields, clock = self._encoding.read_fields, self._reference and self._reference.clock
         return {own for own in fields if own.name == clock or clocks.is_clock(own, typical.get(own.name, ()))}

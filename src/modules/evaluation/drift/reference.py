@@ -61,15 +61,16 @@ class Survey:
         encoding = predictor.encoding
         sides: dict[tuple[str | None, int], Array] = {}
         listed, predictions = Marginals.of(encoding, rows), predictor.predict(rows, executor).reshape(rows.count, -1)
-        unlisted = {field.name for field in encoding.fields} - {*listed.numbers, *listed.categories}
+        read = encoding.derived(rows)
+        unlisted = {field.name for field in encoding.read_fields} - {*listed.numbers, *listed.categories}
         for side, chosen in enumerate((~validates, validates)):
             if len(places := np.flatnonzero(chosen)):
-                own = signals(encoding, taken(rows, places[: math.ceil(share * _SIGNAL_ROWS)]), unlisted)
+                own = signals(encoding, taken(read, places[: math.ceil(share * _SIGNAL_ROWS)]), unlisted)
                 found = [*own.items(), (None, prediction_signals(predictions[places]))]
                 sides |= {(name, side): values for name, values in found}
         few = taken(rows, np.arange(min(_IMPORTANCE_ROWS, rows.count)))
         moved = share * movements(predictor, few, executor) if len(encoding.fields) > 1 else np.ones(1)
-        nulls = Counter({field.name: int(is_null(rows.columns[field]).sum()) for field in encoding.fields})
+        nulls = Counter({field.name: int(is_null(read.columns[field]).sum()) for field in encoding.read_fields})
         return cls(rows.count, (predictions * (share / rows.count)).sum(axis=0), listed, nulls, moved, sides)
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -82,11 +83,11 @@ class Survey:
             sides = [self.sides[name, side].T for side in (0, 1) if (name, side) in self.sides]
             return [list(map(grouped, signal)) for signal in zip(*sides, strict=True)]
 
-        names = [field.name for field in encoding.fields]
+        names, sources = ([field.name for field in own] for own in (encoding.read_fields, encoding.fields))
         return Background(self.marginals.columns(), self.average.tolist()), Reference(
             rows=self.rows,
             nulls={name: self.nulls[name] for name in names},
-            importances=shares(dict(zip(names, self.movements.tolist(), strict=True))),
+            importances=shares(dict(zip(sources, self.movements.tolist(), strict=True))),
             signals={name: own for name in names if (own := of(name))},
             prediction=of(None),
             clock=clock.name if clock else None,

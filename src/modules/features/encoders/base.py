@@ -1,19 +1,74 @@
 """`Encoder` and `ColumnSummary`: how a kind of column is recognised, summarised, encoded, stored and described."""
 
 import math
+import zlib
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
 from ...data.collation import Difference
-from ...data.rows import Array, Field, Reading, Rows, squeezed
+from ...data.rows import TEXTS, Array, Categorical, Field, Reading, Rows, squeezed
+from .evidence import Evidence
 
 # Takes a value for each of an encoding's fields, as `Rows.single` does.
 RowEncoder = Callable[[Sequence[Any]], Sequence[float]]
+
+_MOST_COUNTED = 20_000
+
+
+class Derivation(ABC):
+    """Makes columns of the values in another, such as the numbers in a text. Encoders read them as any others.
+
+    A subclass is a frozen dataclass, whose fields are stored under its `stored_name`, and is listed in `registry.py`.
+    """
+
+    stored_name: ClassVar[str]
+    # Whether an object or a list of JSON may stand for its text.
+    takes_structure: ClassVar[bool] = False
+
+    fields: tuple[Field]
+
+    @property
+    @abstractmethod
+    def outputs(self) -> tuple[Field, ...]: ...
+
+    @abstractmethod
+    def convert(self, value: Any) -> Sequence[Any]:
+        """Returns a float, or else a text or None, for each of the `outputs`."""
+
+    @abstractmethod
+    def restored(self, values: Sequence[Any]) -> Any:
+        """Makes up a value that converts to these, among which None is NULL."""
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    def only(self, used: Set[Field]) -> "Derivation":
+        """Drops the outputs that nothing reads, where that saves work."""
+        return self
+
+    def check(self) -> None:  # noqa: B027
+        """Raises ValueError if its fields, which came from outside, are out of bounds."""
+
+
+def derived(rows: Rows, derivations: Iterable[Derivation]) -> Rows:
+    """Adds the derivations' columns, converting each different value once."""
+    for derivation in derivations:
+        source = rows.categorical(derivation.fields[0]).compact()
+        converted, columns = list(map(derivation.convert, source.values)), {}
+        for place, output in enumerate(derivation.outputs):
+            values = [own[place] for own in converted]
+            columns[output] = column_of(output, values)[source.codes]
+        rows = replace(rows, columns=rows.columns | columns)
+    return rows
+
+
+def column_of(field: Field, values: Sequence[Any]) -> Array | Categorical:
+    return Categorical.of(values) if field.reading in TEXTS else np.array(values, np.float64)
 
 
 @dataclass(frozen=True)
@@ -21,7 +76,10 @@ class Feature:
     """A column to learn from. Its `treatment` is a kind of the option `columns`.
 
     A column that the user has `named` is never taken for a key. A treatment that is `guessed` from the column's type
-    gives way if the values turn out to be sentences or images.
+    gives way if the values turn out to be something else. The `field` is the source's, or comes from `derivations`.
+
+    Texts that differ in the `ignored` ways are one value. If it is `loose`, so are those that differ in case or outer
+    blanks, but for the ones kept `apart`. A `reference` is a foreign key, and `delimiter` separates tags.
     """
 
     field: Field
@@ -29,6 +87,25 @@ class Feature:
     named: bool = False
     guessed: bool = False
     ignored: tuple[Difference, ...] = ()
+    loose: bool = False
+    apart: tuple[str, ...] = ()
+    reference: bool = False
+    sentinels: tuple[float, ...] = ()
+    delimiter: str = ""
+    derivations: tuple[Derivation, ...] = ()
+
+    @property
+    def source(self) -> Field:
+        return self.derivations[0].fields[0] if self.derivations else self.field
+
+    def derived(self, derivation: Derivation, output: Field, treatment: str) -> "Feature":
+        return replace(
+            self, field=output, treatment=treatment, guessed=True, derivations=(*self.derivations, derivation)
+        )
+
+    @staticmethod
+    def derivations_of(features: Iterable["Feature"]) -> tuple[Derivation, ...]:
+        return tuple(dict.fromkeys(own for feature in features for own in feature.derivations))
 
 
 @dataclass(frozen=True)
@@ -71,6 +148,8 @@ class Encoder(ABC):
     is_scalar: ClassVar[bool] = False
     # Whether a string may stand for a whole row, where it has the only column.
     takes_bare_text: ClassVar[bool] = False
+    # Whether a list of JSON may stand for its text.
+    takes_structure: ClassVar[bool] = False
 
     fields: tuple[Field, ...]
 
@@ -140,6 +219,8 @@ class ColumnSummary(ABC):
     noun: ClassVar[str]
     # Whether it is a text or an image, which a user's architecture for plain columns may have no room for.
     is_media: ClassVar[bool] = False
+    # Whether a row has one number or one category, so that the column is part of the `Evidence`.
+    is_scalar: ClassVar[bool] = False
 
     @classmethod
     def reading(cls, kind: str, usual: Reading | None, as_text: Reading) -> Reading | None:
@@ -171,8 +252,24 @@ class ColumnSummary(ABC):
         """Tells a column that was never meant as a feature."""
         return False
 
+    def replacements(self, column: "ColumnProfile", *, alone: bool, guessing: bool) -> tuple[Feature, ...]:
+        """Returns the features that take the column's place, if its values call for another treatment."""
+        return ()
+
     def refined(self, column: "ColumnProfile", *, alone: bool) -> Feature | None:
-        """Returns the feature to summarise again, if the values call for another treatment than the type did."""
+        """Returns the first of the `replacements` that the option `columns` or sentences call for."""
+        return next(iter(self.replacements(column, alone=alone, guessing=False)), None)
+
+    def is_doubtful(self, column: "ColumnProfile") -> bool:
+        """Tells whether only the target can say how to read the column."""
+        return False
+
+    def judged(self, column: "ColumnProfile", evidence: Evidence, most_codes: int) -> tuple[Feature, ...]:
+        """Returns the features that take a doubtful column's place."""
+        return (column.feature,)
+
+    def remark(self, column: "ColumnProfile") -> str | None:
+        """Completes "reading the column as", if its type does not tell that."""
         return None
 
     def resized(self, size: tuple[int, int] | None) -> Self | None:
@@ -222,3 +319,17 @@ class ColumnProfile:
 
     def fault(self) -> str | None:
         return self.summary.fault(self)
+
+
+def merged(first: Counter[Any], second: Counter[Any]) -> Counter[Any]:
+    """Adds counts. Once there are very many values, only the commonest are kept."""
+    counts = first.copy()
+    counts.update(second)
+    if len(counts) > 2 * _MOST_COUNTED:
+        return Counter({value: counts[value] for value in commonest(counts, _MOST_COUNTED)})
+    return counts
+
+
+def commonest(counts: Mapping[Any, int], most: int) -> list[Any]:
+    """Breaks ties by a hash, so that rare values are a fair sample whatever the order of the rows."""
+    return sorted(counts, key=lambda value: zlib.crc32(repr(value).encode()) - (counts[value] << 32))[:most]

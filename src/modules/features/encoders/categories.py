@@ -10,15 +10,28 @@ from typing import Any, Self
 
 import numpy as np
 
+from ....errors import invalid_text_representation, listing, shorten
 from ...data import TEXTS, Array, Field, Reading, Rows
-from ...data.collation import Difference, folded
+from ...data.collation import LOOSE, Difference, folded
+from ...data.notations import is_blank
 from ...data.tokens import word_count
-from .base import ColumnProfile, ColumnSummary, Encoder, Feature, RowEncoder
+from .base import ColumnProfile, ColumnSummary, Encoder, Feature, RowEncoder, commonest, merged
+from .evidence import Evidence
+from .objects import as_objects
+from .tags import as_tags
+from .written import as_numbers, as_times
 
-_MOST_CATEGORIES = 4096
-_MOST_IN_A_CONTEXT = 12
+MOST_CATEGORIES = 4096
+MOST_IN_A_CONTEXT = 12
 _FEW_CATEGORIES = 32
-_COUNTED_CATEGORIES = 20_000
+_TEXTS_TO_RECOGNISE = 2000
+# What else a column of texts may hold, in the order in which it is tried, by the treatments that ask for it.
+_RECOGNISERS = {
+    "json": as_objects,
+    "datetime": as_times,
+    **dict.fromkeys(("number", "log", "log2"), as_numbers),
+    "tags": as_tags,
+}
 _CATEGORY_CHARACTERS = 200
 # These stand for any value that the encoder does not know. No text in PostgreSQL has a zero byte.
 _OTHER_TEXT, _OTHER_NUMBER = "\0", -sys.float_info.max
@@ -48,16 +61,25 @@ def _folded_key(key: str | float | None, ignored: tuple[Difference, ...]) -> str
 
 @dataclass(frozen=True)
 class CategorySummary(ColumnSummary):
-    """The rows of each value. Once there are very many values, only the commonest are counted."""
+    """The rows of each value. Once there are very many values, only the commonest are counted.
+
+    Any column of texts starts as one, and its values then tell what it holds.
+    """
 
     kinds = ("category",)
     noun = "a category"
+    is_scalar = True
 
     counts: Counter[Any]
 
     @classmethod
     def reading(cls, kind: str, usual: Reading | None, as_text: Reading) -> Reading:
         return as_text if usual in (None, "array", "image") else usual
+
+    @classmethod
+    def recognises(cls, feature: Feature) -> bool:
+        unparsed = feature.treatment in _RECOGNISERS and feature.treatment != "json" and not feature.delimiter
+        return feature.treatment in ("category", "code") or (unparsed and feature.field.reading in TEXTS)
 
     @classmethod
     def of(cls, feature: Feature, rows: Rows, sampled: Array) -> Self:
@@ -67,18 +89,31 @@ class CategorySummary(ColumnSummary):
         return cls(counts)
 
     def __add__(self, other: "CategorySummary") -> "CategorySummary":
-        counts = self.counts.copy()
-        counts.update(other.counts)
-        if len(counts) > 2 * _COUNTED_CATEGORIES:
-            counts = Counter(dict(counts.most_common(_COUNTED_CATEGORIES)))
-        return CategorySummary(counts)
+        return CategorySummary(merged(self.counts, other.counts))
 
     def fault(self, column: ColumnProfile) -> str | None:
         if len(self.counts) == 1:
             return "all NULL" if None in self.counts else "constant"
         return None if self._common(column) else "nearly every value is different"
 
-    def refined(self, column: ColumnProfile, *, alone: bool) -> Feature | None:
+    def replacements(self, column: ColumnProfile, *, alone: bool, guessing: bool) -> tuple[Feature, ...]:
+        feature = column.feature
+        if feature.field.reading not in TEXTS or len(self.counts) == 1:
+            return ()
+        counts = {text: self.counts[text] for text in commonest(self.counts, _TEXTS_TO_RECOGNISE) if not is_blank(text)}
+        if feature.treatment in _RECOGNISERS and counts:
+            if found := _RECOGNISERS[feature.treatment](feature, counts):
+                return found
+            raise invalid_text_representation(
+                f'invalid value for column "{column.name}": "{shorten(next(iter(counts)))}"',
+                hint=f'The option "columns" calls it "{feature.treatment}", but none of its values is one.',
+            )
+        for recognise in dict.fromkeys(_RECOGNISERS.values()) if feature.guessed and guessing and counts else ():
+            if found := recognise(feature, counts):
+                return found
+        return (replace(feature, treatment="text"),) if self._holds_sentences(column, alone=alone) else ()
+
+    def _holds_sentences(self, column: ColumnProfile, *, alone: bool) -> bool:
         """Sentences are many different values of several words each, or longer ones where most of them recur.
 
         If the column is `alone`, with no other to learn from, even names will do.
@@ -86,30 +121,58 @@ class CategorySummary(ColumnSummary):
         counts = {value: count for value, count in self.counts.items() if isinstance(value, str) and value}
         filled = column.rows - self.counts[None] - self.counts[""]
         if not column.feature.guessed or len(counts) <= min(_FEW_CATEGORIES, max(filled / 2, 1)):
-            return None
+            return False
         recurring = sum(count for count in counts.values() if count >= 10) > 0.8 * filled
-        sentences = sum(map(word_count, counts)) >= (6 if recurring else 1.25 if alone else 3) * len(counts)
-        return replace(column.feature, treatment="text") if sentences else None
+        return sum(map(word_count, counts)) >= (6 if recurring else 1.25 if alone else 3) * len(counts)
+
+    def is_doubtful(self, column: ColumnProfile) -> bool:
+        feature = column.feature
+        if not feature.loose:
+            return False
+        strict, loose = ({_folded_key(key, own) for key in self.counts} for own in (feature.ignored, _ignored(feature)))
+        return len(loose) < len(strict)
+
+    def judged(self, column: ColumnProfile, evidence: Evidence, most_codes: int) -> tuple[Feature, ...]:
+        apart = evidence.distinct_spellings(column.feature.field, column.feature.ignored)
+        return (replace(column.feature, loose=apart is not None, apart=tuple(apart or ())),)
+
+    def remark(self, column: ColumnProfile) -> str | None:
+        if column.feature.treatment == "code":
+            return "codes"
+        if not self.is_doubtful(column):
+            return None
+        apart = column.feature.apart
+        return "categories whatever their case and outer blanks" + f", but for {listing(apart, 3)}" * bool(apart)
 
     def encoders(self, column: ColumnProfile, most_categories: int) -> tuple[Encoder, ...]:
-        values = self._common(column)[:most_categories]
-        return (CategoryEncoder(fields=column.fields, values=values, ignored=column.feature.ignored),)
+        return (_encoder(column.feature, self._common(column)[:most_categories], None),)
 
     def embedded(self, column: ColumnProfile, most_categories: int, offset: int) -> Encoder | None:
         if len(values := self._common(column)) <= most_categories:
             return None
-        return CategoryEncoder(fields=column.fields, values=values, offset=offset, ignored=column.feature.ignored)
+        return _encoder(column.feature, values, offset)
 
     def _common(self, column: ColumnProfile) -> tuple[Any, ...]:
         """Returns the values that are common enough to learn about, commonest first."""
         # Of several spellings of one value, the commonest stands for all.
         counts: Counter[Any] = Counter()
         spellings: dict[Any, Any] = {}
+        apart, ignored = set(column.feature.apart), _ignored(column.feature)
         for value, count in sorted(self.counts.items(), key=lambda item: (-item[1], repr(item[0]))):
-            counts[spellings.setdefault(_folded_key(value, column.feature.ignored), value)] += count
+            counts[value if value in apart else spellings.setdefault(_folded_key(value, ignored), value)] += count
         fewest = 1 if len(counts) <= min(_FEW_CATEGORIES, column.rows / 2) else 3
         common = [value for value, count in counts.items() if count >= fewest]
-        return tuple(sorted(common, key=lambda value: (-counts[value], repr(value)))[:_MOST_CATEGORIES])
+        return tuple(sorted(common, key=lambda value: (-counts[value], repr(value)))[:MOST_CATEGORIES])
+
+
+def _ignored(feature: Feature) -> tuple[Difference, ...]:
+    return tuple(dict.fromkeys(feature.ignored + LOOSE)) if feature.loose else feature.ignored
+
+
+def _encoder(feature: Feature, values: tuple[Any, ...], offset: int | None) -> Encoder:
+    if feature.treatment == "code":
+        return CodeEncoder(fields=(feature.field,), values=values, offset=offset)
+    return CategoryEncoder(fields=(feature.field,), values=values, offset=offset, ignored=_ignored(feature))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,7 +180,7 @@ class CategoryEncoder(Encoder):
     """One-hot, with all zeros for any other value; or, given an `offset`, a number for an embedding to look up.
 
     The number is `offset` for any other value, and goes up from there with the `values`. Texts that differ only in
-    the `ignored` ways are one value.
+    the `ignored` ways are one value, unless several of them are among the `values`.
     """
 
     stored_name = "Categories"
@@ -167,10 +230,10 @@ class CategoryEncoder(Encoder):
         return {self.fields[0].name: counts}
 
     def for_context(self) -> Encoder:
-        return replace(self, values=self.values[:_MOST_IN_A_CONTEXT])
+        return replace(self, values=self.values[:MOST_IN_A_CONTEXT])
 
     def check(self) -> None:
-        if len(self.values) > _MOST_CATEGORIES:
+        if len(self.values) > MOST_CATEGORIES:
             raise ValueError("too many categories")
 
     def place(self, value: str | float | None) -> int:
@@ -181,8 +244,22 @@ class CategoryEncoder(Encoder):
     @cached_property
     def _places(self) -> dict[Any, int]:
         places = {value: place for place, value in enumerate(self.values, 1)}
-        return {_folded_key(value, self.ignored): place for value, place in places.items()} | places
+        return {_folded_key(value, self.ignored): place for value, place in reversed(places.items())} | places
 
     @cached_property
     def _one_hot(self) -> Array:
         return np.eye(len(self.values) + 1, len(self.values), -1, np.float32)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodeEncoder(CategoryEncoder):
+    """Whole numbers that were found to be codes. Another encoder may read the same column as a number."""
+
+    stored_name = "Codes"
+
+    def marginals(self, rows: Rows) -> dict[str, Counter[Any]]:
+        """What stands for an unknown code must be harmless as a number, as NULL is."""
+        ((name, counts),) = super().marginals(rows).items()
+        if _OTHER_NUMBER in counts:
+            counts[None] += counts.pop(_OTHER_NUMBER)
+        return {name: counts}

@@ -1,7 +1,7 @@
 """Columns of numbers, and of dates and times, which are read as seconds."""
 
+import datetime as dt
 import math
-import re
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +11,12 @@ from typing import Self
 import numpy as np
 
 from ...data.moments import LARGEST_RAW, LARGEST_SCALED, as_single
-from ...data.rows import MONEY_PLACES, Array, Field, Reading, Rows
+from ...data.rows import MONEY_PLACES, TEXTS, Array, Field, Reading, Rows
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, RowEncoder
+from .evidence import Evidence
+from .names import names_a_key, names_codes
+from .sentinels import TOLERANCE, find_sentinels
+from .written import as_times
 
 _DAY = 86400.0
 _PERIODS = {_DAY: "day", 7 * _DAY: "week", 365.2425 * _DAY: "year"}
@@ -23,41 +27,51 @@ _MEANINGS = {
     "interval": "length of time",
 }
 _FARTHEST_UNIMPUTED = 1e6
-_KEY_NAME = re.compile(r"(?i:(^|[^a-z])(id|key|pk|row_?n(um(ber)?|o)|rowid|index))$|[a-z](Id|ID)$")
+_FEW_VALUES = 24
+_STEPS_IN_A_SCALE = 32
 
 
 @dataclass(frozen=True)
 class NumberSummary(ColumnSummary):
-    """The range and a sample of a column's finite values, and the counts of the others."""
+    """The range and a sample of a column's finite values, and the counts of the others.
+
+    Sentinels count as `missing`, and of those rows the `absent` ones have one.
+    """
 
     kinds = ("number", "log", "log2", "datetime")
     noun = "a number"
+    is_scalar = True
 
     low: float
     high: float
     missing: int
     infinite: int
     sample: Array
+    absent: int = 0
 
     @classmethod
     def reading(cls, kind: str, usual: Reading | None, as_text: Reading) -> Reading | None:
+        if usual in TEXTS or (kind, usual) == ("datetime", "number"):
+            return as_text
         if kind == "datetime":
             return "datetime"
-        return "number" if usual in ("text", "image") or (usual == "array" and kind != "number") else usual
+        return "number" if usual == "image" or (usual == "array" and kind != "number") else usual
 
     @classmethod
     def recognises(cls, feature: Feature) -> bool:
-        return super().recognises(feature) and feature.field.reading != "array"
+        return super().recognises(feature) and feature.field.reading not in ("array", *TEXTS)
 
     @classmethod
     def of(cls, feature: Feature, rows: Rows, sampled: Array) -> Self:
         values = rows.columns[feature.field]
         if feature.treatment != "number":
             values = np.log2(values)
+        absent = _is_among(values, feature.sentinels)
+        values = np.where(absent, np.nan, values) if feature.sentinels else values
         finite = np.isfinite(values)
         known, missing = values[finite], int(np.isnan(values).sum())
         low, high = float(known.min(initial=np.inf)), float(known.max(initial=-np.inf))
-        return cls(low, high, missing, rows.count - missing - len(known), values[finite & sampled])
+        return cls(low, high, missing, rows.count - missing - len(known), values[finite & sampled], int(absent.sum()))
 
     def __add__(self, other: "NumberSummary") -> "NumberSummary":
         return NumberSummary(
@@ -66,6 +80,7 @@ class NumberSummary(ColumnSummary):
             self.missing + other.missing,
             self.infinite + other.infinite,
             np.concatenate([self.sample, other.sample]),
+            self.absent + other.absent,
         )
 
     def fault(self, column: ColumnProfile) -> str | None:
@@ -73,7 +88,7 @@ class NumberSummary(ColumnSummary):
             return "all NULL"
         if self.low >= self.high and not self.missing:
             return None if 0 < self.infinite < column.rows else "constant"
-        if column.feature.named or not _KEY_NAME.search(column.name):
+        if column.feature.named or not (column.feature.reference or names_a_key(column.name)):
             return None
         # A view or a query declares no keys, and in a table sorted by label the key gives the label away.
         whole = column.feature.field.reading == "number" and not (self.sample % 1).any()
@@ -82,10 +97,66 @@ class NumberSummary(ColumnSummary):
     def is_stray(self, column: ColumnProfile) -> bool:
         return self.fault(column) == "a key"
 
+    def replacements(self, column: ColumnProfile, *, alone: bool, guessing: bool) -> tuple[Feature, ...]:
+        feature, reading = column.feature, column.feature.field.reading
+        if not (guessing and feature.guessed) or feature.sentinels or self.fault(column):
+            return ()
+        if reading == "number" and (dates := self._as_dates(feature)):
+            return dates
+        if reading not in ("number", "datetime", *MONEY_PLACES) or self._is_reference(column):
+            return ()
+        sentinels = find_sentinels(self.sample, self.low, self.high, moments=reading == "datetime")
+        return (replace(feature, sentinels=sentinels),) if sentinels else ()
+
+    def _as_dates(self, feature: Feature) -> tuple[Feature, ...]:
+        """Recognises numbers such as 20240131."""
+        values = self.sample[self.sample > 0]
+        if not len(values) or not 19e6 < np.median(values) < 1e8 or (values % 1).any():
+            return ()
+        values, counts = (own[:: len(own) // 1000 + 1].tolist() for own in np.unique(values, return_counts=True))
+        return as_times(feature, {f"{value:.0f}": count for value, count in zip(values, counts, strict=True)})
+
+    def _is_reference(self, column: ColumnProfile) -> bool:
+        return (column.feature.reference or names_codes(column.name)) and not (self.sample % 1).any()
+
+    def is_doubtful(self, column: ColumnProfile) -> bool:
+        """Whole numbers that recur may be codes, and so may any numbers that were kept as text."""
+        feature = column.feature
+        if not feature.guessed or feature.field.reading != "number":
+            return False
+        possible = _is_written(feature) or not (self.sample % 1).any()
+        return possible and 2 < len(np.unique(self.sample)) < 0.9 * len(self.sample)
+
+    def judged(self, column: ColumnProfile, evidence: Evidence, most_codes: int) -> tuple[Feature, ...]:
+        """References are codes, and numbers too if their order matters. Others are both if the target is uneven."""
+        feature, reference = column.feature, self._is_reference(column)
+        values = evidence.columns[feature.field]
+        known = np.isfinite(values) & ~_is_among(values, feature.sentinels)
+        counts = np.sort(np.unique(values[known], return_counts=True)[1])[::-1]
+        fewest = 3 if len(values) >= column.rows else 2
+        covered = counts[:most_codes][counts[:most_codes] >= fewest].sum() / max(counts.sum(), 1)
+        uneven, ordered = evidence.order(feature.field, known)
+        if covered < 0.25 or not (reference or uneven or (_is_written(feature) and len(counts) <= _FEW_VALUES)):
+            return (feature,)
+        code = replace(feature, treatment="code", guessed=False, loose=False)
+        return (code,) if reference and not ordered and covered > 0.9 else (feature, code)
+
+    def remark(self, column: ColumnProfile) -> str | None:
+        feature = column.feature
+        if not feature.sentinels:
+            return None
+        shown = ", ".join(_shown(value, feature.field.reading) for value in feature.sentinels)
+        return f"{'dates' if feature.field.reading == 'datetime' else 'numbers'} with {shown} for no value"
+
     def encoders(self, column: ColumnProfile, most_categories: int) -> tuple[Encoder, ...]:
         number = replace(self.value_for_value(column, raw=False), flagged=(0,) if self.missing else ())
+        marked = len(column.feature.sentinels) > 1 or self.missing > self.absent
+        number = replace(number, sentinels=tuple((0, value, marked) for value in column.feature.sentinels))
+        if column.feature.field.reading == "datetime" and column.feature.guessed:
+            number = replace(number, ranges=((0, *self._range()),))
         periods = self._periods(column.feature)
-        return (number, CyclicEncoder(fields=column.fields, periods=periods)) if periods else (number,)
+        cycles = CyclicEncoder(fields=column.fields, periods=periods, sentinels=column.feature.sentinels)
+        return (number, cycles) if periods else (number,)
 
     def value_for_value(self, column: ColumnProfile, *, raw: bool) -> "NumberEncoder":
         center, scale, low, high = self._statistics()
@@ -115,6 +186,12 @@ class NumberSummary(ColumnSummary):
             low, high = low - scale, high + scale
         return center, scale or 1.0, low, high
 
+    def _range(self) -> tuple[float, float]:
+        """Rounds outwards: whoever may score can find these bounds, so they are no row's own values."""
+        center, scale, low, high = self._statistics()
+        step = scale / _STEPS_IN_A_SCALE
+        return center + math.floor((low - center) / step) * step, center + math.ceil((high - center) / step) * step
+
     def _periods(self, feature: Feature) -> tuple[float, ...]:
         if feature.treatment != "number" or feature.field.reading not in ("datetime", "time"):
             return ()
@@ -122,6 +199,23 @@ class NumberSummary(ColumnSummary):
             return (_DAY,)
         span = self.high - self.low
         return tuple(period for period in _PERIODS if span > 1.5 * period and len(np.unique(self.sample % period)) > 1)
+
+
+def _is_written(feature: Feature) -> bool:
+    return any(own.fields[0].name == feature.field.name for own in feature.derivations)
+
+
+def _is_among(values: Array, sentinels: Sequence[float]) -> Array:
+    found = np.zeros(len(values), bool)
+    for sentinel in sentinels:
+        found |= abs(values - sentinel) <= TOLERANCE * abs(sentinel)
+    return found
+
+
+def _shown(value: float, reading: Reading) -> str:
+    if reading != "datetime":
+        return f"{value:.10g}" if value % 1 == 0 else f"{value:.7g}"
+    return str(dt.date.fromordinal(int(min(max(value // _DAY + 719163, 1), dt.date.max.toordinal()))))
 
 
 def _beyond(center: float, step: float, extreme: float) -> float:
@@ -145,6 +239,9 @@ class NumberEncoder(Encoder):
     Unless it is `raw`, outliers are clipped smoothly. The other fields list columns by position: `logs` are taken to
     their logarithm first, `flagged` ones add a 0 or 1 for a missing value, and `singles` held `real`s so close together
     that their last digits count.
+
+    A sentinel is a position, a value that counts as missing, and whether that adds a 0 or 1 of its own. A range is a
+    position and the bounds of its finite values, beyond which the network has learned nothing.
     """
 
     stored_name = "Numbers"
@@ -160,17 +257,19 @@ class NumberEncoder(Encoder):
     flagged: tuple[int, ...] = ()
     raw: bool = False
     singles: tuple[int, ...] = ()
+    sentinels: tuple[tuple[int, float, bool], ...] = ()
+    ranges: tuple[tuple[int, float, float], ...] = ()
 
     @property
     def width(self) -> int:
-        return len(self.fields) + len(self.flagged)
+        return len(self.fields) + len(self.flagged) + sum(marked for _, _, marked in self.sentinels)
 
     def encode(self, rows: Rows) -> Array:
         center, scale = self._statistics
-        values = self._values(rows)
+        values, marks = self._values(rows)
         encoded = np.empty((self.width, rows.count), np.float32)
         scaled, flags = encoded[: len(values)], encoded[len(values) :]
-        flags[:] = np.isnan(values[list(self.flagged)])
+        flags[:] = np.vstack([np.isnan(values[list(self.flagged)]), *marks])
         for i in np.flatnonzero(~np.isfinite(values).all(axis=1)):
             np.nan_to_num(values[i], copy=False, nan=self.center[i], posinf=self.high[i], neginf=self.low[i])
         values -= center
@@ -183,13 +282,19 @@ class NumberEncoder(Encoder):
         np.clip(scaled, -limit, limit, out=scaled)
         return encoded.T
 
-    def _values(self, rows: Rows) -> Array:
-        values = np.array([rows.columns[field] for field in self.fields], np.float64)
+    def _values(self, rows: Rows) -> tuple[Array, list[Array]]:
+        """Returns the columns, and the marks of the sentinels."""
+        values, marks = np.array([rows.columns[field] for field in self.fields], np.float64), []
+        for i, sentinel, marked in self.sentinels:
+            values[i, found := _is_among(values[i], [sentinel])] = np.nan
+            marks += [found] * marked
+        for i, low, high in self.ranges:
+            np.clip(values[i], low, high, out=values[i], where=np.isfinite(values[i]))
         if self.singles:
             values[list(self.singles)] = as_single(values[list(self.singles)])
         if self.logs:
             values[list(self.logs)] = np.log2(values[list(self.logs)])
-        return values
+        return values, marks
 
     @cached_property
     def _statistics(self) -> Array:
@@ -209,7 +314,14 @@ class NumberEncoder(Encoder):
             return min(max(scaled, -limit), limit)
 
         def encode(row: Sequence[float]) -> list[float]:
-            values = [row[place] for place in own]
+            values, marks = [row[place] for place in own], []
+            for i, sentinel, marked in self.sentinels:
+                if found := abs(values[i] - sentinel) <= TOLERANCE * abs(sentinel):
+                    values[i] = math.nan
+                marks += [found] * marked
+            for i, low, high in self.ranges:
+                if math.isfinite(values[i]):
+                    values[i] = min(max(values[i], low), high)
             for i in self.singles:
                 values[i] = float(as_single(np.array(values[i])))
             for i in self.logs:
@@ -220,7 +332,7 @@ class NumberEncoder(Encoder):
             else:
                 scaled = [3 * asinh((value - center) / scale / 3) for value, center, scale in columns]
             kept = [x if -limit <= x <= limit else bounded(x, values[i], i) for i, x in enumerate(scaled)]
-            return kept + [math.isnan(values[i]) for i in self.flagged]
+            return kept + [math.isnan(values[i]) for i in self.flagged] + marks
 
         return encode
 
@@ -229,7 +341,8 @@ class NumberEncoder(Encoder):
         phrase = _MEANINGS.get(reading, "number") + ", by its logarithm" * (place in self.logs)
         if reading in ("number", *MONEY_PLACES) and place not in self.logs and not self.raw:
             phrase += f", centred on {self.center[place]:.4g} and scaled by {self.scale[place]:.4g}"
-        return phrase + ", with a flag for NULL" * (place in self.flagged)
+        absent = "".join(f" or {_shown(value, reading)}" for i, value, _ in self.sentinels if i == place)
+        return phrase + f", with a flag for NULL{absent}" * (place in self.flagged)
 
     def joined(self, other: Encoder) -> Encoder | None:
         if not isinstance(other, NumberEncoder):
@@ -237,10 +350,15 @@ class NumberEncoder(Encoder):
         own, theirs, shift = vars(self), vars(other), len(self.fields)
         values = {name: own[name] + theirs[name] for name in ("fields", "center", "scale", "low", "high")}
         values |= {name: own[name] + tuple(i + shift for i in theirs[name]) for name in ("logs", "flagged", "singles")}
+        for name in ("sentinels", "ranges"):
+            values[name] = own[name] + tuple((i + shift, *rest) for i, *rest in theirs[name])
         return replace(self, **values)
 
     def marginals(self, rows: Rows) -> dict[str, Array]:
-        return {field.name: np.sort(rows.columns[field]) for field in self.fields}
+        columns = [rows.columns[field] for field in self.fields]
+        for i, sentinel, _ in self.sentinels:
+            columns[i] = np.where(_is_among(columns[i], [sentinel]), np.nan, columns[i])
+        return {field.name: np.sort(column) for field, column in zip(self.fields, columns, strict=True)}
 
     def for_context(self) -> Encoder:
         return replace(UnimputedEncoder(**vars(self)), flagged=())
@@ -253,9 +371,9 @@ class UnimputedEncoder(NumberEncoder):
     stored_name = "Measures"
 
     def encode(self, rows: Rows) -> Array:
-        (center, scale), values = self._statistics, self._values(rows)
+        (center, scale), (values, marks) = self._statistics, self._values(rows)
         scaled = ((values - center) / scale).clip(-_FARTHEST_UNIMPUTED, _FARTHEST_UNIMPUTED)
-        return np.where(np.isfinite(values), scaled, values).T
+        return np.vstack([np.where(np.isfinite(values), scaled, values), *marks]).T
 
     def row_encoder(self, places: Mapping[Field, int]) -> None:
         return None
@@ -269,13 +387,15 @@ class CyclicEncoder(Encoder):
 
     fields: tuple[Field]
     periods: tuple[float, ...]
+    sentinels: tuple[float, ...] = ()
 
     @property
     def width(self) -> int:
         return 2 * len(self.periods)
 
     def encode(self, rows: Rows) -> Array:
-        turns = rows.columns[self.fields[0]][:, None] / np.array(self.periods)
+        values = rows.columns[self.fields[0]]
+        turns = np.where(_is_among(values, self.sentinels), np.nan, values)[:, None] / np.array(self.periods)
         angles = ((turns - np.floor(turns)) * (2 * np.pi)).astype(np.float32)
         encoded: Array = np.nan_to_num(np.concatenate([np.sin(angles), np.cos(angles)], axis=1))
         return encoded
@@ -284,7 +404,7 @@ class CyclicEncoder(Encoder):
         place, nowhere = places[self.fields[0]], [0.0] * self.width
 
         def encode(row: Sequence[float]) -> list[float]:
-            if not math.isfinite(row[place]):
+            if not math.isfinite(row[place]) or any(abs(row[place] - s) <= TOLERANCE * abs(s) for s in self.sentinels):
                 return nowhere
             angles = [row[place] / period % 1 * math.tau for period in self.periods]
             return [*map(math.sin, angles), *map(math.cos, angles)]

@@ -56,6 +56,9 @@ class TextSummary(ColumnSummary):
     def fault(self, column: ColumnProfile) -> str | None:
         return None if len(self.recurring()) else "nothing in it recurs" if self.words.any() else "all NULL"
 
+    def remark(self, column: ColumnProfile) -> str:
+        return "text"
+
     def encoders(self, column: ColumnProfile, most_categories: int) -> tuple[Encoder, ...]:
         return (NgramEncoder(fields=column.fields, vocabulary=self.vocabulary(_NGRAMS_WITHOUT_EMBEDDING)),)
 

@@ -59,6 +59,7 @@ class Column:
     """A column of a relation. Money has the decimal `places` of the session's currency.
 
     `type` is as declared. `base` is what is left without domains, arrays and modifiers, and `base_oid` its OID.
+    It is `structured` if it is JSON, or an array of labels.
     """
 
     name: str
@@ -67,6 +68,7 @@ class Column:
     base: str
     base_oid: int
     places: int = 2
+    structured: bool = False
 
     @property
     def reading(self) -> Reading | None:
@@ -100,6 +102,8 @@ def classify(db: Database, described: Sequence[tuple[str, int, int]]) -> list[Co
             base=row["base"],
             base_oid=row["oid"],
             places=row["places"],
+            structured=row["base"] in ("json", "jsonb")
+            or (row["in_array"] and _family(row | {"in_array": False}) == "text"),
         )
         for (name, _, _), row in zip(described, types, strict=True)
     ]
@@ -170,6 +174,26 @@ def _ignored_by(db: Database, collation: Sql) -> tuple[Difference, ...]:
             if db.run(query, *zip(*pairs, strict=True))[0]["ignored"]:
                 ignored.append(difference)
     return tuple(ignored)
+
+
+def referencing(db: Database, table: int | None) -> set[str]:
+    """Returns the names of a table's columns that are part of a foreign key."""
+    query = """SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
+        WHERE conrelid = $1::oid AND contype = 'f'"""
+    return set() if table is None else {row["attname"] for row in db.read_catalog(query, table)}
+
+
+def first_lists(db: Database, source: Sql, column: Column) -> list[tuple[int, list[int]]]:
+    """Returns the length and the start of the first arrays of integers that have one axis and are not empty."""
+    rows = db.run(
+        """SELECT pg_catalog.array_length(list, 1) AS length, pg_catalog.array_to_string(list[1:32], ' ') AS start
+        FROM (SELECT {column} AS list FROM {source} AS source
+              WHERE pg_catalog.int4gt(pg_catalog.array_ndims({column}), 0) LIMIT 300) AS lists
+        WHERE pg_catalog.int4eq(pg_catalog.array_ndims(list), 1)""",
+        column=sql.name("source", column.name),
+        source=source,
+    )
+    return [(row["length"], list(map(int, row["start"].split()))) for row in rows]
 
 
 def enum_labels(db: Database, column: Column) -> tuple[str, ...]:

@@ -38,6 +38,11 @@ def read_values(db: Database, encoding: Encoding, text: str, *, is_row: bool) ->
         # ROW(...) numbers its fields.
         value = list(value.values()) if list(value) == [f"f{i + 1}" for i in range(len(value))] else value
     items = _by_name(encoding, value, is_row) if isinstance(value, dict) else _by_position(encoding, value)
+    if encoding.structured:
+        items = [
+            json_text(item) if isinstance(item, list | dict) and field in encoding.structured else item
+            for field, item in zip(encoding.fields, items, strict=True)
+        ]
     values = []
     for field, item in zip(encoding.fields, items, strict=True):
         try:

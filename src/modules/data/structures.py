@@ -1,0 +1,56 @@
+"""Objects and lists in a text: as JSON, as PostgreSQL writes an array, or as Python prints them."""
+
+import ast
+import contextlib
+import re
+import warnings
+from typing import Any
+
+from .literals import JSON, to_json
+
+_QUOTED = r'"(?:[^"\\]|\\.)*"'
+_OBJECT = re.compile(rf"""\s*\{{\s*({_QUOTED}|'[^']*')\s*:""")
+_ELEMENT = re.compile(rf'{_QUOTED}|[^{{}},"]+', re.DOTALL)
+_LIST_OF_OBJECTS = re.compile(r"""\s*(\[\s*\{|\{"\{\\")""")
+# JSON's escapes can spell these, but no text in PostgreSQL has them.
+_UNSTORABLE = re.compile(r"(\\\\)|(\\ud[89ab]..\\ud[c-f]..)|\\u(?:0000|d[89a-f]..)", re.IGNORECASE)
+_LONGEST_OF_PYTHON = 20_000
+
+
+def holds_objects(start: str) -> bool:
+    """Tells an object, or a list of them, by the start of its text."""
+    return bool(_OBJECT.match(start) or _LIST_OF_OBJECTS.match(start))
+
+
+def is_bracketed(start: str) -> bool:
+    return start.lstrip().startswith(("{", "["))
+
+
+def parse_structure(text: str) -> dict[str, Any] | list[Any] | None:
+    """Returns what `JSON` decodes, or None for any other text. An array's elements are texts, objects or None."""
+    if (text := text.strip())[:1] + text[-1:] not in ("{}", "[]"):
+        return None
+    if (text[0] == "[" or _OBJECT.match(text)) and isinstance(found := _decoded(text) or _printed(text), dict | list):
+        return found
+    elements = (own.strip() for own in _ELEMENT.findall(text))
+    return [_element(own) for own in elements if own] if text[0] == "{" else None
+
+
+def _printed(text: str) -> Any:
+    if len(text) <= _LONGEST_OF_PYTHON:
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(Exception):
+            return _decoded(to_json(ast.literal_eval(text)).encode(errors="replace").decode())
+    return None
+
+
+def _decoded(text: str) -> Any:
+    with contextlib.suppress(ValueError, RecursionError):
+        return JSON.decode(_UNSTORABLE.sub(r"\1\2", text) if "\\u" in text else text)
+    return None
+
+
+def _element(text: str) -> Any:
+    if not text.startswith('"'):
+        return None if text.upper() == "NULL" else text
+    text = re.sub(r"\\(.)", r"\1", text[1:-1], flags=re.DOTALL)
+    return _decoded(text) if _OBJECT.match(text) else text
