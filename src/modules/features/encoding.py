@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..data import Array, Field, Rows
+from ..related import Related
 from .encoders.base import Derivation, Encoder, Input, column_of, derived
 
 _VALUES_AT_ONCE = 1 << 23
@@ -21,6 +22,7 @@ class Encoding:
     `fields` are the columns that scoring needs, in the source's order, and `offered` names those left out as well.
     `others` are the source's remaining columns, such as its key and its target, which an input may have too.
     The `derivations` add columns for the encoders to read, each from a field or from the output of an earlier one.
+    `related` says how the database computes those of the fields that come from related tables.
     """
 
     stored_name: ClassVar[str] = "Encoding"
@@ -29,6 +31,7 @@ class Encoding:
     inputs: tuple[Input, ...]
     others: tuple[str, ...] = ()
     derivations: tuple[Derivation, ...] = ()
+    related: Related | None = None
 
     def encode(self, rows: Rows) -> tuple[Array, ...]:
         with np.errstate(all="ignore"):

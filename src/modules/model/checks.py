@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ def checked_columns(given: Version) -> tuple[Encoding, Target]:
         encoding, target = built(Encoding, given.encoding, "features"), built(Target, given.target, "target")
         require(len(target.type) < 300 and _TYPE.fullmatch(target.type), "the target's type is no name of a type")
         target.check()
-    return encoding, target
+        return replace(encoding, related=encoding.related and encoding.related.admitted()), target
 
 
 def check_inputs(encoding: Encoding, shapes: Sequence[tuple[int | None, ...] | None]) -> None:

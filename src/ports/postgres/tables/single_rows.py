@@ -5,7 +5,7 @@ import contextlib
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from typing import Any
@@ -24,16 +24,24 @@ _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
 _STRUCTURED = re.compile(r"""\s*(\{\s*["}].*|\[\s*".*"\s*\]\s*$|"[^"]*"\s*$)""", re.DOTALL)
 
 
-def read_row(db: Database, encoding: Encoding, text: str, *, is_row: bool) -> Rows:
-    return Rows.single(encoding.fields, read_values(db, encoding, text, is_row=is_row))
+# Takes the parsed input and whether it is a row, and adds the features that the database computes.
+Lookup = Callable[[Database, Any, bool], dict[str, Any]]
 
 
-def read_values(db: Database, encoding: Encoding, text: str, *, is_row: bool) -> list[Any]:
+def read_row(db: Database, encoding: Encoding, text: str, *, is_row: bool, lookup: Lookup | None = None) -> Rows:
+    return Rows.single(encoding.fields, read_values(db, encoding, text, is_row=is_row, lookup=lookup))
+
+
+def read_values(
+    db: Database, encoding: Encoding, text: str, *, is_row: bool, lookup: Lookup | None = None
+) -> list[Any]:
     """Gives a value for each field. A row must have every column; in a JSON object, an absent key is NULL."""
     decoder = JSON if encoding.reads_json else _DECODER
     value = _parse(text, decoder)
     if isinstance(value, str):
         value, is_row = [value] if _is_bare(encoding, value) else _parse(value, decoder), False
+    if lookup:
+        value = lookup(db, value, is_row)
     if is_row and isinstance(value, dict) and encoding.fields[0].name not in value:
         # ROW(...) numbers its fields.
         value = list(value.values()) if list(value) == [f"f{i + 1}" for i in range(len(value))] else value
