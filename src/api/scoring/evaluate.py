@@ -1,6 +1,6 @@
 """`evaluate`."""
 
-from ...errors import data_error
+from ...errors import data_error, wrong_object_type
 from ...modules.evaluation.evaluate import Evaluate, Evaluation
 from ...modules.evaluation.sampling import WithSample, passing_rows
 from ...modules.features.targets.base import Target, finite
@@ -28,6 +28,11 @@ def version_to_score(db: Database, model: str | None) -> Version:
 
 
 def labelled_rows(db: Database, version: Version, source: str | None) -> TableSource:
+    if not version.target.column:
+        raise wrong_object_type(
+            "the model has no target to measure it against",
+            hint="Score rows with predict_value or predict_table, and explain them with explain_row.",
+        )
     relation = relations.resolve(db, required("source", source))
     return TableSource.of(db, relation, [*version.encoding.fields, version.target.field])
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, runtime_checkable
 
 from .rows import Rows
@@ -46,3 +47,14 @@ class ShardedTable(Protocol):
 
     def run(self, job: Job[Result]) -> list[Result]:
         """Runs the job, which must pickle, on each shard."""
+
+
+@dataclass(frozen=True)
+class LocalTable:
+    """A table that this process works on. An engine's would start the workers."""
+
+    chunks: Callable[[], Iterable[Rows]]
+    executor: Executor
+
+    def run(self, job: Job[Result]) -> list[Result]:
+        return [job(self.chunks(), self.executor)]

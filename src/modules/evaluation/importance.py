@@ -9,7 +9,7 @@ from ..data import Array, Executor, Rows
 from ..features.encoding import Encoding
 from ..model import Predictor
 from .background import Background
-from .sampling import Sample, rows_that_fit, taken
+from .sampling import Sample, first, rows_that_fit
 
 _REPEATS = 5
 
@@ -50,7 +50,7 @@ def sensitivities(predictor: Predictor, background: Background, executor: Execut
 
 def movements(predictor: Predictor, rows: Rows, executor: Executor) -> Array:
     """Returns how far the prediction moves in the mean when each column is shuffled among the first of the rows."""
-    rows = taken(rows, np.arange(min(_sample_size(predictor, rows.count) or 1, rows.count)))
+    rows = first(rows, _sample_size(predictor, rows.count) or 1)
     plain, moved = predictor.predict(rows, executor), _shuffled(predictor, rows, np.random.default_rng(1), executor)
     return np.array([abs(own - plain).reshape(rows.count, -1).max(axis=1).mean() for own in moved])
 

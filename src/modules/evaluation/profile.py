@@ -23,7 +23,7 @@ from .sampling import Reservoir, rows_that_fit, taken
 from .thresholds import ScoreCounts
 
 PART = "profile"
-_SAMPLE_ROWS = 10_000
+SAMPLE_ROWS = 10_000
 _VALIDATES = Field("", "boolean")
 
 
@@ -111,7 +111,7 @@ class _SumProfile:
 
     def __call__(self, chunks: Iterable[Rows], executor: Executor) -> _ProfileSums | None:
         predictor, target = Predictor(self.version), self.split.target
-        reservoir, targets = Reservoir(size := rows_that_fit(predictor, _SAMPLE_ROWS)), np.zeros(1)
+        reservoir, targets = Reservoir(size := rows_that_fit(predictor, SAMPLE_ROWS)), np.zeros(1)
         for rows in chunks:
             training, validation = self.split.sides(rows)
             # Whether a row validates goes into the sample with it.

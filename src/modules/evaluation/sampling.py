@@ -123,6 +123,12 @@ def taken(rows: Rows, places: Array) -> Rows:
     return Rows(len(places), {field: c.compact() if isinstance(c, Categorical) else c for field, c in columns.items()})
 
 
+def first(rows: Rows, most: int) -> Rows:
+    """Returns a smaller sample of one that is in random order."""
+    count = min(most, rows.count)
+    return replace(taken(rows, np.arange(count)), draws=None if rows.draws is None else rows.draws[:count])
+
+
 def joined(parts: Sequence[Rows]) -> Rows:
     columns = {field: _joined(field.name, [part.columns[field] for part in parts]) for field in parts[0].columns}
     return Rows(sum(part.count for part in parts), columns)

@@ -8,6 +8,7 @@ from ..model.version import FORMAT
 
 # Each kind's module and instance. A connection imports only the kinds that it scores with.
 _KINDS = {
+    "anomaly": ("anomaly.kind", "ANOMALY"),
     "keras": ("deep_learning.stored.kind", "TRAINED"),
     "pretrained": ("prior_fitted.kinds", "PRETRAINED"),
     "prior_fitted": ("prior_fitted.kinds", "PRIOR_FITTED"),

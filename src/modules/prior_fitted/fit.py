@@ -1,14 +1,14 @@
 """`fit` for a prior-fitted model, which keeps the encoded rows as its context and trains nothing."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ...errors import UserError, data_error, feature_not_supported
 from ..data import Array, Rows
-from ..data.sources import Executor, Job, Result, Source
+from ..data.sources import Executor, LocalTable, Source
 from ..deep_learning.architecture.transformer import TransformerDesign
 from ..deep_learning.fit import holdout
 from ..deep_learning.fit.comparison import compare
@@ -44,17 +44,6 @@ class PriorFittedOptions:
     keep_all: bool
 
 
-@dataclass(frozen=True)
-class _LocalTable:
-    """A table that this process works on. An engine's would start the workers."""
-
-    chunks: Callable[[], Iterable[Rows]]
-    executor: Executor
-
-    def run(self, job: Job[Result]) -> list[Result]:
-        return [job(self.chunks(), self.executor)]
-
-
 def fit(
     executor: Executor,
     source: Source,
@@ -64,7 +53,7 @@ def fit(
     say: Say,
 ) -> FitResult:
     chunks = _labelled(source, request, TransformerDesign.of(options.network or kinds.shipped("classification")), say)
-    table = _LocalTable(lambda: chunks, executor)
+    table = LocalTable(lambda: chunks, executor)
     split, summary = profile_source(table, request, None, 0 if validation else request.validation_fraction, say)
     target, pretrained = split.target, options.network or kinds.shipped(split.target.task)
     design, classes = TransformerDesign.of(pretrained), len(target.labels)
@@ -77,7 +66,7 @@ def fit(
 
     held_out, by = table, split
     if validation:
-        held_out, by = _LocalTable(validation.chunks, executor), replace(split, threshold=math.inf, rare=())
+        held_out, by = LocalTable(validation.chunks, executor), replace(split, threshold=math.inf, rare=())
     context = _context(chunks, encoding, split, 0, design)
     others = _context(held_out.chunks(), encoding, by, 1, design)
     if validation and not len(others.labels):

@@ -18,7 +18,7 @@ with (
     import matplotlib
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-    from matplotlib.ticker import MaxNLocator
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 COLOURS = ("#2563a8", "#d9731a", "#2f9160", "#c23b4b", "#8160b3", "#8a5a44", "#d066ae", "#5f6b76", "#a3a318", "#1ba6b8")
 _GREY = "#8a939c"
@@ -57,6 +57,25 @@ def roc_curves(curves: Sequence[tuple[Sequence[float], Sequence[float]]]) -> str
             axes.plot(false, true)
 
     return _plot(draw, "false positive rate", "true positive rate")
+
+
+def calibration(points: Points) -> str:
+    def draw(axes: Axes) -> None:
+        top = min(1.1 * max(map(max, points)), 1)
+        axes.plot([0, top], [0, top], color=_GREY, linestyle=":")
+        axes.plot(*zip(*points, strict=True), marker="o", markersize=4)
+
+    return _plot(draw, "predicted probability", "actual share")
+
+
+def lift(points: Points) -> str:
+    def draw(axes: Axes) -> None:
+        axes.axhline(1, color=_GREY, linestyle=":")
+        axes.plot(*zip(*points, strict=True))
+        axes.set(xlim=(0, 1), ylim=(0, None))
+        axes.xaxis.set_major_formatter(PercentFormatter(1))
+
+    return _plot(draw, "rows flagged, the likeliest first", "lift")
 
 
 def residuals(cells: Sequence[tuple[float, float, int]]) -> str:

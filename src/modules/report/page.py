@@ -8,12 +8,17 @@ from typing import Any
 
 import jinja2
 
+from ..evaluation.drift.comparison import Drift
 from ..evaluation.findings import Findings
 from ..evaluation.importance import Importance
+from ..evaluation.thresholds import ScoreCounts, threshold_of
 from ..model import Version
-from . import figures
+from . import distributions, figures
 
 Record = Mapping[str, Any]
+
+_THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+_MOST_THRESHOLDS = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,13 +36,17 @@ class History:
 class Report:
     """What the page shows.
 
-    With a `source`, the findings and importances are of its rows. Without, they are the fit's and sensitivities.
+    If it is `measured` on a `source`, the findings, scores and importances are of its rows. Otherwise they are the
+    fit's and sensitivities. A source without the target has only its `drift`.
     """
 
     version: Version
     history: History
     source: str | None
+    measured: bool
     findings: Findings | None
+    scores: ScoreCounts | None
+    drift: Sequence[Drift] | None
     importances: Sequence[Importance]
     warnings: Sequence[str]
 
@@ -46,7 +55,11 @@ def render(report: Report) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"number": _number, "json": lambda value: json.dumps(value, ensure_ascii=False)}
+    environment.filters |= {
+        "number": _number,
+        "share": _share,
+        "json": lambda value: json.dumps(value, ensure_ascii=False),
+    }
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     target, findings = report.version.target, report.findings
     return template.render(
@@ -62,7 +75,28 @@ def render(report: Report) -> str:
         roc=findings and findings.curves and figures.roc_curves([curve[2:] for curve in findings.curves]),
         residuals=findings and findings.residuals and figures.residuals(findings.residuals),
         search=_search(report.history),
+        calibration=report.scores and figures.calibration(report.scores.calibration()),
+        **_decision(report),
+        drifted=_drifted(report),
     )
+
+
+def _decision(report: Report) -> dict[str, Any]:
+    """Gives the lift curve, and a few thresholds: the current, the best, and round ones that flag other rows."""
+    scores, current = report.scores, threshold_of(report.version.target)
+    if scores is None or current is None or not any(scores.positive):
+        return {"lift": None, "thresholds": []}
+    best = scores.best().threshold
+    rounded = {row.flagged: row.threshold for row in scores.at(_THRESHOLDS) if 0 < row.flagged < scores.total}
+    rows = scores.at(sorted({*list(rounded.values())[-_MOST_THRESHOLDS:], current, best}))
+    return {"lift": figures.lift(scores.lift_curve()), "thresholds": rows, "current": current, "best": best}
+
+
+def _drifted(report: Report) -> list[tuple[Drift, list[distributions.Bin]]]:
+    """Gives each drifted column with its bins."""
+    readings = {field.name: field.reading for field in report.version.encoding.read_fields}
+    found = [part for own in report.drift or () if own.drifted for part in own.parts or [own]]
+    return [(own, distributions.bins(own, readings.get(str(own.feature), "number"))) for own in found]
 
 
 def _metrics(report: Report) -> Mapping[str, float]:
@@ -99,3 +133,9 @@ def _number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,.0f}" if isinstance(value, int) or 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def _share(value: float | None) -> str:
+    if value is None:
+        return ""
+    return "<0.1%" if 0 < value < 0.001 else f"{value:.1%}" if 0 < value < 0.1 else f"{value:.0%}"

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -11,15 +11,14 @@ import numpy as np
 
 from ....errors import shorten
 from ...data import Array, Executor, Field, Rows
-from ...features.encoders.categories import is_other
 from ...features.encoding import Encoding
 from ...model import Predictor
 from ..background import Background, Groups, marginals
 from ..importance import sensitivities
-from ..sampling import taken
+from ..sampling import first
 from . import clocks
-from .distances import Distance, Test, finite_groups
-from .reference import Reference, Signals, is_null, prediction_signals, shares, signals
+from .distances import Distance, Test, finite_groups, is_known
+from .reference import Reference, Signals, null_marks, prediction_signals, shares, signals
 
 # The chance of a false alarm in any column. The tests' bounds are loose, so it is far rarer.
 _FALSE_ALARMS = 0.02
@@ -30,9 +29,11 @@ _LEAST_SHIFT, _LEAST_CHANGE, _LEAST_MINORITY_SHIFT = 0.1, 0.05, 0.5
 _LEAST_UNVALIDATED_SHIFT = 0.25
 # A column is important if it has this share of the most important one's importance.
 _IMPORTANT = 0.1
-# A category that has no more training rows than this might, with one fewer, have been left out of the encoding.
-_BARELY_KNOWN = 3
+# An encoder knows no category of fewer rows than this, and of many categories it may know only the commonest.
+_FEWEST_ROWS, _MANY_CATEGORIES = 3, 12
 _MOST_NAMED = 5
+# In passing, at least this many rows of a text or an object are parsed a second time.
+_FEWEST_DERIVED = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,11 +49,26 @@ class Drift:
     importance: float | None = None
     # What was recorded, and what was found: numbers, or the counts of categories.
     values: tuple[Groups, Array | Counter[Any]] | None = field(default=None, compare=False)
+    # Whether those are of one signal out of several.
+    summarised: bool = False
+    # The drifted ones among the columns that are derived from this, such as the leaves of an object.
+    parts: tuple["Drift", ...] = ()
 
     @property
     def drifted(self) -> bool | None:
         """None means that the version has recorded nothing to compare with."""
         return None if self.distance is None else bool(self.changes)
+
+    def with_parts(self, parts: Sequence["Drift"]) -> "Drift":
+        """The parts' names may be keys of the training rows, so only the report shows them."""
+        every, unseen = (self, *parts), [own.unseen_share for own in parts if own.unseen_share is not None]
+        return replace(
+            self,
+            changes=tuple(dict.fromkeys(change for own in every for change in own.changes)),
+            distance=max(own.distance or 0.0 for own in every),
+            unseen_share=max(unseen, default=None),
+            parts=tuple(own for own in parts if own.drifted),
+        )
 
     def with_distance(self, distance: Distance, least: float, change: str) -> "Drift":
         changes = (*self.changes, change) if distance.exceeds(least) and change not in self.changes else self.changes
@@ -96,18 +112,19 @@ class DriftCheck:
         if self._importances is None:
             found = sensitivities(predictor(), self._background, executor)
             self._importances = shares({each.feature: each.importance for each in found})
-        # The leaves of an object each have the importance of the whole.
-        known = {own.name: self._importances.get(source.name) for own, source in self._encoding.sources.items()}
+        known = self._importances
         weighed = (replace(column, importance=known.get(str(column.feature))) for column in columns)
         return sorted(weighed, key=lambda column: (not column.drifted, -(column.importance or 0)))
 
     def _columns(self, rows: Rows, most_encoded: int) -> list[Drift]:
         encoding, recorded = self._encoding, self._reference.signals if self._reference else {}
-        listed = marginals(encoding, rows := encoding.derived(rows))
-        few = taken(rows, np.arange(most_encoded)) if recorded and most_encoded < rows.count else rows
-        encoded, columns = signals(encoding, few, recorded), []
+        if encoding.derivations:
+            rows = encoding.derived(first(rows, max(most_encoded, _FEWEST_DERIVED)))
+        listed, nulls = marginals(encoding, rows), null_marks(encoding, rows)
+        encoded = signals(encoding, first(rows, most_encoded), recorded) if recorded else {}
+        parts: dict[str, list[Drift]] = {source.name: [] for source in encoding.fields}
         for own in encoding.read_fields:
-            column = self._nulls(own.name, is_null(rows.columns[own]))
+            column = self._nulls(own.name, nulls[own.name])
             if (groups := self._background.columns.get(own.name)) and own.name in listed:
                 found = listed[own.name]
                 column = replace(column, values=(groups, found))
@@ -115,10 +132,13 @@ class DriftCheck:
                     column = self._with_categories(column, own, dict(groups), found)
                 else:
                     column = self._with_numbers(column, own, groups, found)
-            elif own.name in encoded and own not in self._clocks:
+            elif own.name in encoded:
                 column = self._with_signals(column, recorded[own.name], encoded[own.name])
-            columns.append(column)
-        return columns
+            parts[encoding.sources[own].name].append(column)
+        return [
+            own[0] if [part.feature for part in own] == [name] else self._nulls(name, nulls[name]).with_parts(own)
+            for name, own in parts.items()
+        ]
 
     def _nulls(self, name: str, nulls: Array) -> Drift:
         column = Drift(feature=name, null_share=(share := float(nulls.mean())))
@@ -168,19 +188,25 @@ class DriftCheck:
     def _with_categories(self, column: Drift, own: Field, recorded: dict[Any, int], found: Counter[Any]) -> Drift:
         def others(counts: Iterable[tuple[Any, int]], total: int, null_share: float | None) -> float:
             """NULL is among the other values, unless the encoder knows it."""
-            share = sum(count for value, count in counts if value is None or is_other(value)) / total
+            share = sum(count for value, count in counts if not is_known(value)) / total
             return max(share - (null_share or 0), 0)
 
         rows, count = sum(recorded.values()), found.total()
         column = replace(column, unseen_share=(share := others(found.items(), count, column.null_share)))
         if own in self._clocks:
             return column
-        barely = sum(size for value, size in recorded.items() if size <= _BARELY_KNOWN and not is_other(value))
+        barely = _barely_known(recorded)
         most = min(others(recorded.items(), rows, column.trained_null_share) + barely / rows, 1)
         column = column.with_distance(self._test.excess(most, rows, share, count), _LEAST_CHANGE, "new categories")
         shift = self._test.categories(recorded, found)
         # New categories and NULLs change the distribution too, which need not be said twice.
-        return column.with_distance(shift, math.inf if column.changes else _LEAST_SHIFT, "another distribution")
+        column = column.with_distance(shift, math.inf if column.changes else _LEAST_SHIFT, "another distribution")
+        if own.reading != "number" or column.changes:
+            return column
+        # Numbers that are read as codes may move among the rarer values too.
+        groups, now = (_known_numbers(counts) for counts in (recorded, found))
+        shift = self._test.numbers(groups, np.repeat(*finite_groups(now)), slack=barely)
+        return column.with_distance(shift, _LEAST_SHIFT, "another distribution")
 
     def _with_signals(self, column: Drift, recorded: Signals, found: Array) -> Drift:
         """A signal has drifted only if it is like neither the training nor the validation rows'."""
@@ -192,14 +218,28 @@ class DriftCheck:
                 least = _LEAST_SHIFT if len(sides) > 1 else _LEAST_UNVALIDATED_SHIFT
                 column = column.with_distance(distance, least, "another distribution")
                 if distance.share > farthest:
-                    column, farthest = replace(column, values=(sides[0], values)), distance.share
+                    column, farthest = (
+                        replace(column, values=(sides[0], values), summarised=len(recorded) > 1),
+                        distance.share,
+                    )
         return column
 
     @cached_property
     def _clocks(self) -> set[Field]:
         typical = {
-            name: [value for value, _ in groups if value is not None and not is_other(value)]
-            for name, groups in self._background.columns.items()
+            name: [value for value, _ in groups if is_known(value)] for name, groups in self._background.columns.items()
         }
         fields, clock = self._encoding.read_fields, self._reference and self._reference.clock
         return {own for own in fields if own.name == clock or clocks.is_clock(own, typical.get(own.name, ()))}
+
+
+def _known_numbers(counts: Mapping[Any, int]) -> Groups:
+    return sorted((value, size) for value, size in counts.items() if isinstance(value, float) and is_known(value))
+
+
+def _barely_known(recorded: Mapping[Any, int]) -> int:
+    """Counts the rows whose category would be unknown but for them. As many more new rows have an unknown one."""
+    sizes = [size for value, size in recorded.items() if is_known(value)]
+    is_cut = _MANY_CATEGORIES <= len(sizes) < len(recorded)
+    most = max(_FEWEST_ROWS, min(sizes) + 1 if is_cut else 0)
+    return sum(size for size in sizes if size <= most)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...data import Array
+from ...features.encoders.categories import is_other
 from ..background import Groups
 
 _MOST_CATEGORIES = 20
@@ -49,9 +50,9 @@ class Test:
         return Distance(float(distance), bool(_log_ratio(np.array([recorded, found])) > bound))
 
     def categories(self, recorded: Mapping[Any, int], found: Counter[Any]) -> Distance:
-        """Rare categories count as one."""
+        """Rare and unknown categories count as one, since which of them an encoder knows is a matter of luck."""
         common = Counter(recorded).most_common(_MOST_CATEGORIES)
-        keys = [key for key, count in common if count >= _FEWEST_IN_A_CATEGORY]
+        keys = [key for key, count in common if count >= _FEWEST_IN_A_CATEGORY and is_known(key)]
         sides = ([*(own.get(key, 0) for key in keys), sum(own.values())] for own in (recorded, found))
         return self.counts(*(np.array([*own[:-1], own[-1] - sum(own[:-1])], np.float64) for own in sides))
 
@@ -78,10 +79,14 @@ class Test:
         return Distance(float((beyond - most).max()), certain)
 
 
+def is_known(category: object) -> bool:
+    return category is not None and not is_other(category)
+
+
 def finite_groups(recorded: Groups) -> tuple[Array, Array]:
     """Returns the means, and their numbers of rows."""
     means, sizes = np.array([group for group in recorded if group[0] is not None], np.float64).reshape(-1, 2).T
-    return means, sizes
+    return means, sizes.astype(np.int64)
 
 
 def _log_ratio(tables: Array) -> Array:

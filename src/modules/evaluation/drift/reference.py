@@ -12,7 +12,7 @@ from ...features.encoding import Encoding
 from ...model import Predictor
 from ..background import Background, Groups, Marginals, grouped
 from ..importance import movements
-from ..sampling import taken
+from ..sampling import first, taken
 
 # A column that encodes to more numbers than this, or a prediction of more classes, is summarised by a few.
 _MOST_SIGNALS = 32
@@ -68,9 +68,9 @@ class Survey:
                 own = signals(encoding, taken(read, places[: math.ceil(share * _SIGNAL_ROWS)]), unlisted)
                 found = [*own.items(), (None, prediction_signals(predictions[places]))]
                 sides |= {(name, side): values for name, values in found}
-        few = taken(rows, np.arange(min(_IMPORTANCE_ROWS, rows.count)))
+        few = first(rows, _IMPORTANCE_ROWS)
         moved = share * movements(predictor, few, executor) if len(encoding.fields) > 1 else np.ones(1)
-        nulls = Counter({field.name: int(is_null(read.columns[field]).sum()) for field in encoding.read_fields})
+        nulls = Counter({name: int(own.sum()) for name, own in null_marks(encoding, read).items()})
         return cls(rows.count, (predictions * (share / rows.count)).sum(axis=0), listed, nulls, moved, sides)
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -86,7 +86,7 @@ class Survey:
         names, sources = ([field.name for field in own] for own in (encoding.read_fields, encoding.fields))
         return Background(self.marginals.columns(), self.average.tolist()), Reference(
             rows=self.rows,
-            nulls={name: self.nulls[name] for name in names},
+            nulls={name: self.nulls[name] for name in (*sources, *names)},
             importances=shares(dict(zip(sources, self.movements.tolist(), strict=True))),
             signals={name: own for name in names if (own := of(name))},
             prediction=of(None),
@@ -100,7 +100,12 @@ def shares(sizes: Mapping[str, float]) -> dict[str, float]:
     return {name: size / total if 0 < total < math.inf else 1 / len(sizes) for name, size in sizes.items()}
 
 
-def is_null(column: Array | Categorical) -> Array:
+def null_marks(encoding: Encoding, rows: Rows) -> dict[str, Array]:
+    """Marks the NULLs of each column, derived or not. A text that is read as a number is NULL where that is."""
+    return {field.name: _is_null(rows.columns[field]) for field in (*encoding.fields, *encoding.read_fields)}
+
+
+def _is_null(column: Array | Categorical) -> Array:
     if isinstance(column, Categorical):
         return np.array([value is None for value in column.values], bool)[column.codes]
     return np.asarray(np.isnan(column).all(axis=tuple(range(1, column.ndim))))
@@ -111,7 +116,7 @@ def signals(encoding: Encoding, rows: Rows, names: Collection[str]) -> dict[str,
     found: dict[str, list[Array]] = {}
     for encoder in encoding.encoders:
         field, *others = encoder.fields
-        if field.name in names and not others and (own := rows.where(~is_null(rows.columns[field]))).count:
+        if field.name in names and not others and (own := rows.where(~_is_null(rows.columns[field]))).count:
             plain = not encoder.embedding_size
             with np.errstate(all="ignore"):
                 parts = [_summarised(encoder.encode(piece), plain=plain) for piece in encoding.pieces(own)]

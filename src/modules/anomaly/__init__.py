@@ -1,0 +1,1 @@
+"""Anomaly detection: a kind of version that has no target, and says how unusual a row is."""
