@@ -6,6 +6,9 @@ DECLARE
     planter pg_catalog.text := (
         SELECT pg_catalog.min(rolname::pg_catalog.text) FROM pg_catalog.pg_roles r, pg_catalog.pg_namespace n
         WHERE nspname OPERATOR(pg_catalog.=) '@extschema@' AND NOT rolsuper
+          -- @if no_extension
+          AND NOT pg_catalog.pg_has_role(r.oid, current_user, 'MEMBER')
+          -- @end
           AND (nspowner OPERATOR(pg_catalog.=) r.oid OR pg_catalog.has_schema_privilege(r.oid, n.oid, 'CREATE')));
 BEGIN
     IF planter IS NOT NULL THEN
@@ -105,11 +108,29 @@ LANGUAGE plpython3u AS $$
     return relay.call('@extschema@', function, arguments, payload)
 $$;
 
+-- @if not greenplum
+-- Under `_request`, ends the statement with an error that holds the call which it was about to make. Else it is NULL.
+CREATE FUNCTION @extschema@._disclose(function text, arguments json, payload bytea) RETURNS text
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF current_setting('pgfit.disclosing', true) = 'on' THEN
+        RAISE SQLSTATE 'PF002' USING TABLE = function, DETAIL = arguments::text,
+            HINT = coalesce('x' || encode(payload, 'base64'), 'none');
+    END IF;
+    RETURN NULL;
+END
+$$;
+-- @end
+
 -- Calls the Python function of that name with the arguments in a JSON object, and returns its result as JSON.
 -- It keeps the caller's search path, through which the names of the caller's tables resolve.
 CREATE FUNCTION @extschema@._call(function text, arguments json DEFAULT '{}', payload bytea DEFAULT NULL) RETURNS json
 LANGUAGE sql AS $$
-    SELECT coalesce(@extschema@._relay(function, arguments, payload), @extschema@._raise())::pg_catalog.json
+    SELECT coalesce(
+        -- @if not greenplum
+        @extschema@._disclose(function, arguments, payload),
+        -- @end
+        @extschema@._relay(function, arguments, payload), @extschema@._raise())::pg_catalog.json
 $$;
 
 CREATE FUNCTION @extschema@._ping() RETURNS text LANGUAGE sql AS $$

@@ -3,6 +3,7 @@
 -- The array as it is stored. `byteasend` returns a copy of whatever value of variable length it is given.
 CREATE FUNCTION @extschema@._bytes(float8[]) RETURNS bytea LANGUAGE internal IMMUTABLE STRICT AS 'byteasend';
 
+-- @if not no_extension
 -- In a UTF8 database that is a copy too, at a fifth of the cost of `convert_to`.
 DO $$
 BEGIN
@@ -14,6 +15,7 @@ BEGIN
     END IF;
 END
 $$;
+-- @end
 
 -- The float8 that has these bits. `int8up` returns its argument.
 CREATE FUNCTION @extschema@._float(bigint) RETURNS float8 LANGUAGE internal IMMUTABLE STRICT AS 'int8up';

@@ -1,5 +1,6 @@
 -- Limits, paths and addresses, which only a superuser sets, and the parameters that any session may set.
 
+-- @if not no_extension
 CREATE TABLE @extschema@.settings (
     name text PRIMARY KEY,
     value text NOT NULL
@@ -72,6 +73,7 @@ BEGIN
 END
 $$;
 GRANT SELECT ON @extschema@.settings TO PUBLIC;
+-- @end
 
 -- The session's parameter pgfit.<name>, or NULL. Greenplum 6 has no current_setting(name, missing_ok).
 CREATE FUNCTION @extschema@._session_setting(name text) RETURNS text

@@ -96,6 +96,10 @@ COMMENT ON FUNCTION @extschema@.promote_checkpoint(text, bigint) IS
 -- @if not greenplum6
 -- Only a procedure that is reached through CALL alone, with no SET clause on the way, can commit.
 CREATE PROCEDURE @extschema@._relay_committing(function text, arguments json) LANGUAGE plpython3u AS $$
+    -- @if not greenplum
+    plan = plpy.prepare("SELECT @extschema@._disclose($1, $2, NULL)", ["pg_catalog.text", "pg_catalog.json"])
+    plpy.execute(plan, [function, arguments])
+    -- @end
     @relay@
     relay.call('@extschema@', function, arguments, None)
 $$;

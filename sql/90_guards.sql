@@ -1,4 +1,4 @@
--- What holds for all the tables that are registered for pg_dump. This file comes last, so as to find them all.
+-- What holds for all the tables that are registered for pg_dump, but for that of the jobs. This file comes after them.
 
 -- @if not greenplum
 -- Stored parts are trusted when they are loaded. Grants alone do not keep them so: pg_write_all_data ignores grants.

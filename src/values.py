@@ -1,6 +1,7 @@
 """Checks single values from outside: of an option, a parameter string, a space or a config."""
 
 import math
+import re
 from collections.abc import Collection
 from typing import Any
 
@@ -56,3 +57,8 @@ def text(what: str, value: Any) -> str:
     if not isinstance(value, str):
         raise invalid(what, value, "a string")
     return value
+
+
+def version_numbers(version: str) -> list[int]:
+    """Returns what releases are ordered by."""
+    return [int(number) for number in re.findall("[0-9]+", version)]

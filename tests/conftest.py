@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from support.servers import embedded_server, system_server
+from support.servers import embedded_server, no_extension_server, system_server
 from support.sql import fit
 
-SERVERS = {"embedded": embedded_server, "system": system_server}
+SERVERS = {"embedded": embedded_server, "system": system_server, "no_extension": no_extension_server}
 MAY_SKIP_IN_CI = ("gpu", "greenplum")
 TESTS = Path(__file__).parent
 # The paths that each of the three processes runs; "." stands for all the rest. The groups take about equally long,

@@ -90,3 +90,5 @@ BEGIN
 END
 $$;
 -- @end
+
+-- @include 92_jobs.sql

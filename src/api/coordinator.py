@@ -18,6 +18,7 @@ from ..errors import UserError, feature_not_supported, shorten, undefined_functi
 from ..ports.postgres.bridge import Database
 from ..ports.postgres.bridge.link import Link
 from ..ports.postgres.bridge.relay import Channel
+from ..ports.postgres.catalog.jobs import Job
 from .common.arguments import by_name
 from .common.call import Call, ConnectionState
 from .scoring.predict import score
@@ -35,6 +36,7 @@ _FUNCTIONS = {
     "scoring.explain": "confusion_matrix explain",
     "scoring.drift": "drift",
     "scoring.thresholds": "set_threshold thresholds",
+    "scoring.probabilities": "probabilities",
     "scoring.report": "report",
     "search.tune": "tune",
     "search.studies": "add_trial ask create_study drop_study tell",
@@ -98,13 +100,23 @@ class Coordinator:
                 return segments.serve(call, self._segment, function, arguments)
             if function == "ping":
                 return json.dumps({"version": __version__})
-            if function not in _MODULES:
-                raise undefined_function(f'pgfit has no function "{shorten(str(function))}"')
-            if call.db.on_segment:
-                raise _on_segment(function)
-            call.check_memory()
-            run = getattr(import_module(f"{__package__}.{_MODULES[function]}"), function)
-            return json.dumps(run(call, **by_name(*arguments)), ensure_ascii=False)
+            if function == "run_job":
+                job = Job.begin(call.db, **by_name(*arguments))
+                job.finish(call.db, _run(call, job.function, job.arguments, None))
+                return "null"
+            return _run(call, function, *arguments)
+
+
+def _run(call: Call, function: str, arguments: str, payload: bytes | None) -> str:
+    if function not in _MODULES:
+        raise undefined_function(f'pgfit has no function "{shorten(str(function))}"')
+    if call.db.on_segment:
+        raise _on_segment(function)
+    if call.db.remote and _MODULES[function].startswith("madlib.") and function not in ("help", "train_test_split"):
+        raise feature_not_supported(f"{function} needs the extension", hint="Use fit, tune and predict_table.")
+    call.check_memory()
+    run = getattr(import_module(f"{__package__}.{_MODULES[function]}"), function)
+    return json.dumps(run(call, **by_name(arguments, payload)), ensure_ascii=False)
 
 
 def _on_segment(function: str) -> UserError:

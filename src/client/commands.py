@@ -9,17 +9,20 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from .. import __version__
 from ..errors import UserError
-from ..install import hosts
+from ..install import hosts, no_extension
 from ..install.diagnostics import Finding
 from ..install.dialects import Dialect
 from ..install.doctor import check_files, check_server, missing_plpython
-from ..install.extension import LaunchConfig
+from ..install.extension import DEFAULT_SCHEMA, LaunchConfig
 from ..install.installation import Installation
 from ..install.interpreter import inaccessible_folder, relocation_hint
 from .common.connection import chosen_dsn, connect
 from .demo import run_demo
 from .embedded.server import EmbeddedServer
+from .jobs.worker import work
+from .session import address
 
 NOT_RUNNING = 3  # As pg_ctl has it.
 
@@ -68,7 +71,15 @@ def psql(arguments: Namespace) -> int:
     os.execve(command[0], command, environment)
 
 
+def worker(arguments: Namespace) -> int:
+    work(address(arguments.dsn, arguments.dir))
+    return 0
+
+
 def install(arguments: Namespace) -> int:
+    if arguments.no_extension:
+        return _install_plain(arguments)
+    arguments.schema = DEFAULT_SCHEMA if arguments.schema is None else arguments.schema
     pg_config = arguments.pg_config or "pg_config"
     postgres = Installation.from_pg_config(pg_config)
     for path in postgres.install(arguments.schema):
@@ -83,6 +94,22 @@ def install(arguments: Namespace) -> int:
     print(f'\nTo put pgfit into schema "{arguments.schema}" of a database, run there as a superuser:\n')
     print(f"    {postgres.dialect.creation}")
     print(f"\nThen check it with: {_program()} doctor --dsn 'dbname=... user=...'")
+    return 0
+
+
+def _install_plain(arguments: Namespace) -> int:
+    if (dsn := chosen_dsn(arguments.dsn)) is None or arguments.pg_config or arguments.this_host:
+        raise UserError('"--no-extension" installs into a database', hint='Give "--dsn", and no "--pg-config".')
+    with connect(dsn) as cursor:
+        schema, before = no_extension.install(cursor, arguments.schema)
+        place = f'schema "{schema}" of database "{cursor.connection.info.dbname}"'
+    print(
+        f"Upgraded pgfit {before} to {__version__} in {place}"
+        if before
+        else f"Installed pgfit {__version__} in {place}"
+    )
+    print(f"\nThe Python client works there now. For {schema}.submit, keep this running as each role that submits:\n")
+    print(f"    {_program()} worker --dsn ...")
     return 0
 
 

@@ -40,7 +40,7 @@ def build_parser() -> _Parser:
     )
     top.add_argument("--version", action="version", version=f"pgfit {__version__}")
     choices = top.add_subparsers(metavar="COMMAND", required=True)
-    for add in (_embedded, _load, _models, _installing):
+    for add in (_embedded, _load, _models, _worker, _installing):
         add(choices)
     return top
 
@@ -168,18 +168,29 @@ def _models(choices: _Subparsers) -> None:
     report.add_argument("--source", metavar="S", help="a table or a query to measure the version on")
 
 
+def _worker(choices: _Subparsers) -> None:
+    summary = "run the jobs that the role of the connection submits, until it is stopped"
+    _connecting(choices, "worker", "commands.worker", summary, 'worker --dsn "$DATABASE_URL"')
+
+
 def _installing(choices: _Subparsers) -> None:
     install = _add(
         choices,
         "install",
         "commands.install",
-        "put the extension's files into an existing server",
+        "put the extension's files into an existing server, or plain SQL into a database",
         "install --pg-config /usr/lib/postgresql/15/bin/pg_config",
+        'install --no-extension --dsn "$DATABASE_URL"',
     )
     install.add_argument("--pg-config", metavar="P", help="that server's pg_config (default: the one on the PATH)")
-    install.add_argument("--schema", metavar="S", default=DEFAULT_SCHEMA, help="for the SQL (default: %(default)s)")
+    install.add_argument("--schema", metavar="S", help=f"for the SQL (default: {DEFAULT_SCHEMA})")
+    install.add_argument(
+        "--no-extension", action="store_true", help="install or upgrade with no PL/Python or superuser"
+    )
     hosts = install.add_mutually_exclusive_group()
-    hosts.add_argument("--dsn", help="Greenplum: the cluster, whose hosts ssh then covers (default: libpq's variables)")
+    hosts.add_argument(
+        "--dsn", help="that database, or the Greenplum whose hosts ssh covers (default: libpq's variables)"
+    )
     hosts.add_argument("--this-host", action="store_true", help="Greenplum: leave the other hosts alone")
 
     doctor = _add(

@@ -1,6 +1,7 @@
 """The Python client. Each method sends the public SQL of its name."""
 
 import itertools
+import json
 import os
 import re
 import types
@@ -21,7 +22,7 @@ from ..ports.postgres.bridge import TableName, sql
 from . import model_files
 from .common.connection import explained
 from .loading import duck, tables
-from .session import EXACT_FLOATS, Session, address
+from .session import EXACT_FLOATS, Session, address, jsonable
 
 Source = str | pd.DataFrame
 Names = str | Iterable[str] | None
@@ -79,7 +80,7 @@ class Connection:
         self.close()
 
     def close(self) -> None:
-        self._session.connection.close()
+        self._session.close()
 
     @explained()
     def fit(
@@ -144,10 +145,12 @@ class Connection:
         with self._source(source, numbered=True) as rows:
             item = rows if rows.lstrip().startswith("(") else TableName.parse(rows).sql.text
             order = f"ORDER BY {sql.name(_POSITION).text}" if isinstance(source, pd.DataFrame) else ""
-            query = (
-                f"SELECT {self._session.schema}.predict_proba(%s, source.*) FROM {item.replace('%', '%%')} AS source"
-            )
-            found = [row[0] for row in self._session.run(f"{query} {order}", [model])]
+            if self._session.relay:
+                ordered = f"(SELECT * FROM {item} {order})" if order else rows
+                found = self._session.compute("probabilities", model=model, source=ordered)
+            else:
+                query = f"SELECT {self._session.schema}.predict_proba(%s, source.*) FROM {item.replace('%', '%%')}"
+                found = [row[0] for row in self._session.run(f"{query} AS source {order}", [model])]
         return pd.DataFrame(found, index=source.index if isinstance(source, pd.DataFrame) else None)
 
     @explained()
@@ -227,7 +230,7 @@ class Connection:
         with self._temporary("bundle") as table:
             self._write(table, tables.single_bytea("bundle", data))
             query = f"SELECT {self._session.schema}.import_model(%s, (SELECT bundle FROM {table}), %s)"
-            return int(self._session.run(query, [model, deploy]).fetchall()[0][0])
+            return int(self._session.run(query, [model, deploy], computes=True).fetchall()[0][0])
 
     @explained()
     def export_model(self, model: str, path: str | os.PathLike[str]) -> None:
@@ -249,6 +252,20 @@ class Connection:
     @explained()
     def drop_model(self, model: str, *, if_exists: bool = False) -> None:
         self._session.call("drop_model", model=model, if_exists=if_exists)
+
+    @explained()
+    def submit(self, function: str, /, **arguments: Any) -> int:
+        """Queues a call of a SQL function for a worker, and returns the job's number."""
+        query, given = f"SELECT {self._session.schema}.submit(%s, %s)", json.dumps(arguments, default=jsonable)
+        return int(self._session.run(query, [function, given]).fetchall()[0][0])
+
+    @explained()
+    def cancel_job(self, job: int) -> bool:
+        """Tells whether the job had not ended yet."""
+        return bool(self._session.run(f"SELECT {self._session.schema}.cancel_job(%s)", [int(job)]).fetchall()[0][0])
+
+    def jobs(self) -> pd.DataFrame:
+        return self._view("jobs", "job", None, "job")
 
     def models(self) -> pd.DataFrame:
         return self._view("models", "model", None, "model")

@@ -5,7 +5,7 @@ from enum import Enum
 from pathlib import Path
 
 _BLOCK_MARK = re.compile(r" *-- @(?:if (?P<negated>not )?(?P<name>\S+)|(?P<word>else|end))\s*")
-_NAMES = ("greenplum", "greenplum6")
+_NAMES = ("greenplum", "greenplum6", "no_extension")
 
 
 class Dialect(Enum):
@@ -13,6 +13,7 @@ class Dialect(Enum):
 
     # Early releases of Python 3.11 lose the value of a member that is an empty tuple.
     POSTGRES = ("postgres",)
+    NO_EXTENSION = ("no_extension",)
     GREENPLUM = ("greenplum",)
     GREENPLUM_6 = ("greenplum", "greenplum6")
 

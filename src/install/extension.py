@@ -7,7 +7,9 @@ The script is made of the templates in sql/, with these marks:
 | `@relay@`             | alone on a line of PL/Python: sets `relay`                                           |
 | `@replicated@`        | before the semicolon of CREATE TABLE: on Greenplum, every segment has all its rows   |
 | `-- @if NAME`         | alone on a line: keeps what follows for `greenplum` (any, or a fork) or `greenplum6` |
+| `-- @if no_extension` | keeps it for an installation of plain SQL objects; see `no_extension.py`             |
 | `-- @if not NAME`     | keeps it for all other servers                                                       |
+| `-- @include FILE`    | in a file of updates/: stands for a template that is new as a whole                  |
 | `-- @else`, `-- @end` | continue and close such a block. Blocks nest, and may stand inside a function's body |
 
 Greenplum 6 speaks PostgreSQL 9.4: no procedures, ON CONFLICT, to_jsonb or PARALLEL. No Greenplum enforces foreign keys.
@@ -23,6 +25,7 @@ from pathlib import Path
 
 from .. import __version__
 from ..errors import invalid_name, shorten
+from ..values import version_numbers
 from .dialects import Dialect
 
 DEFAULT_SCHEMA = "madlib"
@@ -57,6 +60,8 @@ _RELAY_LINES = (
     "\n"
     r'\1relay = GD["pgfit @version@"]'
 )
+_INCLUDE_MARK = re.compile(r"^-- @include (\S+)$", re.MULTILINE)
+_GUARD = re.compile(r"\A\\echo .*")
 _STATEMENT = re.compile(r"(?:\s|--[^\n]*)*+((?:--[^\n]*|'[^']*'|\$\$.*?\$\$|[^;])++;)", re.DOTALL)
 _REPLACEABLE = re.compile(
     r"CREATE (?:OR REPLACE )?(?P<created>(?:FUNCTION|PROCEDURE|VIEW) .*)|(?P<comment>COMMENT ON .*)", re.DOTALL
@@ -77,7 +82,7 @@ class LaunchConfig:
         return cls(python=python, relay=str(package / "ports" / "postgres" / "bridge" / "relay.py"))
 
 
-def control(schema: str) -> str:
+def check_schema(schema: str) -> str:
     # The name is pasted into SQL and into Python strings, so it must need quoting in neither.
     if not re.fullmatch(r"[a-z_][a-z0-9_]{0,62}", schema):
         raise invalid_name(
@@ -86,13 +91,17 @@ def control(schema: str) -> str:
         )
     if schema.startswith("pg_") or schema in _RESERVED_SCHEMAS:
         raise invalid_name(f'schema name "{schema}" is reserved', hint='Try "pgfit".')
+    return schema
+
+
+def control(schema: str) -> str:
     return (
         "comment = 'deep learning inside PostgreSQL'\n"
         f"default_version = '{__version__}'\n"
         "encoding = 'UTF8'\n"
         "relocatable = false\n"
         "requires = 'plpython3u'\n"
-        f"schema = '{schema}'\n"
+        f"schema = '{check_schema(schema)}'\n"
         "superuser = true\n"
     )
 
@@ -105,21 +114,32 @@ def script(templates: Path = PACKAGE / "sql", dialect: Dialect = Dialect.POSTGRE
 
 
 def update_scripts(templates: Path = PACKAGE / "sql", dialect: Dialect = Dialect.POSTGRES) -> dict[str, str]:
-    """Returns, by file name, a script from each earlier release straight to this one.
+    """Returns, by file name, a script from each earlier release straight to this one."""
+    earlier = (path.stem for path in templates.glob("updates/*.sql") if path.stem != __version__)
+    return {f"pgfit--{release}--{__version__}.sql": update_script(release, templates, dialect) for release in earlier}
+
+
+def update_script(release: str, templates: Path, dialect: Dialect) -> str:
+    """Returns the script from a release to this one.
 
     updates/VERSION.sql holds what was made, altered or dropped after that release. After those steps the script
     replaces every routine, view and comment by today's, so a new body needs no step.
     """
-    steps = sorted(templates.glob("updates/*.sql"), key=lambda path: [int(n) for n in path.stem.split(".")])
-    texts = [_fill_marks(dialect.select(path.read_text(encoding="utf-8"))) for path in steps]
+    steps = []
+    for path in sorted(templates.glob("updates/*.sql"), key=lambda path: version_numbers(path.stem)):
+        if version_numbers(path.stem) >= version_numbers(release):
+            text = path.read_text(encoding="utf-8")
+            text = _INCLUDE_MARK.sub(lambda mark: (templates / mark[1]).read_text(encoding="utf-8"), text)
+            steps.append(_fill_marks(dialect.select(text)))
     guard = '\\echo Use "ALTER EXTENSION pgfit UPDATE" to load this file. \\quit\n'
-    found = (_REPLACEABLE.match(text) for text in _STATEMENT.findall(script(templates, dialect).partition("\n")[2]))
+    found = map(_REPLACEABLE.match, statements(script(templates, dialect)))
     current = [f"CREATE OR REPLACE {own['created']}" if own["created"] else own["comment"] for own in found if own]
-    return {
-        f"pgfit--{path.stem}--{__version__}.sql": "\n".join([guard, *texts[index:], *current, ""])
-        for index, path in enumerate(steps)
-        if path.stem != __version__
-    }
+    return "\n".join([guard, *steps, *current, ""])
+
+
+def statements(script: str) -> list[str]:
+    """Splits a script, less its guard and the comments between its statements."""
+    return _STATEMENT.findall(_GUARD.sub("", script))
 
 
 def _fill_marks(text: str) -> str:

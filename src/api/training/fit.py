@@ -12,7 +12,7 @@ from ...modules.deep_learning.fit import fit as fitting
 from ...modules.evaluation import thresholds
 from ...modules.model import Version
 from ...ports.postgres.bridge import Database
-from ...ports.postgres.catalog import ownership, runs
+from ...ports.postgres.catalog import jobs, ownership, runs
 from ..common import Call, arguments, required
 from . import fit_options, fit_request, prior_fitted, refit, run_options
 from .fit_request import FitArguments
@@ -38,17 +38,20 @@ def _run(call: Call, given: FitArguments, *, commits: bool) -> dict[str, Any]:
     options = arguments.options(given.options, fit_options.READERS | prior_fitted.READERS)
     if prior_fitted.is_wanted(given, options):
         return store(db, given, prior_fitted.fit(call, given, options), options, started)
-    interval = run_options.interval(options, commits=commits)
+    in_job = jobs.current(db) is not None
+    interval = run_options.interval(options, commits=commits, in_job=in_job)
     with runs.running(db, name, "train" if commits else "fit", alone=interval is not None) as progress:
         keep = options.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
-        writer = CheckpointWriter(db, name, progress, _facts(given), keep)
-        resumed = writer.resume(partial(_suits, db, given, options)) if options.get("resume") else None
+        writer = CheckpointWriter(
+            db, name, progress, _facts(given), keep, temporary=bool(interval and interval.temporary)
+        )
+        resumed = writer.resume(partial(_suits, db, given, options), wanted=options.get("resume", False))
         request, source, validation = fit_request.read(db, given, options, resumed)
         request = replace(request, interval=interval)
         buffer = CheckpointBuffer(call, progress, writer, keep)
         if interval:
             writer.warn_of_restart()
-        fitted = fitting.fit(call.place(options), source, validation, request, writer if commits else buffer)
+        fitted = fitting.fit(call.place(options), source, validation, request, writer if commits or in_job else buffer)
         buffer.flush()
         result = store(db, given, fitted, options, started)
         writer.finish()

@@ -10,7 +10,7 @@ from ...modules.deep_learning.fit.checkpoints import facts
 from ...modules.deep_learning.fit.request import Checkpoint
 from ...modules.model import Version
 from ...ports.postgres.bridge import Database
-from ...ports.postgres.catalog import checkpoints, ownership
+from ...ports.postgres.catalog import checkpoints, jobs, ownership
 from ...ports.postgres.catalog.runs import ProgressFile
 from ..common import Call
 
@@ -29,20 +29,36 @@ class ProgressObserver:
 
 
 class CheckpointWriter(ProgressObserver):
-    """Stores and commits each checkpoint."""
+    """Stores and commits each checkpoint. `temporary` ones only let a job go on, and are gone once it is done."""
 
     def __init__(
-        self, db: Database, name: str, progress: ProgressFile, facts: Mapping[str, Any], keep: int | None
+        self,
+        db: Database,
+        name: str,
+        progress: ProgressFile,
+        facts: Mapping[str, Any],
+        keep: int | None,
+        *,
+        temporary: bool = False,
     ) -> None:
         super().__init__(db, progress)
         self._name, self._facts, self._keep = name, facts, keep
         self._run: int | None = None
+        self._job, self._temporary = jobs.current(db), temporary
 
-    def resume(self, suits: Callable[[Version], bool]) -> Version | None:
+    def resume(self, suits: Callable[[Version], bool], *, wanted: bool) -> Version | None:
         """Returns the checkpoint to go on from. `suits` tells one that has this call's arguments.
 
         That is the latest run's, unless the unfinished one before it alone suits, or got further on the same rows.
+        A job that was interrupted goes on from its own run, whether or not that is `wanted`.
         """
+        if self._job and self._job.run is not None:
+            for run in checkpoints.runs(self._db, self._name):
+                if run[-1]["run"] == self._job.run:
+                    self._run = self._job.run
+                    return checkpoints.load(self._db, run[-1])
+        if not wanted:
+            return None
         if not (rows := [run[-1] for run in checkpoints.runs(self._db, self._name)]):
             self.say("there is no checkpoint to resume from, so the run starts at its first step")
             return None
@@ -55,22 +71,26 @@ class CheckpointWriter(ProgressObserver):
         return latest
 
     def warn_of_restart(self) -> None:
-        if self._run is None and (runs := checkpoints.runs(self._db, self._name)):
+        if self._run is None and not self._temporary and (runs := checkpoints.runs(self._db, self._name)):
             self.say(f'starting over; with the option "resume" this would go on from step {runs[-1][-1]["step"]}')
 
     def save(self, checkpoint: Checkpoint) -> None:
         self.store(checkpoint)
-        self._db.commit()
+        if self._job:
+            self._job.commit_checkpoint(self._db, self._run)
+        else:
+            self._db.commit()
 
     def store(self, checkpoint: Checkpoint) -> None:
         model = ownership.owned_or_new(self._db, self._name)
-        self._run = checkpoints.begin(model) if self._run is None else self._run
+        self._run = checkpoints.begin(model, temporary=self._temporary) if self._run is None else self._run
         checkpoints.save(model, self._run, checkpoint, self._facts, self._keep)
 
     def finish(self) -> None:
         """Follows the storing of the run's version."""
         if self._run is not None:
-            checkpoints.finish(ownership.owned(self._db, self._name), self._run)
+            end = checkpoints.discard if self._temporary else checkpoints.finish
+            end(ownership.owned(self._db, self._name), self._run)
 
 
 class CheckpointBuffer(ProgressObserver):

@@ -36,7 +36,9 @@ def pretrain(call: Call, *, model: str | None, config: Any, options: Any) -> Non
     with runs.running(db, name, "pretrain", alone=True) as progress:
         keep = chosen.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
         writer = CheckpointWriter(db, name, progress, facts, keep)
-        resumed = writer.resume(partial(fingerprints.match, now=fingerprint(wanted))) if chosen.get("resume") else None
+        resumed = writer.resume(
+            partial(fingerprints.match, now=fingerprint(wanted)), wanted=chosen.get("resume", False)
+        )
         writer.warn_of_restart()
         engine = call.place({"engine": "local"} | chosen if db.greenplum else chosen)
         run = Pretraining(engine, wanted, limits, run_options.interval(chosen, commits=True), resumed, writer)

@@ -109,7 +109,7 @@ def controls(options: Mapping[str, Any], fit: FitParams, compile: CompileParams)
     )
 
 
-def interval(options: Mapping[str, Any], *, commits: bool) -> CheckpointInterval | None:
+def interval(options: Mapping[str, Any], *, commits: bool, in_job: bool = False) -> CheckpointInterval | None:
     if not commits and not any(key in options for key in _RESUMABLE):
-        return None
+        return CheckpointInterval(temporary=True) if in_job else None
     return CheckpointInterval(options.get("checkpoint_steps"), options.get("checkpoint_seconds"))

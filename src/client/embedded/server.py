@@ -1,4 +1,4 @@
-"""The embedded server: a private cluster of the downloaded PostgreSQL, with the extension created."""
+"""The embedded server: a private cluster of the downloaded PostgreSQL, with the extension created and a worker."""
 
 import os
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 from ...errors import UserError, insufficient_privilege
 from ...install import extension
 from ..common.connection import connect
-from . import binaries
+from . import binaries, worker
 from .cluster import Cluster
 
 DIRECTORY_VARIABLE = "PGFIT_SERVER_DIR"
@@ -46,6 +46,7 @@ class EmbeddedServer:
                 )
             with connect(self.cluster.dsn) as cursor:
                 cursor.execute("CREATE EXTENSION IF NOT EXISTS pgfit CASCADE; ALTER EXTENSION pgfit UPDATE")
+            worker.start(self.cluster)
         return stopped
 
     def stop(self) -> bool:
@@ -53,6 +54,7 @@ class EmbeddedServer:
         if not self.cluster.exists():
             return False
         with binaries.locked(self.directory / _LOCK_FILE):
+            worker.stop(self.cluster)
             if running := self.cluster.is_running():
                 self.cluster.stop()
         return running

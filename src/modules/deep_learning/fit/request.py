@@ -35,10 +35,14 @@ class StopRules:
 
 @dataclass(frozen=True)
 class CheckpointInterval:
-    """When to take checkpoints. With neither, one is taken every minute, or less often if they are slow to write."""
+    """When to take checkpoints. With neither, one is taken every minute, or less often if they are slow to write.
+
+    `temporary` checkpoints only let an interrupted run go on, so none is taken at its end.
+    """
 
     steps: int | None = None
     seconds: float | None = None
+    temporary: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -81,7 +81,7 @@ class Trainer:
             self._report()
             if self._timer.checkpoint_is_due(run.step, settled=run.settled):
                 self._checkpoint()
-        if self._plan.interval and run.step > self._timer.saved_step:
+        if self._plan.interval and not self._plan.interval.temporary and run.step > self._timer.saved_step:
             self._checkpoint()
         # This comes after the checkpoint, so that a resumed run goes on as if it had never stopped here.
         weights = self._weights()

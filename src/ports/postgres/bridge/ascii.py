@@ -5,7 +5,7 @@ PL/Python converts values to the database's encoding, but hands over the text of
 
 import re
 
-_TOKEN = re.compile(
+TOKEN = re.compile(
     r"""--[^\n]* | /\*.*?\*/
     | [eE]'(?P<escaped>(?:[^'\\]|\\.|'')*)'
     | '(?P<plain>(?:[^']|'')*)'
@@ -18,7 +18,7 @@ _WIDE = re.compile(r"[^\x00-\x7f]")
 
 
 def ascii_only(query: str) -> str:
-    return _TOKEN.sub(_rewrite, query)
+    return TOKEN.sub(_rewrite, query)
 
 
 def _rewrite(token: re.Match[str]) -> str:

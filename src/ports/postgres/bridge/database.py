@@ -1,8 +1,9 @@
 """The database as the coordinator sees it: through the relay, in the caller's transaction."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Literal, LiteralString
+from typing import TYPE_CHECKING, Any, Literal, LiteralString
 
 from ....errors import invalid_transaction_termination
 from .ascii import ascii_only
@@ -10,8 +11,14 @@ from .link import DatabaseError, Link, Stream
 from .relay import MAX_CHUNK_BYTES
 from .sql import Sql, compose, name
 
+if TYPE_CHECKING:
+    from ....modules.data import Executor
+
 Row = dict[str, Any]
 Value = str | int | float | bool | bytes | Sequence[str | None] | None
+
+REMOTE = "remote"
+MOST_NOTICES = 200
 
 _TYPES = {bool: "bool", int: "int8", float: "float8", bytes: "bytea", list: "text[]", tuple: "text[]"}
 _CHUNK_BYTES = 4 << 20
@@ -29,12 +36,21 @@ class Database:
     | `as_owner`     | pg_catalog   | the extension's | pgfit's private tables, after checking a right |
 
     In a template, `{schema}` is the extension's schema. `{distributed}` ends a CREATE TABLE, for which Greenplum would
-    otherwise pick a distribution key and say so. `role` is "postgres", or Greenplum's gp_role.
+    otherwise pick a distribution key and say so. `role` is "postgres", Greenplum's gp_role, or `REMOTE`.
+
+    A `remote` database has no extension. This process is then on a client's host, and trusts nothing that it reads.
     """
+
+    # Converts the networks of a remote database anew.
+    executor: "Executor"
 
     def __init__(self, link: Link, schema: str, role: str = "postgres") -> None:
         self._link = link
-        self.greenplum, self.on_segment = role != "postgres", role == "execute"
+        self.greenplum, self.on_segment = role not in ("postgres", REMOTE), role == "execute"
+        self.remote = role == REMOTE
+        # In an `atomic` call, only checkpoints commit.
+        self.atomic = False
+        self.notices: deque[str] = deque(maxlen=MOST_NOTICES)
         self.schema_name = schema.strip('"')
 
     @property
@@ -73,11 +89,12 @@ class Database:
         query = self.compose(
             """SELECT CASE WHEN pg_catalog.int4eq(padding, 0) THEN packed END AS packed
             FROM (SELECT packed,
-                    {schema}._series(0, pg_catalog.int4div(pg_catalog.octet_length(packed), {padded})) AS padding
+                    {series}(0, pg_catalog.int4div(pg_catalog.octet_length(packed), {padded})) AS padding
                 FROM (SELECT {packed} AS packed FROM {source} AS source OFFSET 0) AS unpadded) AS padded""",
             packed=packed,
             source=source,
             padded=_PADDED_BYTES,
+            series=name("pg_catalog", "generate_series") if self.remote else name(self.schema_name, "_series"),
         )
         limits = (_FETCH_IMAGES, _CHUNK_BYTES) if images else (_FETCH_ROWS, MAX_CHUNK_BYTES)
         with self.scanning_in_order():
@@ -105,9 +122,18 @@ class Database:
         rows: list[Row] = self._link.request("stream", self._text(query), *_bind(values))
         return rows
 
-    def commit(self) -> None:
+    def copy(self, statement: Sql, data: bytes) -> None:
+        """Runs a COPY FROM STDIN, in a remote database."""
+        self._link.request("copy", statement.text, data)
+
+    def lock(self, key: int) -> bool:
+        """Tries to take an advisory lock of a remote database, until the call ends."""
+        return bool(self._link.request("lock", key))
+
+    def commit(self, *, checkpoint: bool = False) -> None:
         """Works only under a procedure. What the session has set for the transaction alone ends with it."""
-        self._link.request("commit")
+        if checkpoint or not self.atomic:
+            self._link.request("commit")
 
     def check_can_commit(self, procedure: str, when: str, instead: str | None = None) -> None:
         """Commits, so that a procedure that could not do so later is refused before it has done any work."""
@@ -128,11 +154,14 @@ class Database:
         self._link.request("hold", value)
 
     def say(self, message: str, level: Literal["debug", "info", "notice", "warning"] = "notice") -> None:
+        if level != "debug":
+            self.notices.append(message)
         self._link.say(level, message)
 
     def _text(self, query: Sql) -> str:
         takes_utf8 = "SELECT 1 WHERE getdatabaseencoding() IN ('UTF8', 'SQL_ASCII')"
-        return query.text if query.text.isascii() or self.read_catalog(takes_utf8) else ascii_only(query.text)
+        is_understood = self.remote or query.text.isascii() or self.read_catalog(takes_utf8)
+        return query.text if is_understood else ascii_only(query.text)
 
     def _query(self, role: str, query: Sql, values: Sequence[Value]) -> list[Row]:
         rows: list[Row] = self._link.request("query", role, self._text(query), *_bind(values))

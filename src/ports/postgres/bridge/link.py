@@ -1,12 +1,12 @@
 """The coordinator's end of the conversation with the relay."""
 
-import re
 import traceback
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from .... import __version__
 from ....errors import UserError, internal_error, object_not_in_prerequisite_state, out_of_memory, shorten
+from ....values import version_numbers
 from .relay import QUERY_CANCELED, Channel
 
 
@@ -153,10 +153,9 @@ def _printable(text: str) -> str:
 
 
 def _version_mismatch(version: str) -> UserError:
-    ours, theirs = ([int(number) for number in re.findall("[0-9]+", text)] for text in (__version__, version))
     return object_not_in_prerequisite_state(
         f"the pgfit extension is version {version}, but its Python package is version {__version__}",
         hint='Run "pgfit install", then ALTER EXTENSION pgfit UPDATE.'
-        if theirs < ours
+        if version_numbers(version) < version_numbers(__version__)
         else f'Install version {version} of the Python package, run "pgfit install", and connect again.',
     )

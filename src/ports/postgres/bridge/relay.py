@@ -145,7 +145,7 @@ class _Children:
                 cwd="/",
                 start_new_session=True,
             )
-        self.channel = Channel(ours, on_wait)
+        self.pid, self.channel = self._keeper.pid, Channel(ours, on_wait)
         self.messages = 0
         self.busy_until: float | None = math.inf
 

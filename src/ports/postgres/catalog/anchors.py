@@ -17,24 +17,19 @@ class Anchors:
     table: str
     prefix: str
 
-    def name(self, id: int) -> Sql:
-        return sql.name("pgfit_models", f"{self.prefix}{id}")
-
     def new_id(self, db: Database) -> int:
         """Skips the ids of anchors that have no row, such as a restore of the schema alone leaves."""
         while True:
             sequence = f"pgfit_models.{self.table}_id_seq"
             id: int = db.as_owner("SELECT nextval($1::regclass) AS id", sequence)[0]["id"]
-            if self._kind(db, id) is None:
+            if not self._exists(db, id):
                 return id
 
     def create(self, db: Database, id: int) -> None:
         db.as_owner("SELECT pgfit_models.create_anchor($1, $2::name)", f"{self.prefix}{id}", db.caller())
 
     def drop(self, db: Database, id: int) -> None:
-        # The anchors in a dump of release 0.1.0 are tables.
-        kind = Sql("TABLE" if self._kind(db, id) == "r" else "VIEW")
-        db.as_owner("DROP {kind} {anchor}", kind=kind, anchor=self.name(id))
+        db.as_owner("SELECT {schema}._drop_anchor($1)", f"{self.prefix}{id}")
 
     def sweep(self, db: Database, name: str) -> None:
         """Deletes the rows whose anchor is gone, as after DROP OWNED, so that `name` is free if one of them has it.
@@ -58,13 +53,13 @@ class Anchors:
             if error.sqlstate != serialization_failure:
                 raise
 
-    def _kind(self, db: Database, id: int) -> str | None:
+    def _exists(self, db: Database, id: int) -> bool:
         rows = db.read_catalog(
-            "SELECT relkind::text FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
+            "SELECT 1 FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
             "WHERE nspname = 'pgfit_models' AND relname = $1::name",
             f"{self.prefix}{id}",
         )
-        return rows[0]["relkind"] if rows else None
+        return bool(rows)
 
 
 MODELS, STUDIES = Anchors("models", "model_"), Anchors("studies", "study_")

@@ -10,6 +10,7 @@ from ....modules.deep_learning.fit.request import Checkpoint
 from ....modules.exchange.kinds import kind_named
 from ....modules.model.version import FORMAT, Version
 from ..bridge import Database, Row
+from . import trust
 from .ownership import OwnedModel, check_owner
 from .versions import join_pieces
 from .writing import cascade, insert, split_parts
@@ -17,13 +18,21 @@ from .writing import cascade, insert, split_parts
 _OTHER_RUNS = "FROM pgfit_models.checkpoints WHERE model_id = $1 AND run <> $2"
 
 
-def begin(model: OwnedModel) -> int:
-    """Returns the number of a new run. Of the others only the longest that did not finish is kept."""
+def begin(model: OwnedModel, *, temporary: bool = False) -> int:
+    """Returns the number of a new run. Of the others only the longest that did not finish is kept.
+
+    A `temporary` run is to be discarded at its end, and so leaves the finished ones too.
+    """
     last = "SELECT coalesce(max(run), 0) AS run FROM pgfit_models.checkpoints WHERE model_id = $1"
     run: int = model.db.as_owner(last, model.id)[0]["run"] + 1
     longest = "SELECT run " + _OTHER_RUNS + " AND NOT finished ORDER BY seconds DESC LIMIT 1"
-    model.db.as_owner("DELETE " + _OTHER_RUNS + " AND run IS DISTINCT FROM (" + longest + ")", model.id, run)
+    others = "DELETE " + _OTHER_RUNS + " AND NOT (finished AND $3) AND run IS DISTINCT FROM (" + longest + ")"
+    model.db.as_owner(others, model.id, run, temporary)
     return run
+
+
+def discard(model: OwnedModel, run: int) -> None:
+    model.db.as_owner("DELETE FROM pgfit_models.checkpoints WHERE model_id = $1 AND run = $2", model.id, run)
 
 
 def finish(model: OwnedModel, run: int) -> None:
@@ -79,4 +88,4 @@ def load(db: Database, row: Row, names: Sequence[str] | None = None) -> Version:
             f"the checkpoint of step {row['step']} has just been pruned",
             hint="While the run goes on, use a REPEATABLE READ transaction.",
         )
-    return Version(join_pieces(parts), kind_named(row["kind"], row["format"]), row["format"])
+    return trust.checkpoint(db, Version(join_pieces(parts), kind_named(row["kind"], row["format"]), row["format"]))

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from typing import Any, LiteralString
 
 from .... import errors
-from ....errors import shorten
 from ....modules.model import Version
-from ..bridge import Database, DatabaseError, Sql, sql
-from ..bridge.names import identifier
+from ..bridge import Database, DatabaseError, sql
+from . import trust
 from .anchors import MODELS
-from .versions import BASE, NOT_SHARED, check_name, no_such_version, unusable
+from .versions import BASE, NOT_SHARED, check_name, unusable
 from .writing import cascade, check_writable, insert, split_parts
 
 
@@ -68,6 +67,7 @@ class OwnedModel:
             parts[BASE] = b"%d" % self._bases().get(base, base)
         for piece in split_parts(parts):
             db.as_owner("INSERT INTO pgfit_models.parts VALUES ($1, $2, $3, $4, $5)", self.id, number, *piece)
+        trust.vouch_for(db, version)
         return number
 
     def history(self, version: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
@@ -85,18 +85,10 @@ class OwnedModel:
         del facts["created_at"]
         return facts, log
 
-    def deploy(self, version: int) -> None:
-        self._check_version(version)
-        self.db.as_owner("UPDATE pgfit_models.models SET deployed_version = $2 WHERE id = $1", self.id, version)
-
-    def drop_version(self, version: int) -> None:
-        self._check_version(version)
-        if version == self.deployed:
-            raise errors.object_not_in_prerequisite_state(
-                f'version {version} of model "{self.name}" is deployed',
-                hint=f"Deploy another version first, or drop them all with {self.db.schema_name}.drop_model.",
-            )
-        self._delete_versions([version])
+    def manage(self, function: str, **arguments: object) -> None:
+        """Does what the public function of that name says."""
+        given = json.dumps({"model": self.name, **arguments}, ensure_ascii=False)
+        self.db.as_owner("SELECT {schema}._manage($1, $2::json, $3::name)", function, given, self.db.caller())
 
     def prune_versions(self, keep: int) -> None:
         """Drops all but the newest versions and the deployed one."""
@@ -105,81 +97,14 @@ class OwnedModel:
             "JOIN pgfit_models.models ON id = model_id WHERE id = $1 ORDER BY version DESC",
             self.id,
         )
-        self._delete_versions(row["version"] for row in rows[keep:] if not row["deployed"])
-
-    def drop(self) -> None:
-        self.db.as_owner("DELETE FROM pgfit_models.models WHERE id = $1", self.id)
-        cascade(self.db)
-        MODELS.drop(self.db, self.id)
-
-    def rename(self, name: str) -> None:
-        MODELS.sweep(self.db, name)
-        try:
-            self.db.as_owner("UPDATE pgfit_models.models SET name = $2 WHERE id = $1", self.id, check_name(name))
-        except DatabaseError as error:
-            if error.sqlstate != errors.unique_violation:
-                raise
-            raise errors.duplicate_object(f'model "{name}" already exists', hint="Choose another name.") from None
-
-    def grant(self, role: str, *, read: bool) -> None:
-        """Sets the role's privilege, so a grant to score takes back one to read."""
-        anchor, grantee = MODELS.name(self.id), self._grantee(role)
-        if read:
-            self.db.as_owner("GRANT SELECT ON {anchor} TO {role}", anchor=anchor, role=grantee)
-        else:
-            self.db.as_owner("REVOKE SELECT ON {anchor} FROM {role} CASCADE", anchor=anchor, role=grantee)
-            self.db.as_owner("GRANT REFERENCES ON {anchor} TO {role}", anchor=anchor, role=grantee)
-
-    def revoke(self, role: str) -> None:
-        anchor, grantee = MODELS.name(self.id), self._grantee(role)
-        self.db.as_owner("REVOKE ALL ON {anchor} FROM {role} CASCADE", anchor=anchor, role=grantee)
-
-    def set_owner(self, role: str) -> None:
-        role = _role(self.db, role)
-        check = (
-            "SELECT pg_has_role($1::name, CASE WHEN current_setting('server_version_num')::int < 160000 "
-            "THEN 'MEMBER' ELSE 'SET' END) AS allowed"
-        )
-        if not self.db.read_catalog(check, role)[0]["allowed"]:
-            raise errors.insufficient_privilege(
-                f'must be able to SET ROLE "{role}"',
-                hint="As with a table, only a member of the new owner, or a superuser, can give it a model.",
-            )
-        self.db.as_owner("ALTER TABLE {anchor} OWNER TO {role}", anchor=MODELS.name(self.id), role=sql.name(role))
-
-    def _delete_versions(self, versions: Iterable[int]) -> None:
-        versions, bases = list(versions), self._bases()
-        for version in versions:
-            if heirs := sorted(own for own, base in bases.items() if base == version and own not in versions):
-                self._hand_over(version, heirs)
-            self.db.as_owner("DELETE FROM pgfit_models.versions WHERE model_id = $1 AND version = $2", self.id, version)
+        for version in (row["version"] for row in rows[keep:] if not row["deployed"]):
+            self.db.as_owner("SELECT {schema}._delete_version($1, $2)", self.id, version)
         cascade(self.db)
 
     def _bases(self) -> dict[int, int]:
         """Returns for each version that shares parts the version that holds them."""
         query = "SELECT version, data FROM pgfit_models.parts WHERE model_id = $1 AND name = $2"
         return {row["version"]: int(row["data"]) for row in self.db.as_owner(query, self.id, BASE)}
-
-    def _hand_over(self, version: int, heirs: Sequence[int]) -> None:
-        """Moves a version's shared parts to the first of the versions that share them."""
-        own: LiteralString = "WHERE model_id = $1 AND version = $2"
-        db, heir = self.db, heirs[0]
-        db.as_owner(
-            f"UPDATE pgfit_models.parts SET version = $3 {own} AND name <> ALL ($4)", self.id, version, heir, NOT_SHARED
-        )
-        db.as_owner(f"DELETE FROM pgfit_models.parts {own} AND name = $3", self.id, heir, BASE)
-        for other in heirs[1:]:
-            db.as_owner(
-                f"UPDATE pgfit_models.parts SET data = $4 {own} AND name = $3", self.id, other, BASE, b"%d" % heir
-            )
-
-    def _grantee(self, role: str) -> Sql:
-        return Sql("PUBLIC") if role.strip().lower() == "public" else sql.name(_role(self.db, role))
-
-    def _check_version(self, version: int) -> None:
-        query = "SELECT 1 FROM pgfit_models.versions WHERE model_id = $1 AND version = $2"
-        if not self.db.as_owner(query, self.id, version):
-            raise no_such_version(self.db, self.name, version)
 
 
 def check_can_store(db: Database, name: str) -> None:
@@ -237,10 +162,3 @@ def _array(items: Iterable[str | None]) -> str:
     """Writes a text[] in PostgreSQL's notation, because Greenplum 6 does not make one of a JSON array."""
     quoted = ("NULL" if item is None else '"' + re.sub(r'["\\]', r"\\\g<0>", item) + '"' for item in items)
     return "{" + ",".join(quoted) + "}"
-
-
-def _role(db: Database, role: str) -> str:
-    query = "SELECT rolname FROM pg_roles WHERE rolname::text IN ($1, $2) ORDER BY rolname::text <> $1"
-    if not (rows := db.read_catalog(query, role, identifier(role))):
-        raise errors.undefined_object(f'role "{shorten(role)}" does not exist', hint="See the view pg_roles.")
-    return str(rows[0]["rolname"])

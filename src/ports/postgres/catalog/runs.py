@@ -51,9 +51,9 @@ def running(db: Database, model: str, command: str, *, alone: bool) -> Iterator[
     with contextlib.ExitStack() as stack:
         if alone:
             locks = stack.enter_context(contextlib.closing(ByteLocks(backend.folder / "pgfit.lock")))
-            # One byte of the file, at an offset that stands for the model.
+            # One byte of the file, at an offset that stands for the model. Several hosts share only the database.
             index = int.from_bytes(hashlib.sha256(f"{backend.database} {model}".encode()).digest()[:7])
-            if not locks.acquire(index):
+            if not (db.lock(index) if db.remote else locks.acquire(index)):
                 raise object_in_use(
                     f'model "{model}" is already being trained',
                     detail="Only one run at a time can take its checkpoints.",

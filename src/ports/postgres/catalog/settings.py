@@ -1,11 +1,16 @@
-"""The table `settings`, which only a superuser writes and which checks its own values, and the defaults."""
+"""The table `settings`, which only a superuser writes and which checks its own values, and the defaults.
 
+For a database with no extension they come from the host's environment, since they hold a path and an address.
+"""
+
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...local import host
 from ...local.resources import WORKER_BYTES, Resources
 from ..bridge import Database, Sql
 
@@ -37,8 +42,12 @@ class BackendInfo:
                 current_setting('shared_buffers') AS buffers, current_setting('temp_file_limit') AS files,
                 {elsewhere} AS elsewhere
             FROM pg_roles r, pg_database d WHERE rolname = current_user AND datname = current_database()""",
-            elsewhere=Sql("NULL::text") if db.greenplum else _OTHER_DATABASES,
+            elsewhere=Sql("NULL::text") if db.greenplum or db.remote else _OTHER_DATABASES,
         )
+        if db.remote:
+            # The keeper is the process that the relay knows. No limit of the server applies to this host.
+            ids = {"pid": os.getppid(), "role": row["role"], "database": row["database"]}
+            return cls(**ids, shared_buffers=0, temp_file_limit=None, folder=host.folder(), limits_elsewhere=[])
         data = db.as_owner("SELECT current_setting('data_directory') AS path")[0]["path"]
         return cls(
             pid=row["pid"],
@@ -74,6 +83,9 @@ class Settings:
 
     @classmethod
     def load(cls, db: Database) -> "Settings":
+        if db.remote:
+            names = cls.__dataclass_fields__.keys() - {"backend", "resources", "pinned"}
+            return cls.of(host.settings(names), BackendInfo.load(db), Resources())
         rows = db.read_catalog("SELECT name, value FROM {schema}.settings")
         configured = {row["name"]: int(row["value"]) if row["value"].isdigit() else row["value"] for row in rows}
         return cls.of(configured, BackendInfo.load(db), Resources())

@@ -12,6 +12,7 @@ from ....errors import UserError, shorten, suggest
 from ....modules.exchange.kinds import kind_named
 from ....modules.model import Version
 from ..bridge import Database, Row, sql
+from . import trust
 
 MAX_NAME_LENGTH = 200
 REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
@@ -134,6 +135,12 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool, o
     kind = kind_named(stored.kind, stored.format)
     if not networks:
         kind.check_predicts()
+    if db.remote and not stored.readable:
+        raise errors.insufficient_privilege(
+            f'permission denied for model "{stored.model}"',
+            detail="Without the extension, scoring takes the model to your host, which shows what it has learned.",
+            hint=f"Its owner can allow that with {db.schema_name}.grant_model and the privilege 'read'.",
+        )
     # The view has the statement's own snapshot, in which a version that has since been pruned still has its parts.
     private = db.on_segment or not stored.readable
     query = partial(
@@ -141,6 +148,8 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool, o
         parts=sql.name("pgfit_models", "parts") if private else sql.name(db.schema_name, "_usable_parts"),
     )
     wanted = only or (None if whole or stored.scorer != "onnx" else kind.scoring_parts)
+    if db.remote:
+        wanted = None
 
     def pieces(version: int) -> list[Row]:
         return query(
@@ -170,7 +179,7 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool, o
     _unfinished.clear()
     if not parts:
         raise _dropped()
-    return Version(join_pieces(parts), kind, stored.format)
+    return trust.version(db, Version(join_pieces(parts), kind, stored.format))
 
 
 def join_pieces(rows: list[Row]) -> dict[str, bytes]:

@@ -6,7 +6,7 @@ superuser owns it and no ordinary role can write to it.
 
 import re
 
-from ....errors import insufficient_privilege, shorten, undefined_table
+from ....errors import feature_not_supported, insufficient_privilege, shorten, undefined_table
 from ....modules.deep_learning.parameters import CompileParams
 from ..bridge import Database, sql
 from .relations import Relation, find_table
@@ -22,6 +22,7 @@ def top_k_pickle(k: int) -> bytes:
 
 
 def require_superuser(db: Database, what: str) -> None:
+    _refuse_remote(db, what)
     if not db.read_catalog("SELECT rolsuper FROM pg_roles WHERE rolname = current_user")[0]["rolsuper"]:
         raise insufficient_privilege(
             f"only a superuser can {what}",
@@ -30,10 +31,20 @@ def require_superuser(db: Database, what: str) -> None:
         )
 
 
+def _refuse_remote(db: Database, what: str) -> None:
+    if db.remote:
+        raise feature_not_supported(
+            f"without the extension, nobody can {what}",
+            detail="The database would choose code or a path on the host that computes.",
+            hint="Leave it out, or use a server that has the extension.",
+        )
+
+
 class ObjectTable:
     """An object table that has been checked to be trustworthy."""
 
     def __init__(self, db: Database, table: Relation) -> None:
+        _refuse_remote(db, "use an object table")
         self._db, self.relation = db, table
         trust = db.read_catalog(
             """SELECT (SELECT rolsuper FROM pg_roles WHERE oid = relowner) AS owned, relname,
@@ -59,6 +70,7 @@ class ObjectTable:
     @classmethod
     def find(cls, db: Database, text: str) -> "ObjectTable":
         """Takes a bare name, or one qualified with this schema or a real MADlib's, as a model's summary holds."""
+        _refuse_remote(db, "use an object table")
         qualified = text.strip().lower().replace('"', "").startswith((f"{db.schema_name}.", "madlib."))
         table = find_table(db, text if qualified else sql.name(db.schema_name, text).text)
         if not table:

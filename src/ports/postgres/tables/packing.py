@@ -3,7 +3,8 @@
 A packed row is one bytea: a float8[] of all the scalar numbers, then one float8[] for each array column, then each
 image, as an array or as a file after its length, then each text in UTF-8 with a zero byte after it. NULL is NaN, an
 empty array, a length of -1, or the byte 0xFF. The arrays are in PostgreSQL's storage layout, less the length word:
-that takes a third of the time of `float8send` or `array_send`.
+that takes a third of the time of `float8send` or `array_send`. Only a superuser can make the function that gives it, so
+from a database with no extension they are `sent`: as `array_send` writes them, with NaN for each NULL.
 
 Rows of only numbers and texts can also be packed as a group: the numbers of each row, then the texts column after
 column, then the count of rows.
@@ -14,6 +15,7 @@ import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, LiteralString, get_args
 
 import numpy as np
@@ -25,6 +27,8 @@ from ..bridge import Sql, compose, sql
 from .columns import Column, Family, money_unit
 
 _HEADER = struct.Struct("=iii")
+_SENT_HEADER, _SENT_ELEMENT = struct.Struct("!iii"), np.dtype([("length", ">i4"), ("value", ">f8")])
+_MAX_RANK = 6
 _FILE_LENGTH = struct.Struct("!i")
 _GROUP_COUNT = struct.Struct("!q")
 _LENGTH_WORD = 4
@@ -100,7 +104,10 @@ class Packing:
     The `key` columns say which row an image is from. The `unbounded` columns are those that can make a row wide.
     """
 
-    def __init__(self, schema: Sql, columns: Mapping[Field, Column], key: Sequence[Column] = ()) -> None:
+    def __init__(
+        self, schema: Sql, columns: Mapping[Field, Column], key: Sequence[Column] = (), *, sent: bool = False
+    ) -> None:
+        self._sent = sent
         self.field_count = len(columns)
         self.unbounded = [
             column
@@ -121,12 +128,15 @@ class Packing:
         self.has_arrays, self.has_images = bool(self._arrays), bool(self._images)
         others = {*self._arrays, *self._images, *self._texts}
         self._numbers = [field for field in columns if field not in others]
-        self._numbers_size = _FLAT_HEADER_BYTES + 8 * len(self._numbers) if self._numbers else 0
+        self._numbers_size = (
+            _FLAT_HEADER_BYTES + (_SENT_ELEMENT.itemsize if sent else 8) * len(self._numbers) if self._numbers else 0
+        )
         values = {field: _converted(schema, field, column) for field, column in columns.items()}
         numbers = []
         if self._numbers:
             listed = sql.join(compose("coalesce({value}, 'NaN')", value=values[field]) for field in self._numbers)
-            numbers.append(compose("{schema}._bytes(ARRAY[{listed}])", schema=schema, listed=listed))
+            function = Sql("pg_catalog.array_send") if sent else compose("{schema}._bytes", schema=schema)
+            numbers.append(compose("{function}(ARRAY[{listed}])", function=function, listed=listed))
         bulky = [
             compose(_FILE_BYTES if self._images.get(field) else _ARRAY_BYTES, schema=schema, value=values[field])
             for field in (*self._arrays, *self._images)
@@ -141,10 +151,11 @@ class Packing:
         columns = self._unpack_numbers(b"".join([row[:size] for row in packed] if more else packed), len(packed))
         rest: Sequence[bytes] = [row[size:] for row in packed] if more else ()
         for field in self._arrays:
-            columns[field], rest = _unpack_arrays(field.name, rest)
+            columns[field], rest = _unpack_arrays(field.name, rest, self._sent)
         images = {}
         for field, is_file in self._images.items():
-            images[field], rest = zip(*map(_unpack_file if is_file else _unpack_pixels, rest), strict=True)
+            unpack = _unpack_file if is_file else partial(_unpack_pixels, sent=self._sent)
+            images[field], rest = zip(*map(unpack, rest), strict=True)
         texts = _split_texts(b"".join(rest), len(packed) * len(self._texts))
         for index, field in enumerate(self._texts):
             columns[field] = _column(field, texts[index :: len(self._texts)])
@@ -171,8 +182,10 @@ class Packing:
     def _unpack_numbers(self, block: bytes, count: int) -> dict[Field, Any]:
         if not self._numbers:
             return {}
-        matrix = np.ndarray((len(self._numbers), count), np.float64, block, _FLAT_HEADER_BYTES, (8, self._numbers_size))
-        return dict(zip(self._numbers, matrix.copy(), strict=True))
+        type, step = (">f8", _SENT_ELEMENT.itemsize) if self._sent else ("=f8", 8)
+        start, strides = _FLAT_HEADER_BYTES + step - 8, (step, self._numbers_size)
+        matrix = np.ndarray((len(self._numbers), count), type, block, start, strides)
+        return dict(zip(self._numbers, matrix.astype(np.float64, order="C"), strict=True))
 
     def _row_key(self, columns: Mapping[Field, Categorical], index: int) -> str:
         values = {field.name: columns[field].values[columns[field].codes[index]] for field in self._key}
@@ -253,26 +266,30 @@ def _unpack_file(row: bytes) -> tuple[bytes | None, bytes]:
     return (None, row[start:]) if length < 0 else (row[start : start + length], row[start + length :])
 
 
-def _unpack_pixels(row: bytes) -> tuple[Array | None, bytes]:
-    (pixels,), (rest,) = _unpack_arrays("", [row])
+def _unpack_pixels(row: bytes, sent: bool) -> tuple[Array | None, bytes]:
+    (pixels,), (rest,) = _unpack_arrays("", [row], sent)
     return pixels if pixels.size else None, rest
 
 
-def _unpack_arrays(name: str, packed: Sequence[bytes]) -> tuple[Array, list[bytes]]:
+def _unpack_arrays(name: str, packed: Sequence[bytes], sent: bool) -> tuple[Array, list[bytes]]:
     """Takes one array off the front of each row."""
     shape: tuple[int, ...] = (0,)
     found: dict[int, Array] = {}
     rest = []
     for index, row in enumerate(packed):
-        rank, nulls_end, _ = _HEADER.unpack_from(row)
+        rank, nulls_end, _ = (_SENT_HEADER if sent else _HEADER).unpack_from(row)
         if not rank:
             rest.append(row[_HEADER.size :])
             continue
-        own = struct.unpack_from(f"={rank}i", row, _HEADER.size)
+        # `array_send` follows each length with its lower bound.
+        own = struct.unpack_from("!" + "i4x" * min(rank, _MAX_RANK) if sent else f"={rank}i", row, _HEADER.size)
         if found and own != shape:
             raise mixed_shapes(name, shape, own)
         shape, size, start = own, math.prod(own), _HEADER.size + 8 * rank
-        if nulls_end:
+        if sent:
+            found[index] = np.frombuffer(row, _SENT_ELEMENT, size, start)["value"]
+            start += _LENGTH_WORD * size
+        elif nulls_end:
             present = np.unpackbits(np.frombuffer(row, np.uint8, (size + 7) // 8, start), count=size, bitorder="little")
             size, start = int(present.sum()), nulls_end - _LENGTH_WORD
             found[index] = np.full(len(present), np.nan)

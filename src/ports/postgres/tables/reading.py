@@ -35,7 +35,7 @@ def unpacked(packer: Packer, packed: Sequence[bytes]) -> Iterator[Rows]:
 def packing(db: Database, relation: Relation, fields: Iterable[Field]) -> Packing:
     """Matches fields to the relation's columns by name."""
     columns = {field: relation.column(field.name, "The model needs it.") for field in fields}
-    return Packing(db.schema, columns, _identifying_columns(relation))
+    return Packing(db.schema, columns, _identifying_columns(relation), sent=db.remote)
 
 
 def _identifying_columns(relation: Relation) -> list[Column]:

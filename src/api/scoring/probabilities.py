@@ -1,0 +1,20 @@
+"""The probabilities of many rows, for the Python client where `predict_proba` cannot run in the server."""
+
+import json
+from typing import Any
+
+from ...errors import wrong_object_type
+from ...ports.postgres.catalog import versions
+from ...ports.postgres.tables import relations
+from ...ports.postgres.tables.reading import TableSource
+from ..common import Call
+
+
+def probabilities(call: Call, *, model: str, source: str) -> list[Any]:
+    predictor = call.predictor(versions.find(call.db, model))
+    target = predictor.target
+    if "probabilities" not in target.answers:
+        raise wrong_object_type(f'model "{model}" is for {target.task}', hint="Use predict.")
+    table = TableSource.of(call.db, relations.resolve(call.db, source), predictor.encoding.fields)
+    scored = (row for rows in table.chunks() for row in predictor.predict(rows, call).tolist())
+    return [json.loads(target.answer("probabilities", row, "") or "null") for row in scored]
