@@ -12,7 +12,7 @@ import pandas as pd
 from . import baseline_models, tables
 from .harness import Bench, Connection, ceiling
 
-_SMALL_ROWS, _MOST_IMPORTS = 5000, 8
+_SMALL_ROWS, _MOST_IMPORTS = 5000, 5
 _LARGE_ROWS, _MOST_CATBOOST_FITS = 3_000_000, 2
 
 
@@ -49,7 +49,7 @@ def _large(bench: Bench) -> str:
     their_seconds, model = _timed(lambda: baseline_models.fitted("CatBoost", "classification", frame))
     return (
         f"{rows:,} x 30: pgfit {seconds:.0f} s (log loss {loss:.4f}), CatBoost {their_seconds:.0f} s "
-        f"(log loss {baseline_models.error(model, 'classification', tested):.4f}): "
+        f"(log loss {baseline_models.losses(model, 'classification', tested).mean():.4f}): "
         + ceiling(seconds / their_seconds, _MOST_CATBOOST_FITS)
     )
 

@@ -21,18 +21,13 @@ def score(call: Call, model: str, digest: str | None, result: str, input: str, i
         raise wrong_object_type(f'model "{model}" is for {target.task}', hint=f"Use {target.functions}.")
     values = read_values(call.db, predictor.encoding, input, is_row=is_row)
     if result == "quantile":
-        return _quantile(model, predictor, values, float(label))
+        return _quantile(call, predictor, values, float(label))
     return target.answer(result, predictor.predict_row(values, call), label)
 
 
-def _quantile(model: str, predictor: Predictor, values: list[Any], share: float) -> str:
+def _quantile(call: Call, predictor: Predictor, values: list[Any], share: float) -> str:
     if not 0 < share < 1:
         raise UserError(
             f'invalid value for argument "q": {share:g}', hint="Give a number between 0 and 1, such as 0.95."
         )
-    if (quantile := predictor.quantile_row(values, share)) is None:
-        raise wrong_object_type(
-            f'model "{model}" predicts one number, and no distribution',
-            hint="For quantiles, fit it with architecture => 'prior_fitted'.",
-        )
-    return repr(quantile)
+    return repr(predictor.quantile_row(values, call, share))

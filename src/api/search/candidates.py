@@ -66,7 +66,7 @@ class _Ranking:
         self._sign = SIGNS[read_direction(direction)]
         self._top_k = whole('argument "top_k"', _DEFAULT_TOP_K if top_k is None else top_k)
         self._predictor = call.predictor(versions.find(db, required("model", model)))
-        if "value" not in self._predictor.target.answers:
+        if self._predictor.target.labels or "value" not in self._predictor.target.answers:
             raise wrong_object_type(
                 f'model "{model}" is for {self._predictor.target.task}',
                 hint="Fit one that predicts the measured value, with task => 'regression'.",

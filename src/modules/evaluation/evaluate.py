@@ -57,5 +57,6 @@ class Evaluate:
         if not measured.count:
             return Evaluation(unlabelled=rows.count)
         weights = self.split.weights(measured) if self.split else np.ones(measured.count)
-        counted = self.measure(target, measured, predictor.predict(measured, executor), weights)
+        judges = self.split.judges(measured) if self.split and self.side else None
+        counted = self.measure(target, measured, predictor.predict(measured, executor, judges), weights)
         return Evaluation(counted, measured.count, rows.count - measured.count, unknown)

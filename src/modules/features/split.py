@@ -15,6 +15,8 @@ from .targets.summary import TargetSummary
 
 # Stored versions rely on this share to tell which rows they have not trained on.
 _GROUPS_APART = 1 / 3
+# More rows than this would make the metrics no surer, and take time to score.
+_MOST_CROSS_VALIDATED = 200_000
 
 
 def with_draws(rows: Rows, key: Sequence[Field]) -> Rows:
@@ -26,6 +28,12 @@ def with_draws(rows: Rows, key: Sequence[Field]) -> Rows:
     copies = np.empty(rows.count, np.uint64)
     copies[order] = np.arange(rows.count) - np.searchsorted(hashes[order], hashes[order])
     return replace(rows, draws=_draws(hashes + copies))
+
+
+def sampled(rows: Rows, share: float) -> Array:
+    """Marks that share of the rows, by low digits of their draws, which say nothing about a row's side."""
+    assert rows.draws is not None
+    return np.asarray(rows.draws * 2.0**20 % 1 < share)
 
 
 def hashed(column: Array | Categorical) -> Array:
@@ -86,12 +94,32 @@ class SplitBy:
         return ~held_out & ~apart, held_out & apart
 
 
+@dataclass(frozen=True)
+class Folds:
+    """Each of the `members` leaves out one fold. With `backtest`, the first leaves out the latest rows instead."""
+
+    members: int
+    backtest: bool = False
+
+    def of(self, draws: Array) -> Array:
+        """Returns the member whose fold each row is in. Stored versions rely on this rule."""
+        # The first digits of a draw choose the validation rows.
+        return np.asarray((draws * 2.0**12 % 1 * (self.members - self.backtest)).astype(np.int64) + self.backtest)
+
+    def marks(self, members: Array) -> Array:
+        """Returns a row with a 1 for each of these members."""
+        return np.asarray(members[:, None] == np.arange(self.members), np.float32)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Split:
     """The split into training and validation rows: those whose draw, or rank `by` a column, is below `threshold`.
 
     Rows of the `rare` classes do not validate, since they would never train. Rows whose target is outside the `bounds`
     are gross outliers, and are left out.
+
+    If it is `crossed`, the validation rows train too. With `folds`, each is then predicted by the member of the
+    ensemble that has left it out.
     """
 
     target: Target
@@ -100,6 +128,8 @@ class Split:
     weight: Field | None = None
     by: SplitBy | None = None
     bounds: tuple[float, float] | None = None
+    crossed: bool = False
+    folds: Folds | None = None
 
     @classmethod
     def at_random(cls, target: Target, summary: TargetSummary, fraction: float, weight: Field | None) -> "Split":
@@ -107,6 +137,15 @@ class Split:
             return cls(target=target, threshold=0, weight=weight)
         threshold = max(fraction, math.nextafter(max(summary.lowest_draws, default=0), 1))
         return cls(target=target, threshold=threshold, rare=target.never_trained(summary, threshold), weight=weight)
+
+    def cross_validating(self, rows: int) -> "Split":
+        """Returns the split in which all of that many rows train. The latest still validate, or else all of them."""
+        share = 1.0 if self.by else min(_MOST_CROSS_VALIDATED / rows, 1.0)
+        return replace(self, threshold=self.threshold if self.by_time else share, rare=(), crossed=True)
+
+    @property
+    def by_time(self) -> bool:
+        return bool(self.by and self.by.latest)
 
     def usable(self, rows: Rows) -> Array:
         """Marks the rows that can be learned from. By time and groups together, some of them are on neither side."""
@@ -132,7 +171,20 @@ class Split:
             rare = np.isin(values, self.rare)
             trains, validates = trains | rare, validates & ~rare
         usable = self._usable(rows, values)
-        return usable & trains, usable & validates
+        return usable & (trains | self.crossed), usable & validates
+
+    def left_out(self, rows: Rows, folds: Folds) -> Array:
+        """Marks for each row the members that do not train on it."""
+        marks = folds.marks(folds.of(self.draws(rows)))
+        if folds.backtest and self.by_time:
+            marks[:, 0] = ~replace(self, crossed=False).sides(rows)[0]
+        return marks
+
+    def judges(self, rows: Rows) -> Array | None:
+        """Returns the member that predicts each of these validation rows, or None if all members together do."""
+        if self.folds is None:
+            return None
+        return np.zeros(rows.count, int) if self.folds.backtest and self.by_time else self.folds.of(self.draws(rows))
 
     def draws(self, rows: Rows) -> Array:
         """Returns a number from 0 to 1 for each row, which is the same throughout a group. Folds are cut from these."""

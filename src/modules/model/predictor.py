@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from ...errors import wrong_object_type
 from ..data import Executor
 from ..data.rows import Array, Rows, inference_batch_size
 from .version import Scorer, Version
 
 
 class OnnxScorer(Scorer):
-    """Runs a network in this process. `score` gives only its first `outputs`: a hidden layer may follow them."""
+    """Runs a network in this process. `score` gives only its first `outputs`: those of `with_hidden` may follow."""
 
     def __init__(self, onnx: bytes, outputs: int = 1) -> None:
         options = onnxruntime.SessionOptions()
@@ -25,9 +26,18 @@ class OnnxScorer(Scorer):
         self.outputs = len(self._session.get_outputs())
 
     def score(self, inputs: Sequence[Array], executor: Executor) -> list[Array]:
+        return self._run(self._wanted, inputs)
+
+    def members(self, inputs: Sequence[Array], executor: Executor) -> tuple[Array, Array] | None:
+        if self.outputs != 3:
+            return None
+        mean, members = self._run(["output_0", "output_2"], inputs)
+        return mean, members
+
+    def _run(self, wanted: list[str], inputs: Sequence[Array]) -> list[Array]:
         size = min(inference_batch_size(sum(x[0].size for x in inputs)), 1024)
         batches = [
-            self._session.run(self._wanted, {name: inputs[place][i : i + size] for name, place in self._names.items()})
+            self._session.run(wanted, {name: inputs[place][i : i + size] for name, place in self._names.items()})
             for i in range(0, len(inputs[0]), size)
         ]
         return batches[0] if len(batches) == 1 else [np.concatenate(parts) for parts in zip(*batches, strict=True)]
@@ -49,8 +59,14 @@ class Predictor:
     def __reduce__(self) -> tuple[Any, ...]:
         return Predictor, (self._version,)
 
-    def predict(self, rows: Rows, executor: Executor) -> Array:
-        """Returns a row of probabilities, or a value, for each of the rows, of which there must be at least one."""
+    def predict(self, rows: Rows, executor: Executor, judges: Array | None = None) -> Array:
+        """Returns a row of probabilities, or a value, for each of the rows, of which there must be at least one.
+
+        With `judges`, each row is predicted by that member of the ensemble alone.
+        """
+        if judges is not None:
+            mean, members = self.members(rows, executor)
+            return self.target.decode(members[np.arange(rows.count), judges, : mean.shape[1]])
         outputs = [self._scorer.score(self.encoding.encode(piece), executor)[0] for piece in self.encoding.pieces(rows)]
         return self.target.decode(outputs[0] if len(outputs) == 1 else np.concatenate(outputs))
 
@@ -60,11 +76,31 @@ class Predictor:
             return None
         return self._scorer.contributions(self.encoding.encode(rows))
 
+    def members(self, rows: Rows, executor: Executor) -> tuple[Array, Array]:
+        """Returns the outputs of an ensemble with folds, and those of its members."""
+        pieces = (self._scorer.members(self.encoding.encode(piece), executor) for piece in self.encoding.pieces(rows))
+        mean, members = map(np.concatenate, zip(*filter(None, pieces), strict=True))
+        return mean, members
+
     def predict_row(self, values: Sequence[Any], executor: Executor) -> list[float]:
         """Takes the values of `Rows.single`, and returns the probabilities, or a list of the one value."""
         return self.target.decode_row(self._scorer.score_row(self._encode_row(values), executor).ravel().tolist())
 
-    def quantile_row(self, values: Sequence[Any], share: float) -> float | None:
-        """Returns None unless the model predicts a distribution."""
-        quantile = self._scorer.quantile(self._encode_row(values)[0], share)
-        return None if quantile is None else self.target.decode_row([quantile])[0]
+    def quantiles(self, rows: Rows, executor: Executor, shares: Sequence[float]) -> Array:
+        """Returns each row's values at those shares."""
+        pieces = self.encoding.pieces(rows)
+        return np.concatenate([self._quantiles(self.encoding.encode(piece), executor, shares) for piece in pieces])
+
+    def quantile_row(self, values: Sequence[Any], executor: Executor, share: float) -> float:
+        return float(self._quantiles(self._encode_row(values), executor, [share])[0, 0])
+
+    def _quantiles(self, inputs: Sequence[Array], executor: Executor, shares: Sequence[float]) -> Array:
+        if (outputs := self._scorer.quantiles(inputs, shares)) is None:
+            found = self._scorer.members(inputs, executor)
+            if found is None or found[1].shape[-1] != 2:
+                raise wrong_object_type(
+                    "the model predicts one number, and no distribution",
+                    hint='For quantiles, fit it without an "architecture" and without images.',
+                )
+            outputs = self.target.quantiles(found[0][:, 0], found[1][..., 1].mean(axis=1), shares)
+        return self.target.decode(outputs.ravel()).reshape(outputs.shape)

@@ -25,8 +25,12 @@ class Scorer(ABC):
     def score_row(self, inputs: Sequence[Array], executor: Executor, output: int = 0) -> Array:
         return self.score(inputs, executor)[output]
 
-    def quantile(self, row: Array, share: float) -> float | None:
-        """Returns None unless the network predicts a distribution."""
+    def members(self, inputs: Sequence[Array], executor: Executor) -> tuple[Array, Array] | None:
+        """Returns the network's output and its members' outputs, if it is an ensemble whose members have folds."""
+        return None
+
+    def quantiles(self, inputs: Sequence[Array], shares: Sequence[float]) -> Array | None:
+        """Returns a row of outputs at those shares for each row, if the network predicts a whole distribution."""
         return None
 
     def contributions(self, inputs: Sequence[Array]) -> Array | None:

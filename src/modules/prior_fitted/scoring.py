@@ -41,7 +41,10 @@ class ContextScorer(Scorer):
             counts[member.singled] += 1
         return sums / counts
 
-    def quantile(self, row: Array, share: float) -> float:
+    def quantiles(self, inputs: Sequence[Array], shares: Sequence[float]) -> Array:
+        return np.array([self._quantiles(row[None], shares) for row in inputs[0]])
+
+    def _quantiles(self, row: Array, shares: Sequence[float]) -> Array:
         """Inverts the mean of the members' distribution functions, each of which is straight within a bar."""
         curves = []
         for member, (chances,) in self._chances(row):
@@ -49,7 +52,7 @@ class ContextScorer(Scorer):
             borders = member.center + member.scale * self._borders
             curves.append((borders[upright], np.append(0, chances[upright].cumsum())))
         knots = np.sort(np.concatenate([borders for borders, _ in curves]))
-        return float(np.interp(share, np.mean([np.interp(knots, *curve) for curve in curves], axis=0), knots))
+        return np.asarray(np.interp(shares, np.mean([np.interp(knots, *curve) for curve in curves], axis=0), knots))
 
     def _chances(self, values: Array) -> Iterator[tuple[Member, Array]]:
         for member, memory in self._members:

@@ -35,7 +35,7 @@ def test_it_learns_waves_and_wide_categories_and_scores_without_tensorflow(analy
 
     assert evaluate(analyst, "default_waves", "(SELECT * FROM default_sales WHERE id > 600)")["r2"] > 0.97
     assert version["scorer"] == "onnx"
-    assert analyst.value("SELECT cardinality(madlib.embed('default_waves', s)) FROM default_sales s LIMIT 1") == 8 * 128
+    assert analyst.value("SELECT cardinality(madlib.embed('default_waves', s)) FROM default_sales s LIMIT 1") == 8 * 96
 
 
 @pytest.mark.slow

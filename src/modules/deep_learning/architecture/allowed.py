@@ -31,7 +31,10 @@ IMAGE = _words("""
     Resizing Solarization
 """)
 NORMALIZING = _words("BatchNormalization GroupNormalization LayerNormalization RMSNormalization UnitNormalization")
-OWN = _words("InContextTransformer MemberDense MemberInputs MemberOutputs")
+OWN = _words(
+    "InContextTransformer FoldDense FoldEmbedding FoldHeads FoldInputs FoldMean FoldText "
+    "MemberDense MemberInputs MemberOutputs"
+)
 LAYERS = (
     CONVOLUTIONS
     | POOLING

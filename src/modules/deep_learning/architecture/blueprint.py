@@ -2,18 +2,24 @@
 
 from dataclasses import dataclass
 
+from ...features.split import Folds
+
 
 @dataclass(frozen=True, kw_only=True)
 class Ensemble:
-    """The settings of a TabM-style ensemble. `start` is its initial output, before the activation.
+    """The settings of the default network's members. `start` is their initial output, before the activation.
 
-    The first `numbers` values get an embedding each.
+    The first `numbers` values get an embedding each. With `spread`, a member also predicts the size of its error, and
+    with a `floor` it stays above that by a softplus of that `softness`.
     """
 
-    members: int
+    folds: Folds
     numbers: int
     embedding_width: int
     start: tuple[float, ...]
+    spread: bool = False
+    floor: float | None = None
+    softness: float = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +38,10 @@ class Branch:
 
 @dataclass(frozen=True, kw_only=True)
 class Blueprint:
-    """The specification of a default network. Its inputs are `values` numbers and `codes` category numbers."""
+    """The specification of a default network.
+
+    Its inputs are `values` numbers, `codes` category numbers, one for each of the `branches`, and `trends` numbers.
+    """
 
     values: int
     codes: int
@@ -42,4 +51,5 @@ class Blueprint:
     outputs: int
     output_activation: str
     branches: tuple[Branch, ...] = ()
+    trends: int = 0
     ensemble: Ensemble | None = None

@@ -8,12 +8,14 @@ from typing import Any
 
 from ....errors import UserError
 from ...features.encoders.base import InputSpec
+from ...features.split import Folds
 from . import allowed, checks
 from .analysis import analyze
 from .graph import Network, specs
 from .reader import SHAPE_KEYS, Reader, model_config
 
 _SPATIAL = allowed.CONVOLUTIONS | allowed.POOLING | allowed.IMAGE
+_MOST_MEMBERS = 64
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Architecture:
     """Has convolution or pooling layers, which XLA runs slowly, or image layers, some of which it cannot run."""
     ensemble: bool
     """Ends as the default network for tables does, and so trains as that does."""
+    folds: Folds | None
+    """Says how its members share the rows out, if each leaves some out."""
     keras_2: bool
     network: Network = field(repr=False, compare=False)
 
@@ -63,10 +67,23 @@ def parse(text: str) -> Architecture:
         inputs=inputs,
         units=tuple(layer.options["units"] for layer in layers if layer.options.get("units")),
         convolutional=any(layer.kind in _SPATIAL for layer in layers),
-        ensemble=any(layer.kind == "MemberOutputs" for layer in layers),
+        ensemble=any(layer.kind in ("FoldHeads", "MemberOutputs") for layer in layers),
+        folds=_folds(network),
         keras_2=version < (3, 0),
         network=network,
     )
+
+
+def _folds(network: Network) -> Folds | None:
+    """Recognises the end of the default network: the members' predictions, and then their mean."""
+    last = [network.layers[call.layer] for call in network.calls[-2:]]
+    if [getattr(layer, "kind", None) for layer in last] != ["FoldHeads", "FoldMean"] or len(network.outputs) > 1:
+        return None
+    heads, mean = (getattr(layer, "options", {}) for layer in last)
+    folds = Folds(checks.expect(heads.get("members"), int, '"members"'), bool(mean.get("backtest")))
+    if not 2 + folds.backtest <= folds.members <= _MOST_MEMBERS:
+        raise checks.malformed(f"The default network cannot have {folds.members} members.")
+    return folds
 
 
 def _version(document: dict[str, Any], text: str) -> tuple[int, int]:

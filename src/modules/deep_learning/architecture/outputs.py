@@ -9,9 +9,15 @@ from .graph import Network, TensorRef, specs
 
 
 def with_hidden(architecture: Architecture) -> Architecture:
-    """Adds the last hidden layer, if there is one, to the outputs. One ONNX form then both predicts and embeds."""
-    hidden = last_hidden(architecture.network)
-    return with_output(architecture, hidden) if hidden else architecture
+    """Adds the last hidden layer, if there is one, to the outputs, and then the predictions of an ensemble's members.
+
+    One ONNX form then predicts, embeds, and gives quantiles.
+    """
+    network = architecture.network
+    hidden, members = last_hidden(network), network.calls[-1].sources[0] if architecture.folds else None
+    for output in filter(None, (hidden or members, members)):
+        architecture = with_output(architecture, output)
+    return architecture
 
 
 def with_output(architecture: Architecture, output: TensorRef) -> Architecture:

@@ -1,4 +1,4 @@
-"""The layers of the default network for tables: several members that share their large matrices, as in TabM.
+"""The layers of the default network of format 1: several members that share their large matrices, as in TabM.
 
 Between these layers a tensor is [rows, members, units].
 """

@@ -19,6 +19,7 @@ from ..training.batches import BatchSource, staged
 from ..training.engine import Sums, TrainingSpec, TrainingState
 from .build import build
 from .controls import freeze, mix_precision
+from .fold_objective import FoldObjective
 from .objective import Objective
 from .optimizers import make_optimizer
 from .runtime.accelerators import deterministic
@@ -30,11 +31,6 @@ _SECONDS_BETWEEN_RETURNS = 1.0
 _LARGEST_RANDOM_BATCH = 64
 
 
-def run_model(model: Any, inputs: Sequence[Any], *, training: bool) -> list[Any]:
-    outputs: list[Any] = keras.tree.flatten(model(list(inputs) if len(inputs) > 1 else inputs[0], training=training))
-    return outputs
-
-
 class Loop:
     """A model, its optimizer and their compiled functions. Every call first loads the state that it is given."""
 
@@ -44,7 +40,7 @@ class Loop:
         self._model = build(spec.architecture)
         freeze(self._model, spec.controls.frozen)
         mix_precision(self._model, spec.controls.precision)
-        self._objective = Objective(spec, self._model)
+        self._objective = (FoldObjective if spec.architecture.folds else Objective)(spec, self._model)
         self._rate = tf.Variable(1.0, trainable=False)
         self._optimizer = make_optimizer(spec.compile.optimizer, self._rate, spec.controls)
         self._optimizer.build(self._model.trainable_weights)
@@ -147,17 +143,16 @@ class Loop:
         }
 
     def _train_step(self, batch: Any) -> Any:
-        inputs, targets, weights = batch
         with tf.GradientTape() as tape:
-            loss = self._objective.loss(targets, run_model(self._model, inputs, training=True), weights, training=True)
-            scaled = self._optimizer.scale_loss(self._objective.penalised(loss))
+            loss, minimised = self._objective.train(*batch)
+            scaled = self._optimizer.scale_loss(minimised)
         if trainable := self._model.trainable_weights:
             self._optimizer.apply(tape.gradient(scaled, trainable), trainable)
         return loss
 
     def _evaluate_step(self, batch: Any) -> Any:
         inputs, targets, weights = batch
-        outputs = run_model(self._model, inputs, training=False)
+        outputs = self._objective.predict(inputs, targets)
         self._objective.update_metrics(targets, outputs, weights)
         return self._objective.loss(targets, outputs, weights), outputs[0]
 

@@ -2,15 +2,22 @@
 
 import functools
 import itertools
+from statistics import NormalDist
 from typing import Any
 
 import keras
 from keras import layers
 
-from ..architecture.blueprint import Blueprint, Branch
-from .layers import MemberDense, MemberInputs, MemberOutputs
+from ..architecture.blueprint import Blueprint, Branch, Ensemble
+from .fold_layers import FoldDense, FoldEmbedding, FoldHeads, FoldInputs, FoldMean, FoldText
 
 _EMBEDDING_WIDTH = 8
+_MEMBER_EMBEDDING_WIDTH = 4
+_EMBEDDING_PENALTY = 4.0
+_EFFECT_PENALTY = 2.0
+_MOST_EFFECTS = 8
+# Numbers are scaled to about a standard normal distribution, whose quantiles these follow, with more in the tails.
+_KNOTS = (-6.0, *(round(NormalDist(0, 1.3).inv_cdf((i + 0.5) / 17), 2) for i in range(17)), 4.0, 6.0, 9.0)
 _LARGEST_FLATTENED_SIDE = 7
 _LARGEST_UNSTRIDED_SIDE = 48
 _MAX_FILTERS = 128
@@ -19,28 +26,48 @@ _MAX_FILTERS = 128
 # Keras writes object ids into its JSON. Giving the same text again lets a worker reuse its compiled loop.
 @functools.lru_cache(maxsize=32)
 def design(blueprint: Blueprint) -> str:
-    inputs, parts = [], []
-    if blueprint.values:
-        inputs.append(keras.Input((blueprint.values,), name="values"))
-        parts.append(inputs[-1])
-    if blueprint.codes:
-        inputs.append(keras.Input((blueprint.codes,), name="codes"))
-        embedded = layers.Embedding(blueprint.categories, _EMBEDDING_WIDTH, name="embedding")(inputs[-1])
-        parts.append(layers.Flatten(name="embedded")(embedded))
-    for branch in blueprint.branches:
-        inputs.append(keras.Input(branch.shape, name=branch.name))
-        parts.append((_text if branch.vocabulary else _image)(branch, inputs[-1]))
-    features = layers.Concatenate(name="features")(parts) if len(parts) > 1 else parts[0]
-    if ensemble := blueprint.ensemble:
-        members = MemberInputs(ensemble.members, ensemble.numbers, ensemble.embedding_width, name="members")(features)
-        start = keras.initializers.Constant(list(ensemble.start))
-        head = MemberOutputs(blueprint.outputs, blueprint.output_activation, start, name="output")
-        output = head([_hidden(blueprint, MemberDense, members), features])
-    else:
-        hidden = _hidden(blueprint, functools.partial(layers.Dense, activation="relu"), features)
-        output = layers.Dense(blueprint.outputs, blueprint.output_activation, name="output")(hidden)
-    text: str = keras.Model(inputs if len(inputs) > 1 else inputs[0], output, name="network").to_json()
+    shapes: dict[str, tuple[int, ...]] = {"values": (blueprint.values,), "codes": (blueprint.codes,)}
+    shapes |= {branch.name: branch.shape for branch in blueprint.branches} | {"trends": (blueprint.trends,)}
+    inputs = {name: keras.Input(shape, name=name) for name, shape in shapes.items() if all(shape)}
+    output = _ensemble(blueprint, blueprint.ensemble, inputs) if blueprint.ensemble else _plain(blueprint, inputs)
+    tensors = list(inputs.values())
+    text: str = keras.Model(tensors if len(tensors) > 1 else tensors[0], output, name="network").to_json()
     return text
+
+
+def _plain(blueprint: Blueprint, inputs: dict[str, Any]) -> Any:
+    parts = dict(inputs)
+    if blueprint.codes:
+        embedded = layers.Embedding(blueprint.categories, _EMBEDDING_WIDTH, name="embedding")(inputs["codes"])
+        parts["codes"] = layers.Flatten(name="embedded")(embedded)
+    for branch in blueprint.branches:
+        parts[branch.name] = (_text if branch.vocabulary else _image)(branch, inputs[branch.name])
+    features = layers.Concatenate(name="features")(list(parts.values())) if len(parts) > 1 else parts.popitem()[1]
+    hidden = _hidden(blueprint, functools.partial(layers.Dense, activation="relu"), features)
+    return layers.Dense(blueprint.outputs, blueprint.output_activation, name="output")(hidden)
+
+
+def _ensemble(blueprint: Blueprint, ensemble: Ensemble, inputs: dict[str, Any]) -> Any:
+    members, units = ensemble.folds.members, blueprint.outputs
+    features = [inputs["values"]] if blueprint.values else []
+    terms = [("values", tensor) for tensor in features]
+    if blueprint.codes:
+        embedding = functools.partial(FoldEmbedding, members, blueprint.categories)
+        features.append(embedding(_MEMBER_EMBEDDING_WIDTH, _EMBEDDING_PENALTY, name="embedding")(inputs["codes"]))
+        if units <= _MOST_EFFECTS:
+            terms.append(("effects", embedding(units, _EFFECT_PENALTY, name="effects")(inputs["codes"])))
+    if features:
+        gated = FoldInputs(members, ensemble.numbers, ensemble.embedding_width, _KNOTS, name="members")(features)
+        terms.insert(0, ("hidden", _hidden(blueprint, FoldDense, gated)))
+    for branch in blueprint.branches:
+        text = FoldText(members, branch.vocabulary or 1, branch.width, branch.penalty, name=f"{branch.name}_features")
+        terms.append(("text", text(inputs[branch.name])))
+    if blueprint.trends:
+        terms.append(("trend", inputs["trends"]))
+    roles, tensors = zip(*terms, strict=True)
+    form = ensemble.start, ensemble.spread, ensemble.floor, ensemble.softness
+    heads = FoldHeads(members, units, roles, blueprint.output_activation, *form, name="heads")
+    return FoldMean(units, ensemble.folds.backtest, name="output")(heads(list(tensors)))
 
 
 def _hidden(blueprint: Blueprint, dense: Any, hidden: Any) -> Any:

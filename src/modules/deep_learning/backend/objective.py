@@ -12,6 +12,11 @@ from ..training.engine import TrainingSpec
 from . import custom_functions, layers
 
 
+def run_model(model: Any, inputs: Sequence[Any], *, training: bool) -> list[Any]:
+    outputs: list[Any] = keras.tree.flatten(model(list(inputs) if len(inputs) > 1 else inputs[0], training=training))
+    return outputs
+
+
 def make_loss(function: Function) -> Any:
     if function.pickled is not None:
         return _CustomLoss(custom_functions.load(function.written, function.pickled))
@@ -75,14 +80,21 @@ class Objective:
             terms.append(self._loss_weights[index] * term)
         return tf.add_n([tf.cast(tf.reduce_sum(term), tf.float32) for term in terms + self._model.losses])
 
-    def penalised(self, loss: Any) -> Any:
-        """Returns what training minimises: the loss, plus the default network's penalty."""
+    def train(self, inputs: Sequence[Any], targets: Sequence[Any], weights: Any) -> tuple[Any, Any]:
+        """Returns a batch's loss, and what training minimises: that, plus the default network's penalty."""
+        loss = self.loss(targets, run_model(self._model, inputs, training=True), weights, training=True)
         if not self._spec.controls.penalty:
-            return loss
+            return loss, loss
+        return loss, loss + self.unit(loss) * self._spec.controls.penalty * layers.penalty(self._model)
+
+    def predict(self, inputs: Sequence[Any], targets: Sequence[Any]) -> list[Any]:
+        return run_model(self._model, inputs, training=False)
+
+    def unit(self, loss: Any) -> Any:
+        """Returns how much of the loss a log-likelihood of 1 is worth."""
         # A cross-entropy is a log-likelihood. A squared error becomes one when it is divided by twice its own size,
         # which also suits any other loss whatever its units.
-        unit = 1.0 if "Crossentropy" in str(self._losses[0][0].builtin) else 2 * tf.stop_gradient(tf.abs(loss))
-        return loss + unit * self._spec.controls.penalty * layers.penalty(self._model)
+        return 1.0 if "Crossentropy" in str(self._losses[0][0].builtin) else 2 * tf.stop_gradient(tf.abs(loss))
 
     def update_metrics(self, targets: Sequence[Any], outputs: Sequence[Any], weights: Any) -> None:
         for index, function, weighted, metric in self._metrics.values():

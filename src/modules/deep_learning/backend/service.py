@@ -21,8 +21,8 @@ from ..training.engine import Sums, TrainingSpec, TrainingState
 from . import flat_weights, networks
 from .build import build, last_activation
 from .keras_files import keras_model
-from .loop import Loop, run_model
-from .objective import make_loss, make_metric
+from .loop import Loop
+from .objective import make_loss, make_metric, run_model
 from .onnx_export import to_onnx
 from .optimizers import make_optimizer
 from .runtime import accelerators, hardware, tensorboard

@@ -3,30 +3,55 @@
 import math
 from dataclasses import replace
 
+from ...features.split import Folds
 from ..architecture.blueprint import Blueprint, Ensemble
 from ..parameters import Optimizer
 
 OPTIMIZER = Optimizer("AdamW", {"learning_rate": 0.006, "weight_decay": 0.05, "beta_2": 0.95})
 
-# From so many rows on: the members, the widths and the dropout. More rows need more room and less protection.
-_SIZES = ((0, 8, (128, 128), 0.1), (20_000, 4, (192, 192), 0.0), (500_000, 2, (256, 256), 0.0))
+# From so many rows on: the members and their widths. More rows need more room and less protection.
+_SIZES = ((0, 8, (96, 96)), (15_000, 5, (128, 128)), (500_000, 3, (192, 192)))
 # The members' inputs and outputs together stay near this many values in a row.
 _MOST_VALUES = 4096
+_MOST_TEXT_WEIGHTS = 4_000_000
+_FEWEST_MEMBERS = 4
+_WIDEST_TEXT = 16
+# For log-odds, and for a standardised number.
+_TEXT_PENALTIES = (0.15, 0.75)
+_EMBEDDING_WIDTH = 2
 _MOST_EMBEDDED_VALUES = 256
 _MOST_EPOCHS = 150
 
 
-def sized(plain: Blueprint, numbers: int, rows: int, start: tuple[float, ...]) -> Blueprint:
+def sized(
+    plain: Blueprint,
+    numbers: int,
+    rows: int,
+    start: tuple[float, ...],
+    *,
+    backtest: bool = False,
+    spread: bool = False,
+    floor: tuple[float, float] | None = None,
+) -> Blueprint:
     """Takes a plain network's inputs and outputs. Its first `numbers` values are scalar columns."""
-    _, members, widths, dropout = max(size for size in _SIZES if size[0] <= rows)
-    width = min(_MOST_EMBEDDED_VALUES // max(numbers, 1), 3)
+    _, members, widths = max(size for size in _SIZES if size[0] <= rows)
+    width = min(_MOST_EMBEDDED_VALUES // max(numbers, 1), _EMBEDDING_WIDTH)
+    penalty = _TEXT_PENALTIES[spread]
+    texts = tuple(replace(own, width=min(plain.outputs, _WIDEST_TEXT), penalty=penalty) for own in plain.branches)
+    room = (
+        _MOST_VALUES // (plain.values + numbers * width + plain.outputs),
+        _MOST_TEXT_WEIGHTS // max(sum((own.vocabulary or 0) * own.width for own in texts), 1),
+    )
     ensemble = Ensemble(
-        members=min(members, max(_MOST_VALUES // (plain.values + numbers * width + plain.outputs), 1)),
+        folds=Folds(min(members, max(min(room), _FEWEST_MEMBERS)) + backtest, backtest),
         numbers=numbers if width else 0,
         embedding_width=max(width, 1),
         start=start,
+        spread=spread,
+        floor=floor[0] if floor else None,
+        softness=floor[1] if floor else 1.0,
     )
-    return replace(plain, widths=widths, dropout=dropout, ensemble=ensemble)
+    return replace(plain, widths=widths, branches=texts, ensemble=ensemble)
 
 
 def batch_size(rows: int) -> int:

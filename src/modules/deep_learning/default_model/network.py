@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from ...features import layout
 from ...features.encoders.base import ColumnProfile, Encoder
@@ -35,17 +34,34 @@ def own_encoding(columns: Sequence[ColumnProfile], say: Callable[[str], None]) -
     return layout.encoding_of(columns, [*ordinary, *branches], say)
 
 
+def has_images(columns: Sequence[ColumnProfile]) -> bool:
+    inputs = (column.summary.own_input(column) for column in columns if not column.fault())
+    return any(input.parts[0].branch == "image" for input in inputs if input)
+
+
+def is_ensemble(encoding: Encoding) -> bool:
+    """Tells whether the default network for these inputs is the ensemble, which takes no images."""
+    return all(encoder.branch != "image" for encoder in encoding.encoders)
+
+
 def blueprint(
-    encoding: Encoding, target: Target, summary: TrainingSummary, widths: tuple[int, ...] | None, compile: CompileParams
+    encoding: Encoding,
+    target: Target,
+    summary: TrainingSummary,
+    widths: tuple[int, ...] | None,
+    compile: CompileParams,
+    *,
+    backtest: bool = False,
 ) -> Blueprint:
     """Plans a plain network of these widths or, without any, the default one. Each text and image gets a branch."""
-    ordinary, branches = _branches(encoding, target, summary.rows)
-    if branches and widths is None:
+    encoders = [encoder for encoder in encoding.encoders if not encoder.branch]
+    branches = _branches(encoding, target, summary.rows)
+    if widths is None and not is_ensemble(encoding):
         # These layers join the branches with each other and with the ordinary columns.
-        widths = (128, 128) if ordinary.inputs else (64,) if len(branches) > 1 else ()
-    encoders = ordinary.encoders
-    codes = sum(1 for encoder in encoders if encoder.embedding_size)
-    outputs, activation = target.head(compile.losses[0].builtin if compile.losses else None)
+        widths = (128, 128) if encoders else (64,) if len(branches) > 1 else ()
+    codes = sum(encoder.width for encoder in encoders if encoder.embedding_size)
+    loss = compile.losses[0].builtin if compile.losses else None
+    outputs, activation = target.head(loss)
     if compile.losses and compile.losses[0].arguments.get("from_logits"):
         activation = "linear"
     plan = Blueprint(
@@ -56,16 +72,19 @@ def blueprint(
         dropout=0.0,
         outputs=outputs,
         output_activation=activation,
+        branches=branches,
     )
     if widths is None:
         numbers = sum(len(encoder.fields) for encoder in encoders[:1] if encoder.is_scalar)
-        plan = ensemble.sized(plan, numbers, summary.rows, target.initial_output(summary.target, outputs))
+        start, spread = target.initial_output(summary.target, outputs), "quantile" in target.answers
+        # A function of the user's own may take the target in any units.
+        floor = target.floor(summary.target, loss) if loss or not compile.losses else None
+        plan = ensemble.sized(plan, numbers, summary.rows, start, backtest=backtest, spread=spread, floor=floor)
     check_size((plan.values + plan.codes, *plan.widths, outputs))
-    return replace(plan, branches=branches)
+    return plan
 
 
-def _branches(encoding: Encoding, target: Target, rows: int) -> tuple[Encoding, tuple[Branch, ...]]:
-    """Returns the encoding of the ordinary columns, and a branch for each input that follows theirs."""
+def _branches(encoding: Encoding, target: Target, rows: int) -> tuple[Branch, ...]:
     # A text can memorise the rows in a few epochs, long before the network has learned what the other columns hold.
     penalty = 0.0 if all(input.parts[0].branch == "text" for input in encoding.inputs) else _TEXT_PENALTY / rows
     found = []
@@ -75,7 +94,7 @@ def _branches(encoding: Encoding, target: Target, rows: int) -> tuple[Encoding, 
         elif encoder.branch == "text":
             name, width, size = f"text_{place}", 32 if target.width > 8 else 16, encoder.embedding_size
             found.append(Branch(name=name, shape=input.shape, width=width, vocabulary=size, penalty=penalty))
-    return replace(encoding, inputs=encoding.inputs[: len(encoding.inputs) - len(found)]), tuple(found)
+    return tuple(found)
 
 
 def check_size(widths: Sequence[int]) -> None:

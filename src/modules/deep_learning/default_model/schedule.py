@@ -13,6 +13,7 @@ VALIDATION_FRACTION = 0.2
 _OPTIMIZER = Optimizer("AdamW", {"learning_rate": 0.002, "weight_decay": 0.01})
 _MOST_EPOCHS = 500
 _STEPS_BETWEEN_MERGES = 200
+_FEWEST_WATCHED, _MOST_WATCHED = 3000, 100_000
 _SMALL_TABLE = 4000
 _IMAGE_STEPS = 6000
 # A convolutional network does best in few epochs of a falling rate, and is slow to wait out.
@@ -39,6 +40,11 @@ class Schedule:
 
 def default_optimizer(network: Architecture) -> Optimizer:
     return ensemble.OPTIMIZER if network.ensemble else _OPTIMIZER
+
+
+def watched_share(rows: int) -> float:
+    """Returns the share of that many cross-validated rows on which each epoch is judged."""
+    return min(max(_FEWEST_WATCHED, rows / 10), _MOST_WATCHED) / rows
 
 
 def schedule(

@@ -121,30 +121,34 @@ class _Compare:
         predictors = Predictor(self.version), Predictor(self.champion.version)
         total = None
         for rows in chunks:
-            if (rows := rows.where(self._unseen(rows))).count:
+            new_unseen, new_judges = self._unseen(rows, self.version, self.key)
+            old_unseen, old_judges = self._unseen(rows, self.champion.version, self.champion.key)
+            chosen = self.split.sides(rows)[1] & new_unseen & old_unseen
+            if (rows := rows.where(chosen)).count:
                 weights = self.split.weights(rows)
-                (new, new_losses), (old, old_losses) = (_measured(own, rows, weights, executor) for own in predictors)
+                (new, new_losses), (old, old_losses) = (
+                    _measured(own, rows, weights, executor, None if judges is None else judges[chosen])
+                    for own, judges in zip(predictors, (new_judges, old_judges), strict=True)
+                )
                 paired = _Paired(new, old, Moments.of(new_losses - old_losses, weights))
                 total = total + paired if total else paired
         return total
 
-    def _unseen(self, rows: Rows) -> Array:
-        validates = self.split.sides(rows)[1]
-        if self.split.threshold == math.inf:
-            return validates
-        for version, key in (self.version, self.key), (self.champion.version, self.champion.key):
-            held_out = HeldOut.of(version)
-            if not (held_out and key):
-                return np.zeros(rows.count, bool)
-            by = held_out.split_by
-            rare = tuple(map(self.split.target.index, held_out.rare))
-            split = replace(self.split, threshold=held_out.threshold, rare=rare, by=by)
-            validates = validates & split.sides(rows if by or key == self.key else with_draws(rows, key))[1]
-        return validates
+    def _unseen(self, rows: Rows, version: Version, key: tuple[Field, ...]) -> tuple[Array, Array | None]:
+        """Marks the rows that the version has not trained on. If that is so of one member only, also gives that."""
+        held_out = HeldOut.of(version)
+        if self.split.threshold == math.inf or not (held_out and key):
+            return np.full(rows.count, self.split.threshold == math.inf), None
+        by, rare = held_out.split_by, tuple(map(self.split.target.index, held_out.rare))
+        split = replace(self.split, threshold=held_out.threshold, rare=rare, by=by, folds=held_out.folds)
+        rows = rows if by or key == self.key else with_draws(rows, key)
+        return split.sides(rows)[1], split.judges(rows)
 
 
-def _measured(predictor: Predictor, rows: Rows, weights: Array, executor: Executor) -> tuple[Evaluation, Array]:
-    target, predictions = predictor.target, predictor.predict(rows, executor)
+def _measured(
+    predictor: Predictor, rows: Rows, weights: Array, executor: Executor, judges: Array | None
+) -> tuple[Evaluation, Array]:
+    target, predictions = predictor.target, predictor.predict(rows, executor, judges)
     actual = target.read(rows)
     return Evaluation(target.tally(actual, predictions, weights), rows.count), target.row_losses(actual, predictions)
 

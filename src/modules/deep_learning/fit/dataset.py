@@ -1,17 +1,12 @@
 """Takes a source to spools of encoded rows, and settles the encoding, the network and the loss."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import chain
 from operator import add
 
-import numpy as np
-
 from ....errors import UserError, data_error, listing
-from ...data import Array, Executor, Rows, ShardedTable
-from ...data.spool import Chunk, Spool, SpoolWriter
+from ...data import ShardedTable
 from ...features import layout
 from ...features.encoders.base import ColumnProfile
 from ...features.encoding import Encoding
@@ -19,57 +14,18 @@ from ...features.split import Split
 from ...features.summary import Summarise, TrainingSummary
 from ...features.targets.base import Target, only_output
 from ...features.targets.summary import SummariseTarget, TargetSummary
+from ...model import Version
 from .. import architecture
-from ..default_model.network import blueprint, own_encoding
-from ..default_model.schedule import default_optimizer
+from ..default_model.network import blueprint, has_images, own_encoding
+from ..default_model.schedule import default_optimizer, watched_share
 from ..parameters import CompileParams, Function
 from ..stored.kind import network_of
 from ..training.batches import Augmentation
 from ..training.engine import Engine
+from .holdout import HeldOut
 from .profiling import profile_source
 from .request import FitRequest, Say
-
-_SAMPLE_ROWS = 16
-
-
-@dataclass(frozen=True)
-class EncodedRows:
-    """One spool per segment on each side, and the inputs of a few rows to check an export on."""
-
-    training: tuple[Spool, ...] = ()
-    validation: tuple[Spool, ...] = ()
-    samples: tuple[Array, ...] = ()
-
-    def __add__(self, other: "EncodedRows") -> "EncodedRows":
-        return EncodedRows(
-            self.training + other.training, self.validation + other.validation, self.samples or other.samples
-        )
-
-
-@dataclass(frozen=True)
-class EncodeRows:
-    """Deals the rows out to `ways` segments in turn, so that each gets a like share however they are ordered."""
-
-    encoding: Encoding
-    split: Split
-    mean_weight: float
-    ways: int = 1
-
-    def __call__(self, chunks: Iterable[Rows], executor: Executor) -> EncodedRows:
-        sides = [[SpoolWriter(executor.scratch()) for _ in range(self.ways)] for _ in range(2)]
-        samples: tuple[Array, ...] = ()
-        for rows in chain.from_iterable(map(self.encoding.pieces, chunks)):
-            target = self.split.target
-            with np.errstate(all="ignore"):
-                targets = target.encode(target.read(rows))
-            chunk = Chunk(self.encoding.encode(rows), (targets,), self.split.weights(rows) / self.mean_weight)
-            samples = samples or tuple(x[:_SAMPLE_ROWS].copy() for x in chunk.inputs)
-            for writers, chosen in zip(sides, self.split.sides(rows), strict=True):
-                places, dealt = np.flatnonzero(chosen), sum(writer.spool.rows for writer in writers)
-                for i, writer in enumerate(writers):
-                    writer.append(chunk[places[(i - dealt) % self.ways :: self.ways]])
-        training, validation = (tuple(writer.spool for writer in writers) for writers in sides)
-        return EncodedRows(training, validation, samples)
+from .spooling import EncodedRows, EncodeRows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,25 +51,25 @@ class Dataset:
 
     @property
     def validation_rows(self) -> int:
-        return sum(spool.rows for spool in self.encoded.validation)
+        return self.encoded.validation_rows
 
 
 def prepare(
     engine: Engine, table: ShardedTable, validation: ShardedTable | None, request: FitRequest, say: Say
 ) -> Dataset:
     inherited = request.resumed or request.parent
-    split, summary = profile_source(table, request, inherited, 0 if validation else request.validation_fraction, say)
+    split, summary, columns = _profiled(table, request, say, validated=validation is not None)
     ways = engine.divide(summary.rows)
     if inherited:
         encoding, network = inherited.encoding, network_of(inherited)[0]
     else:
-        columns = _refined(table, split, summary.profiles(request.features), request)
         if isinstance(request.network, architecture.Architecture):
             encoding = layout.for_architecture(columns, request.network.inputs, say)
             network = request.network.with_input_shapes([input.shape for input in encoding.inputs])
         else:
             encoding = own_encoding(columns, say)
-            plan = blueprint(encoding, split.target, summary, request.network, request.compile)
+            backtest = split.crossed and split.by_time
+            plan = blueprint(encoding, split.target, summary, request.network, request.compile, backtest=backtest)
             network = architecture.parse(engine.keras.design(plan))
         encoding = encoding.among(request.columns)
         if texts := [c.name for c in columns if c.feature.treatment == "text" and c.feature.field in encoding.fields]:
@@ -128,13 +84,18 @@ def prepare(
     target, arguments = split.target.compiled(loss, output, None if inherited else summary.target)
     losses = (replace(loss, arguments=arguments), *compile.losses[1:])
     compile = replace(compile, optimizer=compile.optimizer or default_optimizer(network), losses=losses)
-    split = replace(split, target=target)
-    encode = EncodeRows(encoding, split, summary.weight / summary.rows, ways)
+    target = _bounded(target, summary, network, inherited)
+    # A version to start from may have trained on the validation rows, with all members but one.
+    by_member = split.crossed or (inherited and HeldOut.of(inherited).folds)
+    split = replace(split, target=target, folds=network.folds if by_member and not validation else None)
+    encode = EncodeRows(
+        encoding, split, summary.weight / summary.rows, ways, network.folds, watched_share(summary.rows)
+    )
     encoded = reduce(add, table.run(encode))
     if validation:
         split = replace(split, threshold=math.inf, rare=())
         held_out = _encode_validation(validation, replace(encode, split=split), request, say)
-        encoded = replace(encoded, validation=held_out.validation)
+        encoded = replace(encoded, validation=held_out.validation, validation_rows=held_out.validation_rows)
     return Dataset(
         source=table,
         table=validation or table,
@@ -146,6 +107,45 @@ def prepare(
         encoded=encoded,
         augmentation=augment,
     )
+
+
+def _profiled(
+    table: ShardedTable, request: FitRequest, say: Say, *, validated: bool
+) -> tuple[Split, TrainingSummary, list[ColumnProfile]]:
+    """The default ensemble trains on all rows, unless the user has said which to hold out."""
+    inherited, fraction = request.resumed or request.parent, 0 if validated else request.validation_fraction
+    unstated = not validated and request.fit.validation_split is None
+    if inherited:
+        folds = network_of(inherited)[0].folds if unstated else None
+        split, summary = profile_source(table, request, inherited, fraction, say, crossed=folds is not None)
+        if folds and split.by_time and not folds.backtest:
+            # No member is there to be measured on the latest rows.
+            split, summary = profile_source(table, request, inherited, fraction, lambda _: None)
+        return split, summary, []
+
+    def profile(say: Say, *, crossed: bool) -> tuple[Split, TrainingSummary, list[ColumnProfile]]:
+        split, summary = profile_source(table, request, None, fraction, say, crossed=crossed)
+        return split, summary, _refined(table, split, summary.profiles(request.features), request)
+
+    wanted = unstated and request.network is None
+    first = profile(say, crossed=wanted and all(feature.treatment != "image" for feature in request.features))
+    # Only the values tell whether an array or a file is an image.
+    crossed = wanted and not has_images(first[2])
+    return first if first[0].crossed == crossed else profile(lambda _: None, crossed=crossed)
+
+
+def _bounded(
+    target: Target, summary: TrainingSummary, network: architecture.Architecture, inherited: Version | None
+) -> Target:
+    bounded = target.bounded(summary.target)
+    if inherited and network.folds and target.non_negative and not bounded.non_negative:
+        raise data_error(
+            f'"{target.column}" has negative values, which the earlier model cannot predict',
+            detail="None of its own training rows was negative.",
+            hint='Leave those rows out, or fit without "warm_start".',
+        )
+    # A run that an earlier release began ends as it would have there.
+    return target if inherited and bounded.non_negative else bounded
 
 
 def _refined(
@@ -191,7 +191,7 @@ def no_usable_validation() -> UserError:
 def _encode_validation(table: ShardedTable, encode: EncodeRows, request: FitRequest, say: Say) -> EncodedRows:
     rows = sum(table.run(SummariseTarget(request.target, request.weight)), TargetSummary()).rows
     encoded = reduce(add, table.run(encode))
-    usable = sum(spool.rows for spool in encoded.validation)
+    usable = encoded.validation_rows
     if not usable:
         raise no_usable_validation()
     if usable < rows:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from ....errors import datatype_mismatch
 from ...data import Source
+from ...evaluation.calibration import calibrated
 from ...evaluation.evaluate import Evaluation
 from ...evaluation.findings import Diagnose
 from ...evaluation.profile import Profile, make_profile
@@ -21,6 +22,8 @@ from .dataset import Dataset, prepare
 from .plan import plan_training
 from .request import FitRequest, Observer
 from .trainer import Trainer, TrainingResult
+
+_FEWEST_CALIBRATING = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +71,17 @@ def read(
     dataset = prepare(engine, table, held_out, request, observer.say)
     segments = len(dataset.encoded.training)
     where = f" in {segments} segments" if segments > 1 else ""
-    observer.say(f"training on {dataset.summary.rows} rows{where}, with {dataset.validation_rows} more for validation")
+    observer.say(f"training on {dataset.summary.rows} rows{where}, {_validating(dataset)}")
     return dataset, request, digests
+
+
+def _validating(dataset: Dataset) -> str:
+    split, rows = dataset.split, dataset.validation_rows
+    if not (split.crossed and split.folds):
+        return f"with {rows} more for validation"
+    if split.by_time:
+        return f"and measuring a copy of the network that leaves out the {rows} latest"
+    return f"and measuring {rows} of them by cross-validation in {split.folds.members - split.folds.backtest} folds"
 
 
 def finish(engine: Engine, dataset: Dataset, request: FitRequest, outcome: TrainingResult) -> FitResult:
@@ -77,10 +89,13 @@ def finish(engine: Engine, dataset: Dataset, request: FitRequest, outcome: Train
     version = trained_version(dataset.network, outcome.weights, dataset.encoding, dataset.target)
     version = converted(version, engine.keras, dataset.encoded.samples)
     version = version.with_parts(holdout.HeldOut.by(request, dataset.split).part())
+    version = _calibrated(version, dataset)
     split, rows = dataset.split, dataset.summary.rows
     diagnosed = sum(dataset.table.run(Diagnose(version, split, 1 if dataset.validation_rows else 0)), Evaluation())
     if dataset.source is dataset.table:
-        profile = make_profile(version, dataset.source, split, rows + dataset.validation_rows, diagnosed)
+        profile = make_profile(
+            version, dataset.source, split, rows + dataset.validation_rows * (not split.crossed), diagnosed
+        )
     else:
         profile = make_profile(version, dataset.source, replace(split, threshold=-math.inf), rows, diagnosed)
     metrics = finite(outcome.kept.metrics) | profile.findings.metrics | profile.baseline_metrics()
@@ -93,6 +108,18 @@ def finish(engine: Engine, dataset: Dataset, request: FitRequest, outcome: Train
         outcome=outcome,
         comparison=compare(dataset.table, split, version, request),
     )
+
+
+def _calibrated(version: Version, dataset: Dataset) -> Version:
+    """Where there are few validation rows, the quantiles come from the folds of the training rows."""
+    folds, split, rows = dataset.network.folds, dataset.split, dataset.validation_rows
+    if not (folds and "quantile" in dataset.target.answers):
+        return version
+    if rows >= _FEWEST_CALIBRATING:
+        return calibrated(version, dataset.table, split, rows)
+    in_folds = replace(split, threshold=1.0, folds=folds, by=split.by and replace(split.by, latest=None))
+    in_folds = in_folds if in_folds.by and in_folds.by.groups else replace(in_folds, by=None)
+    return calibrated(version, dataset.source, in_folds, dataset.summary.rows)
 
 
 def _check_before_reading(

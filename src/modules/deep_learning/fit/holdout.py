@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 from ...data import Field, Reading
 from ...data.collation import Difference
-from ...features.split import Split, SplitBy
+from ...features.split import Folds, Split, SplitBy
 from ...model import Version
 from .request import FitRequest
 
@@ -19,6 +19,7 @@ class HeldOut:
 
     If `ranked`, the ranks of a `SplitBy` stand in for the draws. The key is then the name and reading of its time, if
     it has one. Format 1 has the column of its `groups` there instead, which is read as text.
+    With `folds`, it is only one member of the ensemble that has not trained on such a row.
     """
 
     key: list[str]
@@ -27,10 +28,12 @@ class HeldOut:
     ranked: bool = False
     groups: tuple[tuple[str, Reading], ...] = ()
     ignored: tuple[Difference, ...] = ()
+    folds: Folds | None = None
 
     @classmethod
     def of(cls, version: Version) -> "HeldOut":
-        return cls(**json.loads(version.parts[PART])) if PART in version.parts else cls([])
+        stored = json.loads(version.parts.get(PART, b'{"key": []}'))
+        return cls(**stored | {"folds": stored.get("folds") and Folds(**stored["folds"])})
 
     @classmethod
     def planned(cls, request: FitRequest) -> "HeldOut":
@@ -45,7 +48,8 @@ class HeldOut:
         own = cls([field.name for field in request.key])
         if split and math.isfinite(split.threshold):
             labels = split.target.labels
-            own = replace(cls.planned(request), threshold=split.threshold, rare=tuple(labels[i] for i in split.rare))
+            rare = tuple(labels[i] for i in split.rare)
+            own = replace(cls.planned(request), threshold=split.threshold, rare=rare, folds=split.folds)
         earlier = request.resumed or request.parent
         return own & cls.of(earlier) if earlier else own
 
@@ -67,7 +71,7 @@ class HeldOut:
         if self._columns != other._columns:
             return HeldOut([])
         rare = tuple(dict.fromkeys((*self.rare, *other.rare)))
-        return replace(self, threshold=min(self.threshold, other.threshold), rare=rare)
+        return replace(self, threshold=min(self.threshold, other.threshold), rare=rare, folds=self.folds or other.folds)
 
     def __bool__(self) -> bool:
         return self.ranked or self.threshold > 0

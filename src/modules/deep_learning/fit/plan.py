@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ...model import Version, Weights
 from ..architecture import Architecture
+from ..default_model.network import is_ensemble
 from ..default_model.schedule import IMAGE_RATE, Schedule, image_lengths, merges_per_epoch, schedule
 from ..parameters import TensorBoard
 from ..stored.kind import network_of
@@ -104,7 +105,7 @@ def plan_training(request: FitRequest, dataset: Dataset, fingerprints: Fingerpri
 
 def with_image_defaults(request: FitRequest, dataset: Dataset) -> FitRequest:
     """States the batch size, the epochs and the rate of pgfit's own convolutional network, where the user has not."""
-    if isinstance(request.network, Architecture) or all(own.branch != "image" for own in dataset.encoding.encoders):
+    if isinstance(request.network, Architecture) or is_ensemble(dataset.encoding):
         return request
     rows = max(spool.rows for spool in dataset.encoded.training)
     rate = request.controls.schedule or (None if request.compile.optimizer else IMAGE_RATE)
@@ -117,4 +118,6 @@ def _controls(request: FitRequest, dataset: Dataset, planned: Schedule, steps_pe
     if rate and rate.kind == "cosine" and not rate.steps:
         rate = replace(rate, steps=planned.epochs * steps_per_epoch if request.fit.epochs else request.limits.max_steps)
     penalty = 1 / dataset.summary.rows if dataset.network.ensemble else 0.0
-    return replace(request.controls, schedule=rate, penalty=penalty)
+    folds = dataset.network.folds
+    row_share = 1 / (planned.batch_size * folds.members) if folds else 0.0
+    return replace(request.controls, schedule=rate, penalty=penalty, row_share=row_share)

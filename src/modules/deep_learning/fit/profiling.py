@@ -18,8 +18,15 @@ from .request import FitRequest, Say
 
 
 def profile_source(
-    table: ShardedTable, request: FitRequest, inherited: Version | None, fraction: float, say: Say
+    table: ShardedTable,
+    request: FitRequest,
+    inherited: Version | None,
+    fraction: float,
+    say: Say,
+    *,
+    crossed: bool = False,
 ) -> tuple[Split, TrainingSummary]:
+    """If the split is to be `crossed`, all rows are training rows."""
     if request.live and not (request.task or inherited):
         say(f'the deployed version is for {request.live.task}, and so is this one unless "task" says otherwise')
     found = sum(table.run(SummariseTarget(request.target, request.weight)), TargetSummary())
@@ -34,6 +41,7 @@ def profile_source(
     split = Split.at_random(target, found, 0 if request.split_by else fraction, request.weight)
     if request.split_by:
         split = _split_by(table, replace(split, by=request.split_by), request, inherited, say)
+    split = split.cross_validating(usable) if crossed else split
     summarise = Summarise(() if inherited else request.features, split, SAMPLE_ROWS / usable)
     summary = reduce(add, filter(None, table.run(summarise)))
     if summary.rows < 2:

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ....errors import UserError, data_error, external_routine_exception, program_limit_exceeded
@@ -71,7 +71,9 @@ def tune(
 ) -> TuningResult:
     engine, budget = slots[0].engine, plan.request.limits.time_budget
     deadline = budget and time.monotonic() + budget
-    dataset, request, _ = fit.read(engine, source, validation, plan.request, observer)
+    # A plain network has no folds, so all trials are measured on rows that are held out.
+    stated = replace(plan.request.fit, validation_split=plan.request.validation_fraction)
+    dataset, request, _ = fit.read(engine, source, validation, replace(plan.request, fit=stated), observer)
     request = with_image_defaults(request, dataset)
     if not dataset.validation_rows:
         raise data_error(

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -38,6 +39,18 @@ class KerasScorer(Scorer):
         outputs = keras.score(self._key, None, inputs) or keras.score(self._key, self._model, inputs)
         assert outputs
         return outputs
+
+    def members(self, inputs: Sequence[Array], executor: Executor) -> tuple[Array, Array] | None:
+        if not self._model[0].folds:
+            return None
+        mean, _, members = self._with_members.score(inputs, executor)
+        return mean, members
+
+    @cached_property
+    def _with_members(self) -> KerasScorer:
+        from ..architecture.outputs import with_hidden
+
+        return KerasScorer(with_hidden(self._model[0]), self._model[1])
 
 
 def scorer_for(onnx: bytes | None, network: Callable[[], tuple[Architecture, Weights]], outputs: int = 1) -> Scorer:
@@ -112,7 +125,7 @@ def trained_version(network: Architecture, weights: Weights, encoding: Encoding,
 
 
 def converted(version: Version, keras: Keras, samples: Sequence[Array]) -> Version:
-    """Adds the ONNX form, if that gives Keras's answers on the samples. Its second output is the last hidden layer."""
+    """Adds the ONNX form, if that gives Keras's answers on the samples. Its outputs are those of `with_hidden`."""
     from ..architecture.outputs import with_hidden
 
     network, weights = network_of(version)

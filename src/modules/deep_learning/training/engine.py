@@ -37,7 +37,8 @@ class TrainingControls:
     """The options that change how a training step is taken.
 
     `frozen` holds the names of layers, or is the number of layers with weights, counted from the input. `penalty` is
-    how much the default network's penalty on its weights counts beside the mean loss.
+    how much the default network's penalty on its weights counts beside the mean loss, and `row_share` how much one
+    row of one member does.
     """
 
     precision: str = "float32"
@@ -46,6 +47,7 @@ class TrainingControls:
     schedule: RateSchedule | None = None
     frozen: int | tuple[str, ...] = ()
     penalty: float = 0.0
+    row_share: float = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)

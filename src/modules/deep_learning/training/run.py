@@ -11,13 +11,13 @@ from ..parameters import TensorBoard
 from .batches import BatchSource
 from .engine import Engine, Merging, Sums, TrainingSpec, TrainingState
 
-# Compiling takes about as long as this many steps save.
+# Compiling takes about as long as this many steps save, or a third as many of the default ensemble.
 _STEPS_THAT_REPAY_XLA = 3000
 
 
 def pays_to_compile(architecture: Architecture, steps: int) -> bool:
     """Decides on XLA by rule, because a choice by timing would make results vary. Its CPU convolutions are slow."""
-    return steps >= _STEPS_THAT_REPAY_XLA and not architecture.convolutional
+    return steps >= _STEPS_THAT_REPAY_XLA // (3 if architecture.folds else 1) and not architecture.convolutional
 
 
 def merge(weights: Sequence[Weights], rows: Sequence[int]) -> Weights:

@@ -104,8 +104,7 @@ class Target(ABC):
     headline_metric: ClassVar[str]
     # The power of the mean loss that `explain` reports.
     loss_power: ClassVar[float]
-    # The results of row-wise scoring that it has, and the functions to use in place of any other.
-    answers: ClassVar[tuple[str, ...]]
+    # The functions to use in place of one that it has no answer for.
     functions: ClassVar[str]
 
     column: str
@@ -116,6 +115,8 @@ class Target(ABC):
     # The network learns `(value - center) / scale`.
     center: float = 0.0
     scale: float = 1.0
+    # Whether no training row was negative, so that no prediction is.
+    non_negative: bool = False
 
     # Choosing it
 
@@ -211,6 +212,14 @@ class Target(ABC):
     def standardised(self, trained: Any) -> "Target":
         return self
 
+    def bounded(self, trained: Any) -> "Target":
+        """Returns the target whose predictions keep to a bound that all those training rows keep."""
+        return self
+
+    def floor(self, trained: Any, loss: str | None) -> tuple[float, float] | None:
+        """Returns that bound in the units of pgfit's own network, and how gradually its output should near it."""
+        return None
+
     def class_weights(self, given: Any, trained: Any) -> tuple[float, ...]:
         raise UserError("class_weight needs a classification task", hint='Use the option "weight_column".')
 
@@ -237,6 +246,11 @@ class Target(ABC):
     def decode_row(self, output: Sequence[float]) -> list[float]:
         """`decode` for one row, in plain Python."""
 
+    @property
+    @abstractmethod
+    def answers(self) -> tuple[str, ...]:
+        """The results of row-wise scoring that it has."""
+
     @abstractmethod
     def answer(self, result: str, prediction: Sequence[float], label: str) -> str | None:
         """Returns the text of one of its `answers` for a row."""
@@ -248,6 +262,14 @@ class Target(ABC):
     @property
     @abstractmethod
     def output_columns(self) -> tuple[OutputColumn, ...]: ...
+
+    def with_errors(self, predictions: Array, errors: Array, weights: Array) -> "Target":
+        """Calibrates its quantiles on unseen rows, in the network's units. Only one that has that answer is asked."""
+        raise NotImplementedError
+
+    def quantiles(self, outputs: Array, spreads: Array, shares: Sequence[float]) -> Array:
+        """Returns a row of the network's outputs at those shares, for each output and predicted size of its error."""
+        raise NotImplementedError
 
     def table_scores(self, predictions: Array) -> Array:
         """Returns the fewest numbers for each row from which its `output_columns` follow."""

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, Self
 
@@ -31,7 +32,6 @@ class Classification(Target):
     )  # fmt: skip
     headline_metric = "accuracy"
     loss_power = 1
-    answers = ("prediction", "probability", "probabilities")
     functions = "predict or predict_proba"
 
     column: str
@@ -222,9 +222,22 @@ class Classification(Target):
             return probabilities.index(max(probabilities))
         return self.positive if probabilities[self.positive] >= self.threshold else 1 - self.positive
 
+    @property
+    def answers(self) -> tuple[str, ...]:
+        return ("prediction", "probability", "probabilities", *["value"] * bool(self._values))
+
+    @cached_property
+    def _values(self) -> list[float]:
+        """The classes as numbers, if they all are."""
+        keys = [label and label_key(label, self.numeric) for label in self.labels]
+        values = [float(key) for key in keys if isinstance(key, Decimal)]
+        return values if len(values) == len(keys) else []
+
     def answer(self, result: str, prediction: Sequence[float], label: str) -> str | None:
         if result == "prediction":
             return self.labels[self.decide_row(prediction)]
+        if result == "value":
+            return repr(sum(value * chance for value, chance in zip(self._values, prediction, strict=True)))
         if result == "probability":
             return repr(prediction[self.find_class(label, "label")])
         return json.dumps(dict(zip(self.labels, prediction, strict=True)), ensure_ascii=False)

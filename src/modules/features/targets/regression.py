@@ -11,6 +11,7 @@ import numpy as np
 from ....errors import UserError
 from ...data import TEXTS, Array, Field, Reading, Rows
 from ...data.moments import Moments
+from . import quantiles
 from .base import ErrorDetail, Loss, OutputColumn, OutputSpec, Tally, Target, finite, is_beyond_luck
 from .summary import TargetColumn, TargetSummary, constant_target, label_key
 
@@ -22,9 +23,31 @@ _CELLS = 64
 _LARGEST = 1e150
 
 
+@dataclass(frozen=True)
+class ValueSummary:
+    """The moments and the lowest of the training rows' values."""
+
+    moments: Moments
+    lowest: float
+
+    def __add__(self, other: "ValueSummary") -> "ValueSummary":
+        return ValueSummary(self.moments + other.moments, min(self.lowest, other.lowest))
+
+    @property
+    def mean(self) -> float:
+        return float(self.moments.mean)
+
+    @property
+    def deviation(self) -> float:
+        return float(self.moments.deviation)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Regression(Target):
-    """A number, which the network learns as `(value - center) / scale`."""
+    """A number, which the network learns as `(value - center) / scale`.
+
+    The default model has the quantiles of its `errors` for each of some `bands` of predictions.
+    """
 
     task = "regression"
     stored_name = "Quantity"
@@ -42,6 +65,9 @@ class Regression(Target):
     reading: Reading = "number"
     center: float = 0.0
     scale: float = 1.0
+    non_negative: bool = False
+    bands: tuple[float, ...] = ()
+    errors: tuple[float, ...] = ()
 
     @classmethod
     def choose(cls, column: TargetColumn, summary: TargetSummary, task: str | None) -> Self | None:
@@ -69,13 +95,13 @@ class Regression(Target):
     def usable(self, values: Array) -> Array:
         return np.isfinite(values)
 
-    def summarise(self, values: Array) -> Moments:
+    def summarise(self, values: Array) -> ValueSummary:
         # The square of a large float8 needs the wider type.
-        return Moments.of(values.astype(np.longdouble))
+        return ValueSummary(Moments.of(values.astype(np.longdouble)), float(values.min(initial=math.inf)))
 
-    def check_trained(self, trained: Moments, say: Callable[[str], None], *, split_by: bool) -> None:
+    def check_trained(self, trained: ValueSummary, say: Callable[[str], None], *, split_by: bool) -> None:
         if trained.deviation <= 1e-17 * abs(trained.mean):
-            raise constant_target(self.column, f"{float(trained.mean):g}")
+            raise constant_target(self.column, f"{trained.mean:g}")
 
     def encode(self, values: Array) -> Array:
         return ((values - self.center) / self.scale)[:, None]
@@ -86,13 +112,15 @@ class Regression(Target):
     def head(self, loss: str | None) -> tuple[int, str]:
         return 1, "softplus" if loss in ("Poisson", "MeanSquaredLogarithmicError") else "linear"
 
-    def initial_output(self, trained: Moments, units: int) -> tuple[float, ...]:
+    def initial_output(self, trained: ValueSummary, units: int) -> tuple[float, ...]:
         return (0.0,)
 
     def default_loss(self, output: OutputSpec) -> str:
         return "MeanSquaredError"
 
-    def compiled(self, loss: Loss, output: OutputSpec, trained: Moments | None) -> tuple[Target, Mapping[str, Any]]:
+    def compiled(
+        self, loss: Loss, output: OutputSpec, trained: ValueSummary | None
+    ) -> tuple[Target, Mapping[str, Any]]:
         if "Crossentropy" in str(loss.builtin) and output.activation != "sigmoid":
             raise UserError(
                 f'loss "{loss.written}" is for classes, but "{self.column}" is being predicted as a number',
@@ -103,26 +131,39 @@ class Regression(Target):
             return target, {**loss.arguments, "delta": loss.arguments["delta"] / target.scale}
         return target, loss.arguments
 
-    def _scaled(self, loss: Loss, output: OutputSpec, trained: Moments) -> Target:
+    def _scaled(self, loss: Loss, output: OutputSpec, trained: ValueSummary) -> Target:
         if loss.builtin in _DIFFERENCE_LOSSES and output.activation == "linear":
             return self.standardised(trained)
         scalable = loss.builtin in (*_DIFFERENCE_LOSSES, "MeanAbsolutePercentageError", "Poisson")
         if scalable and output.activation in ("linear", *_UNBOUNDED_POSITIVE):
-            return replace(self, scale=math.hypot(float(trained.mean), float(trained.deviation)))
+            return replace(self, scale=math.hypot(trained.mean, trained.deviation))
         return self
 
-    def standardised(self, trained: Moments) -> Target:
-        return replace(self, center=float(trained.mean), scale=float(trained.deviation))
+    def standardised(self, trained: ValueSummary) -> Target:
+        return replace(self, center=trained.mean, scale=trained.deviation)
+
+    def bounded(self, trained: ValueSummary) -> Target:
+        return replace(self, non_negative=trained.lowest >= 0)
+
+    def floor(self, trained: ValueSummary, loss: str | None) -> tuple[float, float] | None:
+        if trained.lowest < 0 or loss not in (None, *_DIFFERENCE_LOSSES):
+            return None
+        # The more skewed an amount is, the more of its range has effects that multiply.
+        variation = trained.deviation / trained.mean
+        return -1 / variation, round(min(max(variation**2 / 2, 0.02), 1), 2)
 
     def check(self) -> None:
+        quantiles.check(self.bands, self.errors)
         if self.scale <= 0 or self.reading in (*TEXTS, "array", "image"):
             raise ValueError("the target is no quantity")
 
     def decode(self, output: Array) -> Array:
-        return output.reshape(len(output)).astype(np.float64) * self.scale + self.center
+        values = output.reshape(len(output)).astype(np.float64) * self.scale + self.center
+        return np.maximum(values, 0) if self.non_negative else values
 
     def decode_row(self, output: Sequence[float]) -> list[float]:
-        return [output[0] * self.scale + self.center]
+        value = output[0] * self.scale + self.center
+        return [max(value, 0.0) if self.non_negative else value]
 
     def answer(self, result: str, prediction: Sequence[float], label: str) -> str:
         return repr(prediction[0])
@@ -133,6 +174,13 @@ class Regression(Target):
     @property
     def output_columns(self) -> tuple[OutputColumn, ...]:
         return (OutputColumn("prediction", is_value=True),)
+
+    def with_errors(self, predictions: Array, errors: Array, weights: Array) -> Target:
+        bands, found = quantiles.by_band(predictions, errors, weights)
+        return replace(self, bands=bands, errors=found)
+
+    def quantiles(self, outputs: Array, spreads: Array, shares: Sequence[float]) -> Array:
+        return np.asarray(outputs[:, None] + spreads[:, None] * quantiles.at(self.bands, self.errors, outputs, shares))
 
     def tally(self, actual: Array, predictions: Array, weights: Array) -> Tally:
         wide = actual.astype(np.longdouble)
