@@ -27,6 +27,10 @@ BENCHMARKS = (
     "default_cost",
     "images",
     "prior_fitted",
+    "drift",
+    "reasons",
+    "anomalies",
+    "monitoring_cost",
 )
 
 

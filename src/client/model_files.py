@@ -117,7 +117,7 @@ def without(bundle: Bundle, *names: str) -> Bundle:
 
 def _check_plain(version: Version) -> None:
     if not version.kind.is_network:
-        raise feature_not_supported("a prior-fitted model is more than a network", hint="Export it as .pgfit.")
+        raise feature_not_supported("this kind of model is more than a network", hint="Export it as .pgfit.")
 
 
 def _write_keras(bundle: Bundle, path: Path) -> None:

@@ -13,8 +13,6 @@ from ...ports.postgres.tables.reading import TableSource
 from ..common import Call, required
 
 _SAMPLE_ROWS = 100_000
-# In passing, only this share of the rows' texts and images is encoded a second time, or these few.
-_ENCODED_SHARE, _FEWEST_ENCODED = 0.02, 50
 # These columns of `drift` tell of the training rows, so they need the privilege "read".
 _TRAINED = ("distance", "trained_null_share", "unseen_share", "importance")
 
@@ -55,8 +53,7 @@ def warn_of_drift(call: Call, stored: versions.StoredVersion, samples: Sequence[
     """Takes a sample from each shard. The warning names columns, and no value, so the privilege "score" will do."""
     if not (sample := united(samples)).count or (check := _check(call, stored)) is None:
         return
-    encoded = max(int(_ENCODED_SHARE * sum(seen for seen, _ in samples)), _FEWEST_ENCODED)
-    if columns := check.warning(sample, encoded, lambda: call.predictor(stored), call):
+    if columns := check.warning(sample, sum(seen for seen, _ in samples), lambda: call.predictor(stored), call):
         call.db.say(
             f'the source has drifted from the rows that model "{stored.model}" was fitted on, in {columns}; '
             f"see {call.db.schema_name}.drift",

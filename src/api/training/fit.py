@@ -14,7 +14,7 @@ from ...modules.model import Version
 from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import jobs, ownership, runs
 from ..common import Call, arguments, required
-from . import fit_options, fit_request, prior_fitted, refit, run_options
+from . import anomaly, fit_options, fit_request, prior_fitted, refit, run_options
 from .fit_request import FitArguments
 from .observers import CheckpointBuffer, CheckpointWriter
 
@@ -36,6 +36,8 @@ def _run(call: Call, given: FitArguments, *, commits: bool) -> dict[str, Any]:
     db, started, name = call.db, time.monotonic(), required("model", given.model)
     ownership.check_can_store(db, name)
     options = arguments.options(given.options, fit_options.READERS | prior_fitted.READERS)
+    if anomaly.is_wanted(call, given):
+        return anomaly.fit(call, given, options, started)
     if prior_fitted.is_wanted(given, options):
         return store(db, given, prior_fitted.fit(call, given, options), options, started)
     in_job = jobs.current(db) is not None

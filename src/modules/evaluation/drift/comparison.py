@@ -32,8 +32,8 @@ _IMPORTANT = 0.1
 # An encoder knows no category of fewer rows than this, and of many categories it may know only the commonest.
 _FEWEST_ROWS, _MANY_CATEGORIES = 3, 12
 _MOST_NAMED = 5
-# In passing, at least this many rows of a text or an object are parsed a second time.
-_FEWEST_DERIVED = 300
+# In passing, only this share of the rows' texts and images is encoded or parsed a second time, or these few.
+_ENCODED_SHARE, _FEWEST_ENCODED, _FEWEST_DERIVED = 0.02, 50, 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,11 +91,9 @@ class DriftCheck:
             prediction = self._with_signals(prediction, recorded, found)
         return [*self._ranked(self._columns(rows, rows.count), lambda: predictor, executor), prediction]
 
-    def warning(
-        self, rows: Rows, most_encoded: int, predictor: Callable[[], Predictor], executor: Executor
-    ) -> str | None:
-        """Names the important columns that have drifted. Of texts and the like, it encodes only so many rows."""
-        columns = self._columns(rows, most_encoded)
+    def warning(self, rows: Rows, seen: int, predictor: Callable[[], Predictor], executor: Executor) -> str | None:
+        """Names the important columns that have drifted. The `rows` are a sample of the `seen` ones."""
+        columns = self._columns(rows, max(int(_ENCODED_SHARE * seen), _FEWEST_ENCODED))
         if not any(column.drifted for column in columns):
             return None
         ranked = self._ranked(columns, predictor, executor)
