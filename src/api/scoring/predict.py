@@ -21,8 +21,19 @@ def score(call: Call, model: str, digest: str | None, result: str, input: str, i
         raise wrong_object_type(f'model "{model}" is for {target.task}', hint=f"Use {target.functions}.")
     values = read_values(call.db, predictor.encoding, input, is_row=is_row)
     if result == "quantile":
+        check_quantiles(model, predictor)
         return _quantile(call, predictor, values, float(label))
     return target.answer(result, predictor.predict_row(values, call), label)
+
+
+def check_quantiles(model: str, predictor: Predictor) -> None:
+    if "quantile" not in (target := predictor.target).answers:
+        raise wrong_object_type(f'model "{model}" is for {target.task}', hint="Only a regression has quantiles.")
+    if not predictor.has_quantiles:
+        raise wrong_object_type(
+            f'model "{model}" predicts one number, and no distribution',
+            hint='For quantiles, fit it again without an "architecture", a warm start or images.',
+        )
 
 
 def _quantile(call: Call, predictor: Predictor, values: list[Any], share: float) -> str:

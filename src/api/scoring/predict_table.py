@@ -8,14 +8,26 @@ from ...modules.model import Predictor
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables.predictions import IfExists, PredictionTable
 from ...ports.postgres.tables.reasons import MOST_REASONS, ReasonsColumn
-from ...values import choice, whole
+from ...values import choice, invalid, whole
 from ..common import Call, Reader, arguments, placement, required
 from .drift import warn_of_drift
 from .explain import background_of
+from .predict import check_quantiles
+
+_MOST_QUANTILES = 100
+
+
+def _quantiles(what: str, value: Any) -> tuple[float, ...]:
+    shares = value if isinstance(value, list) else [value]
+    if len(shares) > _MOST_QUANTILES or not all(isinstance(q, float) and 1e-9 <= q <= 1 - 1e-9 for q in shares):
+        raise invalid(what, value, f"up to {_MOST_QUANTILES} numbers between 0 and 1, such as [0.05, 0.95]")
+    return tuple(dict.fromkeys(shares))
+
 
 _TABLE_OPTIONS: dict[str, Reader] = {
     **placement.READERS,
     "if_exists": partial(choice, choices=get_args(IfExists)),
+    "quantiles": _quantiles,
     "reasons": partial(whole, low=0, high=MOST_REASONS),
 }
 
@@ -30,7 +42,9 @@ def predict_table(
     predictor = call.table_predictor(stored, chosen)
     source, output = required("source", source), required("output", output)
     reasons = _reasons(call, stored, predictor, chosen["reasons"]) if chosen.get("reasons") else None
-    table = PredictionTable(db, source, output, arguments.names("keep", keep), if_exists, predictor, reasons)
+    if shares := chosen.get("quantiles", ()):
+        check_quantiles(str(model), predictor)
+    table = PredictionTable(db, source, output, arguments.names("keep", keep), if_exists, predictor, reasons, shares)
     written = table.write(stored.version, call.scoring)
     warn_of_drift(call, stored, table.samples)
     return written

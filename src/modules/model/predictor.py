@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
-from ...errors import wrong_object_type
 from ..data import Executor
 from ..data.rows import Array, Rows, inference_batch_size
 from .version import Scorer, Version
@@ -24,13 +23,12 @@ class OnnxScorer(Scorer):
         self._names = {input.name: int(input.name.rpartition("_")[2]) for input in self._session.get_inputs()}
         self._wanted = [f"output_{place}" for place in range(outputs)]
         self.outputs = len(self._session.get_outputs())
+        self.has_distribution = self.outputs == 3
 
     def score(self, inputs: Sequence[Array], executor: Executor) -> list[Array]:
         return self._run(self._wanted, inputs)
 
-    def members(self, inputs: Sequence[Array], executor: Executor) -> tuple[Array, Array] | None:
-        if self.outputs != 3:
-            return None
+    def members(self, inputs: Sequence[Array], executor: Executor) -> tuple[Array, Array]:
         mean, members = self._run(["output_0", "output_2"], inputs)
         return mean, members
 
@@ -79,12 +77,16 @@ class Predictor:
     def members(self, rows: Rows, executor: Executor) -> tuple[Array, Array]:
         """Returns the outputs of an ensemble with folds, and those of its members."""
         pieces = (self._scorer.members(self.encoding.encode(piece), executor) for piece in self.encoding.pieces(rows))
-        mean, members = map(np.concatenate, zip(*filter(None, pieces), strict=True))
+        mean, members = map(np.concatenate, zip(*pieces, strict=True))
         return mean, members
 
     def predict_row(self, values: Sequence[Any], executor: Executor) -> list[float]:
         """Takes the values of `Rows.single`, and returns the probabilities, or a list of the one value."""
         return self.target.decode_row(self._scorer.score_row(self._encode_row(values), executor).ravel().tolist())
+
+    @property
+    def has_quantiles(self) -> bool:
+        return "quantile" in self.target.answers and self._scorer.has_distribution
 
     def quantiles(self, rows: Rows, executor: Executor, shares: Sequence[float]) -> Array:
         """Returns each row's values at those shares."""
@@ -96,11 +98,6 @@ class Predictor:
 
     def _quantiles(self, inputs: Sequence[Array], executor: Executor, shares: Sequence[float]) -> Array:
         if (outputs := self._scorer.quantiles(inputs, shares)) is None:
-            found = self._scorer.members(inputs, executor)
-            if found is None or found[1].shape[-1] != 2:
-                raise wrong_object_type(
-                    "the model predicts one number, and no distribution",
-                    hint='For quantiles, fit it without an "architecture" and without images.',
-                )
-            outputs = self.target.quantiles(found[0][:, 0], found[1][..., 1].mean(axis=1), shares)
+            mean, members = self._scorer.members(inputs, executor)
+            outputs = self.target.quantiles(mean[:, 0], members[..., -1].mean(axis=1), shares)
         return self.target.decode(outputs.ravel()).reshape(outputs.shape)

@@ -18,6 +18,9 @@ FORMAT = 2
 class Scorer(ABC):
     """Runs a version's network on encoded inputs."""
 
+    # Whether it answers `members` or `quantiles`, from either of which a regression has its quantiles.
+    has_distribution = False
+
     @abstractmethod
     def score(self, inputs: Sequence[Array], executor: Executor) -> list[Array]:
         """Returns the network's outputs for many rows."""
@@ -25,9 +28,9 @@ class Scorer(ABC):
     def score_row(self, inputs: Sequence[Array], executor: Executor, output: int = 0) -> Array:
         return self.score(inputs, executor)[output]
 
-    def members(self, inputs: Sequence[Array], executor: Executor) -> tuple[Array, Array] | None:
+    def members(self, inputs: Sequence[Array], executor: Executor) -> tuple[Array, Array]:
         """Returns the network's output and its members' outputs, if it is an ensemble whose members have folds."""
-        return None
+        raise NotImplementedError
 
     def quantiles(self, inputs: Sequence[Array], shares: Sequence[float]) -> Array | None:
         """Returns a row of outputs at those shares for each row, if the network predicts a whole distribution."""

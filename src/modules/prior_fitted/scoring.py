@@ -17,6 +17,8 @@ _NOWHERE = cast(Executor, None)
 class ContextScorer(Scorer):
     """The scorer of a prior-fitted model. Its output is what the target decodes: probabilities, or a mean."""
 
+    has_distribution = True
+
     def __init__(self, version: Version) -> None:
         design, target = TransformerDesign.of(version), version.target
         self._classes, self._borders = len(target.labels), design.borders

@@ -33,6 +33,7 @@ class KerasScorer(Scorer):
 
     def __init__(self, architecture: Architecture, weights: Weights) -> None:
         self._key, self._model = os.urandom(16).hex(), (architecture, weights)
+        self.has_distribution = architecture.folds is not None
 
     def score(self, inputs: Sequence[Array], executor: Executor) -> list[Array]:
         keras: Keras = executor.keras
@@ -40,9 +41,7 @@ class KerasScorer(Scorer):
         assert outputs
         return outputs
 
-    def members(self, inputs: Sequence[Array], executor: Executor) -> tuple[Array, Array] | None:
-        if not self._model[0].folds:
-            return None
+    def members(self, inputs: Sequence[Array], executor: Executor) -> tuple[Array, Array]:
         mean, _, members = self._with_members.score(inputs, executor)
         return mean, members
 

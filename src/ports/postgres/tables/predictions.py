@@ -11,6 +11,7 @@ from .... import errors
 from ....errors import listing
 from ....modules.data import Array, Executor, Rows
 from ....modules.evaluation.sampling import Drawn, Reservoir, passing_rows
+from ....modules.features.targets.base import OutputColumn
 from ....modules.model import Predictor
 from ..bridge import Database, DatabaseError, Sql, TableName, Value, compose, sql
 from .columns import FIRST_USER_OID, Column, classify, money_unit, type_sql
@@ -24,6 +25,7 @@ from .updating import Update, update_key
 IfExists = Literal["error", "replace", "append", "update"]
 
 PREDICTION_COLUMNS = ("prediction", "confidence", "probability", "model_version")
+_QUANTILE = re.compile(r"quantile_[0-9]{2,}")
 _MODIFIER = re.compile(r"\([-0-9,]+\)")
 _WHOLE_NUMERIC = re.compile(r"numeric\([0-9]+,(0|-[0-9]+)\)")
 
@@ -40,17 +42,20 @@ class PredictionTable:
         if_exists: IfExists,
         predictor: Predictor,
         reasons: ReasonsColumn | None = None,
+        quantiles: Sequence[float] = (),
     ) -> None:
         self._db, self._predictor, self._target, self._reasons = db, predictor, predictor.target, reasons
-        self._scorer = _Scorer(predictor, reasons)
-        self._width = 1 + max(column.score for column in self._target.output_columns)
+        self._scorer = _Scorer(predictor, reasons, quantiles)
+        first = 1 + max(column.score for column in self._target.output_columns)
+        self._quantiles = [OutputColumn(_quantile_name(q), i, is_value=True) for i, q in enumerate(quantiles, first)]
+        self._outputs, self._width = [*self._target.output_columns, *self._quantiles], first + len(quantiles)
         self._name = TableName.parse(output)
         self._existing = existing = find_table(db, self._name.sql.text, output)
         self._updates = bool(existing) and if_exists == "update"
         self._replacement = ReplaceGuard(db, existing) if existing and if_exists == "replace" else None
         self._source = resolve(db, source)
         self._own = [
-            *(column.name for column in self._target.output_columns),
+            *(column.name for column in self._outputs),
             *[REASONS] * bool(reasons),
             "model_version",
         ]
@@ -123,7 +128,7 @@ class PredictionTable:
             values.append(value)
             return compose("${place}", place=len(values))
 
-        for column in self._target.output_columns:
+        for column in self._outputs:
             score = compose("scored.number_{i}", i=column.score)
             if column.threshold is not None:
                 score = compose(
@@ -222,23 +227,31 @@ class PredictionTable:
                 if missing == ["prediction"]
                 else 'Add what is missing, choose other columns with "keep", or name a new table.',
             )
-        if self._reasons and not table.find(REASONS):
+        asked = {own.name: "float8" for own in self._quantiles} | ({REASONS: "jsonb"} if self._reasons else {})
+        if name := next((name for name in asked if not table.find(name)), None):
             raise errors.undefined_column(
-                f'table {table.shown} has no column "{REASONS}"',
-                hint=f"Run ALTER TABLE {table.text} ADD {REASONS} jsonb, or name a new table.",
+                f'table {table.shown} has no column "{name}"',
+                hint=f"Run ALTER TABLE {table.text} ADD {name} {asked[name]}, or name a new table.",
             )
-        column = table.column("prediction")
-        if is_value and (column.family == "integer" or _WHOLE_NUMERIC.fullmatch(column.type)):
-            raise errors.datatype_mismatch(
-                f'column "{column.name}" of {table.shown} is of type {column.type}, which would round the predictions',
-                hint=f"Run ALTER TABLE {table.text} ALTER {sql.name(column.name).text} TYPE float8.",
-            )
+        for column in filter(None, (table.find(own.name) for own in self._outputs if own.is_value)):
+            if column.family == "integer" or _WHOLE_NUMERIC.fullmatch(column.type):
+                raise errors.datatype_mismatch(
+                    f'column "{column.name}" of {table.shown} is of type {column.type}, '
+                    "which would round the predictions",
+                    hint=f"Run ALTER TABLE {table.text} ALTER {sql.name(column.name).text} TYPE float8.",
+                )
 
 
 def prediction_columns(table: Relation) -> list[str]:
     """Returns the names of the columns that `predict_table` may have written into a table."""
     reasons = table.find(REASONS)
-    return [*PREDICTION_COLUMNS, *[REASONS] * bool(reasons and reasons.base == "jsonb")]
+    quantiles = [column.name for column in table.columns if _QUANTILE.fullmatch(column.name)]
+    return [*PREDICTION_COLUMNS, *quantiles, *[REASONS] * bool(reasons and reasons.base == "jsonb")]
+
+
+def _quantile_name(share: float) -> str:
+    """0.05 is "quantile_05", 0.5 "quantile_50" and 0.975 "quantile_975"."""
+    return f"quantile_{np.format_float_positional(share)[2:]:0<2}"
 
 
 def _scored(scoring: TableScoring, fed: Sql, width: int) -> Sql:
@@ -267,8 +280,8 @@ def _give_replica_identity(db: Database, table: Sql) -> None:
 class _Scorer:
     """The `SampledScores` of `predict_table`."""
 
-    def __init__(self, predictor: Predictor, reasons: ReasonsColumn | None) -> None:
-        self._predictor, self._reasons = predictor, reasons
+    def __init__(self, predictor: Predictor, reasons: ReasonsColumn | None, quantiles: Sequence[float]) -> None:
+        self._predictor, self._reasons, self._quantiles = predictor, reasons, quantiles
         self._reservoir = Reservoir(passing_rows(predictor))
         self.elsewhere: list[Drawn] = []
 
@@ -280,6 +293,8 @@ class _Scorer:
         self._reservoir.add(rows)
         predictions = self._predictor.predict(rows, executor)
         scores = self._predictor.target.table_scores(predictions)
+        if self._quantiles:
+            scores = np.column_stack([scores, self._predictor.quantiles(rows, executor, self._quantiles)])
         if not (column := self._reasons):
             return scores
         return np.column_stack([scores, column.reasons.largest(rows, predictions, column.count, executor)])

@@ -1,72 +1,87 @@
-"""The default network's layers, and how it is sized."""
+"""The default network's layers and objective, and how it is sized."""
 
 from dataclasses import replace
 
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 from pgfit.modules.deep_learning import architecture
-from pgfit.modules.deep_learning.architecture.blueprint import Blueprint
+from pgfit.modules.deep_learning.architecture.blueprint import Blueprint, Branch
 from pgfit.modules.deep_learning.backend import networks
 from pgfit.modules.deep_learning.backend.build import build
-from pgfit.modules.deep_learning.backend.objective import Objective
+from pgfit.modules.deep_learning.backend.fold_objective import FoldObjective
 from pgfit.modules.deep_learning.default_model import ensemble
 from pgfit.modules.deep_learning.parameters import parse_compile_params
 from pgfit.modules.deep_learning.training.engine import TrainingSpec
 from pgfit.modules.features.targets.classification import Classification
 
 PLAIN = Blueprint(values=5, codes=0, categories=0, widths=(), dropout=0, outputs=1, output_activation="linear")
-ROWS = np.random.default_rng(0).normal(size=(6, 5)).astype(np.float32)
+MIXED = replace(PLAIN, codes=2, categories=9, branches=(Branch(name="text", shape=(2, 3), width=1, vocabulary=7),))
+RANDOM = np.random.default_rng(0)
+ROWS = RANDOM.normal(size=(6, 5)).astype(np.float32)
+INPUTS = [ROWS, *(RANDOM.integers(0, 7, shape).astype(np.float32) for shape in ((6, 2), (6, 2, 3)))]
 
 
-def made(plain, class_counts=None):
-    target = Classification(column="y", type="text", labels=())
-    start = (0.0,) if class_counts is None else target.initial_output(class_counts, plain.outputs)
-    network = architecture.parse(networks.design(ensemble.sized(plain, 3, 30_000, start)))
+def made(plain, start=(0.0,), **options):
+    network = architecture.parse(networks.design(ensemble.sized(plain, 3, 30_000, start, **options)))
     return network, build(network)
 
 
 @pytest.fixture(scope="module")
 def scrambled():
-    network, model = made(PLAIN)
-    random = np.random.default_rng(1)
-    model.set_weights([random.normal(0, 0.2, array.shape) for array in model.get_weights()])
+    network, model = made(MIXED, backtest=True, spread=True, floor=(-1.0, 0.5))
+    model.set_weights([RANDOM.normal(0, 0.2, array.shape) for array in model.get_weights()])
     return network, model
 
 
-def test_each_member_gets_its_own_weighted_loss_and_the_prediction_is_their_mean(scrambled):
+def members(model):
+    return keras.Model(model.input, model.get_layer("heads").output)(INPUTS).numpy()
+
+
+def test_the_prediction_is_the_mean_of_all_members_but_the_backtest_and_keeps_above_the_floor(scrambled):
+    _, model = scrambled
+    own = members(model)[..., 0]
+
+    assert own.std(axis=1).min() > 0.01
+    assert own.min() > -1
+    assert model(INPUTS).numpy()[:, 0] == pytest.approx(own[:, 1:].mean(axis=1), abs=1e-5)
+
+
+def test_a_member_learns_nothing_from_the_rows_that_it_leaves_out(scrambled):
     network, model = scrambled
-    objective = Objective(TrainingSpec(architecture=network, compile=parse_compile_params("loss=mse")), model)
-    targets, weights, outputs = ROWS[:, :1], np.arange(6, dtype=np.float32), model(ROWS, training=True)
-    members = outputs.numpy().reshape(4, 6)
+    objective = FoldObjective(TrainingSpec(architecture=network, compile=parse_compile_params("loss=mse")), model)
+    left_out, weights, before = network.folds.marks(np.full(6, 2)), model.get_weights(), members(model)
+    own = [weight for weight in model.trainable_weights if weight.name not in ("shares", "shift")]
 
-    loss = objective.loss([targets], [outputs], weights, training=True)
+    with tf.GradientTape() as tape:
+        _, minimised = objective.train(INPUTS, [ROWS[:, :1], left_out], np.ones(6, np.float32))
+    keras.optimizers.SGD(0.01).apply(tape.gradient(minimised, own), own)
+    moved = abs(members(model) - before).max(axis=(0, 2))
+    model.set_weights(weights)
 
-    assert members.std(axis=0).min() > 0.01
-    assert model(ROWS).numpy()[:, 0] == pytest.approx(members.mean(axis=0), abs=1e-5)
-    assert float(loss) == pytest.approx((weights * (members - targets.T) ** 2).mean(), rel=1e-5)
+    assert list(moved == 0) == list(left_out[0] == 1)
 
 
 def test_keras_saves_and_loads_it(scrambled, tmp_path):
     _, model = scrambled
     model.save(tmp_path / "default.keras")
 
-    assert (keras.saving.load_model(tmp_path / "default.keras")(ROWS).numpy() == model(ROWS).numpy()).all()
+    assert (keras.saving.load_model(tmp_path / "default.keras")(INPUTS).numpy() == model(INPUTS).numpy()).all()
 
 
 @pytest.mark.parametrize(("activation", "counts"), [("sigmoid", [9900, 100]), ("softmax", [7000, 0, 2900, 100])])
 def test_it_starts_at_the_frequencies_of_the_classes(activation, counts):
     outputs = 1 if activation == "sigmoid" else len(counts)
-    _, model = made(replace(PLAIN, outputs=outputs, output_activation=activation), np.array(counts))
+    start = Classification(column="y", type="text", labels=()).initial_output(np.array(counts), outputs)
+    _, model = made(replace(PLAIN, outputs=outputs, output_activation=activation), start)
 
     assert model(ROWS).numpy()[0] == pytest.approx(np.array(counts[-outputs:]) / 10_000, rel=0.1, abs=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("values", "classes", "members", "embedded"), [(30, 1, 8, 30), (1500, 1, 2, 0), (9, 9000, 1, 9)]
-)
-def test_many_columns_or_classes_get_a_leaner_network(values, classes, members, embedded):
+@pytest.mark.parametrize(("values", "classes", "count", "embedded"), [(30, 1, 8, 30), (1500, 1, 4, 0), (9, 9000, 4, 9)])
+def test_many_columns_or_classes_get_a_leaner_network(values, classes, count, embedded):
     sized = ensemble.sized(replace(PLAIN, values=values, outputs=classes), values, 1000, (0.0,)).ensemble
 
-    assert (sized.members, sized.numbers) == (members, embedded)
+    assert (sized.folds.members, sized.numbers) == (count, embedded)
