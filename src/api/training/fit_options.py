@@ -14,7 +14,7 @@ from ...modules.deep_learning.default_model import network as default_network
 from ...modules.deep_learning.parameters import FitParams
 from ...modules.deep_learning.training.batches import Augmentation
 from ...modules.features.encoders.registry import KINDS
-from ...values import choice, invalid, number, text, whole
+from ...values import choice, flag, invalid, number, text, whole
 from ..common import Reader, placement
 from . import run_options
 
@@ -48,7 +48,12 @@ def _image_size(what: str, value: Any) -> tuple[int, int]:
 
 
 def _split_by(what: str, value: Any) -> dict[str, list[str]]:
-    """Returns the names of the columns under "latest" and "groups", or under "either" if the user has not said."""
+    """Returns the names of the columns under "latest" and "groups", or under "either" if the user has not said.
+
+    For false, which is a split at random, there are none.
+    """
+    if value is False:
+        return {}
     kinds = {"either": value}
     if isinstance(value, dict):
         kinds = {choice(what, kind, ("latest", "groups")): names for kind, names in value.items()}
@@ -66,6 +71,7 @@ READERS: dict[str, Reader] = {
     "columns": _columns,
     "epochs": whole,
     "image_size": _image_size,
+    "keep_outliers": flag,
     "object_table": text,
     "positive_class": _label,
     "seed": partial(whole, low=0),

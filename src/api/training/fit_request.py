@@ -19,7 +19,7 @@ from ...ports.postgres.tables import objects, relations
 from ...ports.postgres.tables.reading import TableSource
 from ...values import choice
 from ..common import arguments, required
-from . import fit_columns, fit_options, refit, run_options
+from . import fit_columns, fit_options, fit_split, refit, run_options
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,7 @@ def read(
     fit = fit_options.combined(parse_fit_params(given.fit_params), options)
     if given.validation is not None and fit.validation_split:
         raise UserError("a validation source and a validation fraction contradict each other", hint="Give one of them.")
-    if "split_by" in options and (given.validation is not None or fit.validation_split == 0):
+    if options.get("split_by") and (given.validation is not None or fit.validation_split == 0):
         raise UserError(
             'option "split_by" has no rows to hold out',
             hint='Give it without "validation", and with a validation fraction above 0.',
@@ -69,7 +69,7 @@ def read(
     weight = Field(relation.column(options["weight_column"]).name, "number") if "weight_column" in options else None
     kinds, named = options.get("columns", {}), arguments.names("features", given.features)
     excluded = arguments.names("exclude_columns", given.exclude_columns) or []
-    split_by = fit_columns.split_by(db, relation, options["split_by"], kinds) if "split_by" in options else None
+    split_by = fit_columns.split_by(db, relation, options["split_by"], kinds) if options.get("split_by") else None
     if split_by and len(split_by.groups) == 1 and named is None:
         # What is learned about one group says nothing about those that are held out.
         excluded.append(split_by.groups[0].name)
@@ -109,6 +109,7 @@ def read(
         threshold=options.get("threshold"),
         seed=options.get("seed", 0),
         split_by=split_by,
+        keep_outliers=options.get("keep_outliers", False),
         image_size=options.get("image_size"),
         augment=options.get("augment"),
         parent=parent,
@@ -119,6 +120,9 @@ def read(
     )
     fields = [feature.field for feature in request.features] + list(filter(None, (target.label, target.value, weight)))
     fields += split_by.fields if split_by else ()
+    if "split_by" not in options and given.validation is None and request.validation_fraction:
+        request = replace(request, split_candidates=(candidates := fit_split.candidates(relation, request)))
+        fields += candidates.fields
     compared = [*champion.version.encoding.fields, champion.version.target.field] if champion else []
     if given.validation is not None:
         validation = TableSource.of(db, held_out_in, [*fields, *compared])

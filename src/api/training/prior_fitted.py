@@ -19,7 +19,8 @@ from . import fit_request
 READERS: dict[str, Reader] = {"pretrained": text, "tune_style": flag}
 # With any of these, the user means some rows to stay out of the model.
 _HOLDING_OUT = ("split_by", "validation_fraction")
-_TAKEN = (*READERS, *_HOLDING_OUT, "columns", "deploy", "keep_versions", "positive_class", "seed", "threshold")
+_SHARED = ("columns", "deploy", "keep_outliers", "keep_versions", "positive_class", "seed", "threshold")
+_TAKEN = (*READERS, *_HOLDING_OUT, *_SHARED)
 
 
 def is_wanted(given: fit_request.FitArguments, options: Mapping[str, Any]) -> bool:
@@ -57,7 +58,7 @@ def fit(call: Call, given: fit_request.FitArguments, options: Mapping[str, Any])
     chosen = fitting.PriorFittedOptions(
         network=network,
         tuner=call.local_engine if options.get("tune_style") else None,
-        keep_all=options.get("deploy") != "if_better" and not any(key in options for key in _HOLDING_OUT),
+        keep_all=options.get("deploy") != "if_better" and not any(options.get(key) for key in _HOLDING_OUT),
     )
     return fitting.fit(call, source, validation, request, chosen, call.db.say)
 

@@ -46,7 +46,7 @@ def champion(
 ) -> Champion | None:
     """Returns None if the option `deploy` settles the matter, or the version cannot score the rows that validate."""
     required, needed = deploy == "if_better", (*live.encoding.fields, live.target.field)
-    comparable = live.target.column == target and all(_is_readable(rows, field) for field in needed)
+    comparable = live.target.column == target and all(is_readable(rows, field) for field in needed)
     if not (required or (deploy is None and comparable)):
         return None
     held_out = HeldOut.of(live)
@@ -55,7 +55,7 @@ def champion(
     else:
         known = {field.name: field for field in (*live.encoding.fields, *key)}
         fields = [known.get(name) or _usual_field(rows, name) for name in held_out.key]
-    return Champion(live, tuple(fields) if all(_is_readable(rows, field) for field in fields) else (), required)
+    return Champion(live, tuple(fields) if all(is_readable(rows, field) for field in fields) else (), required)
 
 
 def should_deploy(model: OwnedModel, fitted: FitResult, deploy: bool | str | None) -> bool:
@@ -88,7 +88,7 @@ def _usual_field(source: Relation, name: str) -> Field:
     return Field(name, (column and column.reading) or "text")
 
 
-def _is_readable(source: Relation, field: Field) -> bool:
+def is_readable(source: Relation, field: Field) -> bool:
     """Tells a column that can be read so, whatever its values are."""
     column = source.find(field.name)
     if column is None or column.name in source.hidden:

@@ -6,17 +6,20 @@ from dataclasses import dataclass, field
 from ..data import Array, Rows
 from ..features.targets.base import ErrorDetail, Tally, Target, finite
 from .evaluate import Evaluate, Evaluation
+from .standard_errors import Uncertainty
 
 
 @dataclass(frozen=True)
 class Diagnosis:
-    """A tally, with the detail of the errors."""
+    """A tally, with the detail of the errors and, on a fit's validation rows, the uncertainty of its metrics."""
 
     tally: Tally
     detail: ErrorDetail
+    uncertainty: Uncertainty | None = None
 
     def __add__(self, other: "Diagnosis") -> "Diagnosis":
-        return Diagnosis(self.tally + other.tally, self.detail + other.detail)
+        uncertainty = self.uncertainty and other.uncertainty and self.uncertainty + other.uncertainty
+        return Diagnosis(self.tally + other.tally, self.detail + other.detail, uncertainty)
 
     def metrics(self, *, top_5: bool = False) -> dict[str, float]:
         return self.tally.metrics(top_5=top_5)
@@ -26,7 +29,10 @@ class Diagnose(Evaluate):
     """An evaluation whose tally is a `Diagnosis`."""
 
     def measure(self, target: Target, rows: Rows, predictions: Array, weights: Array) -> Diagnosis:
-        return Diagnosis(super().measure(target, rows, predictions, weights), target.error_detail(rows, predictions))
+        tally, detail = super().measure(target, rows, predictions, weights), target.error_detail(rows, predictions)
+        return Diagnosis(
+            tally, detail, Uncertainty.of(self.split, rows, predictions) if self.split and self.side else None
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,4 +57,6 @@ class Findings:
     def of(cls, evaluation: Evaluation, guess: Sequence[float] | None) -> "Findings":
         tally, detail = evaluation.tally.tally, evaluation.tally.detail
         metrics, baseline = finite(evaluation.metrics()), tally.baseline(guess)
+        if uncertainty := evaluation.tally.uncertainty:
+            metrics |= finite(uncertainty.standard_errors())
         return cls(rows=evaluation.rows, metrics=metrics, baseline=baseline, **detail.findings(tally))

@@ -20,6 +20,7 @@ from .evaluate import Evaluation
 from .findings import Findings
 from .leaks import GuessingErrors
 from .sampling import Reservoir, rows_that_fit, taken
+from .standard_errors import SUFFIX
 from .thresholds import ScoreCounts
 
 PART = "profile"
@@ -60,7 +61,9 @@ class Profile:
     def comparison(self, target: Target) -> str:
         name = target.headline_metric
         own, guessed = (scores.get(name, math.inf) for scores in (self.findings.metrics, self.findings.baseline))
-        return f"the model's {name} is {own:.4g}, and that of {target.guessing} is {guessed:.4g}"
+        error = self.findings.metrics.get(name + SUFFIX)
+        within = "" if error is None else f" (standard error {error:.2g})"
+        return f"the model's {name} is {own:.4g}{within}, and that of {target.guessing} is {guessed:.4g}"
 
 
 def no_better_than_guessing(target: Target) -> str:
@@ -73,13 +76,24 @@ def make_profile(version: Version, table: ShardedTable, split: Split, rows: int,
     sums: _ProfileSums = reduce(add, filter(None, table.run(_SumProfile(version, split, rows))))
     guess = (sums.targets[:-1] / sums.targets[-1]).astype(np.float64).tolist()
     findings, target, warnings = Findings.of(diagnosed, guess), version.target, []
-    if not diagnosed.tally.tally.beats(findings.baseline, findings.rows):
+    if split.outliers:
+        warnings.append(split.outliers.warning)
+    uncertainty = diagnosed.tally.uncertainty
+    worth = uncertainty.independent_share(target.headline_metric) if uncertainty else 1
+    if not diagnosed.tally.tally.beats(findings.baseline, math.ceil(findings.rows * worth)):
         warnings.append(no_better_than_guessing(target))
-    if names := sums.errors.leaking(version.encoding.fields):
+    # A model's only column is meant to tell its target.
+    fields = version.encoding.read_fields if len(version.encoding.fields) > 1 else ()
+    if names := sums.errors.leaking(fields):
         each = f"column {listing(names)}" if len(names) == 1 else f"each of the columns {listing(names)}"
         warnings.append(
             f'{each} alone gives "{target.column}" away: leave it out if it is not known at the time of a prediction'
         )
+    warnings += [
+        f'column {listing([name])} gives "{target.column}" away for many rows: leave it out if it is not known at the '
+        "time of a prediction"
+        for name in sums.errors.partly_leaking(fields)
+    ]
     background, reference = sums.survey.recorded(version.encoding, split.by.latest if split.by else None)
     return Profile(
         guess, background, findings, warnings, reference, ScoreCounts.of_tally(target, diagnosed.tally.tally)
@@ -126,5 +140,5 @@ class _SumProfile:
         return _ProfileSums(
             targets,
             Survey.of(predictor, own, own.columns[_VALIDATES], share, executor),
-            GuessingErrors.of(predictor.encoding.fields, predictor.target, sample),
+            GuessingErrors.of(predictor.encoding.read_fields, predictor.target, predictor.encoding.derived(sample)),
         )

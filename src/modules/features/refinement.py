@@ -37,7 +37,7 @@ def refine(
     Without `guessing`, only the option `columns` and sentences change a reading. `most_codes` is how many values of
     a category the network can tell apart.
     """
-    columns, settled = list(columns), set[Feature]()
+    columns, settled = [column for column in columns if column.feature.field != split.identifier], set[Feature]()
     for _ in range(_MOST_ROUNDS):
         useful, fresh = {c.name for c in columns if not c.fault()}, [c for c in columns if c.feature not in settled]
         changes = {c.feature: c.summary.replacements(c, alone=useful <= {c.name}, guessing=guessing) for c in fresh}

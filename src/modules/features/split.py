@@ -4,17 +4,21 @@ import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from ..data import Array, Categorical, Field, Rows, StoredImage
 from ..data.collation import Difference, folded
 from ..data.hashing import mix
+from ..data.notations import DateOrder, parse_moment
 from .targets.base import Target
 from .targets.summary import TargetSummary
 
 # Stored versions rely on this share to tell which rows they have not trained on.
 _GROUPS_APART = 1 / 3
+# Every pass over the rows asks for their sides.
+_moment = lru_cache(1 << 16)(parse_moment)
 # More rows than this would make the metrics no surer, and take time to score.
 _MOST_CROSS_VALIDATED = 200_000
 
@@ -45,6 +49,11 @@ def hashed(column: Array | Categorical) -> Array:
     return column.view(np.uint64)
 
 
+def moments(texts: Categorical, order: DateOrder) -> Array:
+    texts = texts.compact()
+    return np.array([_moment(text, order) if text else np.nan for text in texts.values], np.float64)[texts.codes]
+
+
 def _as_bytes(value: str | StoredImage) -> bytes:
     if isinstance(value, str):
         return value.encode()
@@ -60,11 +69,13 @@ class SplitBy:
     """Holds out the `latest` rows by a column, whole `groups` of rows that agree in some columns, or both.
 
     With both, the latest rows of a third of the groups validate, and the earlier rows of the other groups train.
+    If the time is read as text, its dates are written in that `order`.
     """
 
     latest: Field | None = None
     groups: tuple[Field, ...] = ()
     ignored: tuple[Difference, ...] = ()
+    order: DateOrder | None = None
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -72,7 +83,10 @@ class SplitBy:
 
     def ranks(self, rows: Rows) -> Array:
         """Stands in for the draws: the rows of lowest rank are held out. NULL is NaN, and so always trains."""
-        return np.asarray(-rows.columns[self.latest]) if self.latest else self.group_draws(rows)
+        if not self.latest:
+            return self.group_draws(rows)
+        column = rows.columns[self.latest]
+        return np.asarray(-(moments(column, self.order) if self.order else column))
 
     def group_draws(self, rows: Rows) -> Array:
         """Returns one draw for each group, and NaN where all its columns are NULL."""
@@ -111,12 +125,21 @@ class Folds:
         return np.asarray(members[:, None] == np.arange(self.members), np.float32)
 
 
+@dataclass(frozen=True)
+class Outliers:
+    """The bounds outside which a target's values are taken for errors, and the warning that names those."""
+
+    low: float
+    high: float
+    warning: str = ""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Split:
     """The split into training and validation rows: those whose draw, or rank `by` a column, is below `threshold`.
 
-    Rows of the `rare` classes do not validate, since they would never train. Rows whose target is outside the `bounds`
-    are gross outliers, and are left out.
+    Rows of the `rare` classes do not validate, since they would never train. The `outliers` are left out, and so is the
+    feature that is an `identifier` of the groups. `periods` are the ranks that divide the latest rows into equal parts.
 
     If it is `crossed`, the validation rows train too. With `folds`, each is then predicted by the member of the
     ensemble that has left it out.
@@ -127,7 +150,9 @@ class Split:
     rare: tuple[int, ...] = ()
     weight: Field | None = None
     by: SplitBy | None = None
-    bounds: tuple[float, float] | None = None
+    outliers: Outliers | None = None
+    identifier: Field | None = None
+    periods: tuple[float, ...] = ()
     crossed: bool = False
     folds: Folds | None = None
 
@@ -153,8 +178,8 @@ class Split:
 
     def _usable(self, rows: Rows, values: Array) -> Array:
         usable = self.target.usable(values)
-        if self.bounds:
-            usable &= (values >= self.bounds[0]) & (values <= self.bounds[1])
+        if self.outliers:
+            usable &= (values >= self.outliers.low) & (values <= self.outliers.high)
         if self.weight:
             usable &= rows.columns[self.weight] > 0
         return usable

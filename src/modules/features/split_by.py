@@ -12,6 +12,8 @@ from ..data import Array, Executor, Rows
 from .split import Split, SplitBy
 from .summary import SAMPLE_ROWS
 
+_PERIODS = 5
+
 
 @dataclass(frozen=True)
 class Ranks:
@@ -56,13 +58,21 @@ def choose_threshold(by: SplitBy, sample: Ranks, fraction: float, highest: float
     return math.nextafter(float(ranks[abs(shares - fraction).argmin()]), math.inf)
 
 
-def describe(by: SplitBy, threshold: float) -> str:
+def periods(sample: Ranks, threshold: float) -> tuple[float, ...]:
+    """Returns the ranks that divide the held-out rows into periods of about equal size."""
+    held_out = np.sort(sample.ranks[sample.ranks < threshold])
+    return tuple(np.unique(held_out[np.arange(1, _PERIODS) * len(held_out) // _PERIODS]).tolist())
+
+
+def describe(by: SplitBy | None, threshold: float) -> str:
+    if by is None:
+        return "splitting the rows at random"
     groups = listing(field.name for field in by.groups)
     if not by.latest:
         return f"holding out whole groups of {groups}"
     first = -math.nextafter(threshold, -math.inf)
     shown = f"{first:.15g}"
-    if by.latest.reading == "datetime" and abs(first) < 6e10:
+    if (by.order or by.latest.reading == "datetime") and abs(first) < 6e10:
         shown = str(datetime.fromtimestamp(0, UTC) + timedelta(seconds=first))
     apart = f", in groups of {groups} that do not train" * bool(by.groups)
     return f'holding out the rows whose "{by.latest.name}" is {shown} or later{apart}'

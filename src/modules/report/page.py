@@ -11,6 +11,7 @@ import jinja2
 from ..evaluation.drift.comparison import Drift
 from ..evaluation.findings import Findings
 from ..evaluation.importance import Importance
+from ..evaluation.standard_errors import SUFFIX
 from ..evaluation.thresholds import ScoreCounts, threshold_of
 from ..model import Version
 from . import distributions, figures
@@ -69,6 +70,7 @@ def render(report: Report) -> str:
         labels=["NULL" if label is None else label for label in target.labels],
         guessing=target.guessing,
         metrics={name: value for name, value in _metrics(report).items() if "baseline_" not in name},
+        suffix=SUFFIX,
         readings=report.version.encoding.describe(),
         colours=figures.COLOURS,
         learning=_learning(report.history),

@@ -75,7 +75,7 @@ def test_a_resumed_run_keeps_its_groups(analyst, visits):
 
     assert whole["training_rows"] == 20 * 16
     assert analyst.rows(scores, "resumed_groups@2") == analyst.rows(scores, "whole_groups")
-    for other in ("day", {"groups": "day"}, None):
+    for other in ("day", {"groups": "day"}, False):
         with refused("55000", 'the same "split_by"'):
             visits("whole_groups", other, deploy="if_better")
 

@@ -56,7 +56,7 @@ def check_comparable(request: FitRequest, *, validated: bool) -> None:
     if not validated and not shared:
         raise object_not_in_prerequisite_state(
             "no rows are known that neither the deployed version nor the new one is trained on",
-            detail='Both must hold out validation rows, chosen by the same "split_by" or, without it, by the same key '
+            detail='Both must hold out validation rows, chosen by the same "split_by" or, at random, by the same key '
             "or, with no key, the same features.",
             hint='Give such rows as "validation", or deploy this version without "if_better".',
         )
@@ -70,6 +70,9 @@ def compare(table: ShardedTable, split: Split, version: Version, request: FitReq
         if champion.required:
             raise _other_target(champion.version)
         return None
+    if split.by and HeldOut.at_most(split.by).columns != HeldOut.of(champion.version).columns:
+        # The deployed version has trained on these rows' groups or their time, which flatters it.
+        return Comparison("loss", 0, math.nan, math.nan) if champion.required else None
     try:
         results = [result for result in table.run(_Compare(version, champion, split, request.key)) if result]
     except UserError as error:

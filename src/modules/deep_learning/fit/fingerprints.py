@@ -54,6 +54,8 @@ def of_arguments(request: FitRequest, *, validated: bool) -> Fingerprint:
         "monitor": (limits.monitor, fit.early_stopping and _early_stopping(fit.early_stopping)),
         "epochs_between_evals": limits.epochs_between_evals,
     }
+    if request.keep_outliers:
+        values["keep_outliers"] = True
     return {name: _digest(value) for name, value in values.items()}
 
 

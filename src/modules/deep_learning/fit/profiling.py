@@ -5,8 +5,13 @@ from dataclasses import replace
 from functools import reduce
 from operator import add
 
+import numpy as np
+
 from ....errors import data_error
 from ...data import ShardedTable
+from ...evaluation.outliers import find_outliers
+from ...evaluation.splitting.choice import choose_split
+from ...evaluation.splitting.survey import TakeSurvey, survey
 from ...features import split_by
 from ...features.split import Split
 from ...features.summary import SAMPLE_ROWS, Summarise, TrainingSummary
@@ -38,24 +43,61 @@ def profile_source(
     if (usable := target.usable_rows(found)) < found.rows:
         weightless = " or that weigh nothing" * bool(request.weight)
         say(f"left out {found.rows - usable} rows whose target is {target.unusable}{weightless}")
-    split = Split.at_random(target, found, 0 if request.split_by else fraction, request.weight)
-    if request.split_by:
-        split = _split_by(table, replace(split, by=request.split_by), request, inherited, say)
+    split = Split(target=target, threshold=0, weight=request.weight)
+    split, reason = _surveyed(table, split, request, usable, fraction)
+    if split.by:
+        split = _with_threshold(table, split, request, inherited)
+    else:
+        drawn = Split.at_random(target, found, fraction, request.weight)
+        split = replace(split, threshold=drawn.threshold, rare=drawn.rare)
+    if split.by or reason:
+        say(split_by.describe(split.by, split.threshold) + f": {reason}" * bool(reason))
     split = split.cross_validating(usable) if crossed else split
     summarise = Summarise(() if inherited else request.features, split, SAMPLE_ROWS / usable)
     summary = reduce(add, filter(None, table.run(summarise)))
+    if split.by and not request.split_by and target.labels and not summary.target.all():
+        # A split that nobody asked for must not keep a class from being learned.
+        split = replace(split, rare=tuple(np.flatnonzero(summary.target == 0).tolist()))
+        summary = reduce(add, filter(None, table.run(replace(summarise, split=split))))
     if summary.rows < 2:
         raise data_error("no rows are left to train on", hint='Lower "validation_fraction".')
     target.check_trained(summary.target, say, split_by=bool(split.by))
     return split, summary
 
 
-def _split_by(table: ShardedTable, split: Split, request: FitRequest, inherited: Version | None, say: Say) -> Split:
+def _surveyed(table: ShardedTable, split: Split, request: FitRequest, rows: int, fraction: float) -> tuple[Split, str]:
+    """Adds the outliers and the columns to split by. Returns the reason too, if those were not stated."""
+    candidates, target = request.split_candidates if fraction else None, split.target
+    # A resumed run keeps its rows.
+    trims = target.reads_value and (
+        HeldOut.of(request.resumed).trimmed if request.resumed else not request.keep_outliers
+    )
+    split = replace(split, by=request.split_by)
+    if not (candidates or trims):
+        return split, ""
+    features = tuple(feature.field for feature in request.features)
+    job = TakeSurvey(split, features, *((candidates.times, candidates.identifiers) if candidates else ()))
+    sample, key = survey(table, job, rows), () if set(features) >= set(request.key) else request.key
+    if trims and (outliers := find_outliers(table, split, sample, features, key)):
+        split = replace(split, outliers=outliers)
+        sample = survey(table, replace(job, split=split), rows)
+    if not candidates:
+        return split, ""
+    choice = choose_split(sample, features, candidates, len(target.labels), fraction)
+    named = {feature.field for feature in request.features if feature.named}
+    if candidates.settled and choice.by != candidates.kept:
+        better = f", although {choice.reason}" * bool(choice.by)
+        return replace(split, by=candidates.kept), f"the earlier version did so{better}"
+    if choice.identifier in (None, *named) or request.resumed or request.parent:
+        return replace(split, by=choice.by), choice.reason
+    return replace(split, by=choice.by, identifier=choice.identifier), f"{choice.reason}; the column is no feature"
+
+
+def _with_threshold(table: ShardedTable, split: Split, request: FitRequest, inherited: Version | None) -> Split:
     """Keeps out of validation, if it can, what the version to start from has trained on."""
     assert split.by
-    unseen = HeldOut.planned(request) & HeldOut.of(inherited) if inherited else None
+    unseen = HeldOut.at_most(split.by) & HeldOut.of(inherited) if inherited else None
     sample = sum(table.run(split_by.SampleRanks(split)), split_by.Ranks())
     highest = unseen.threshold if unseen else math.inf
     threshold = split_by.choose_threshold(split.by, sample, request.validation_fraction, highest)
-    say(split_by.describe(split.by, threshold))
-    return replace(split, threshold=threshold)
+    return replace(split, threshold=threshold, periods=split_by.periods(sample, threshold) if split.by.latest else ())

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ...data import Field
+from ...evaluation.splitting.choice import SplitCandidates
 from ...features.encoders.base import Feature
 from ...features.split import SplitBy
 from ...features.targets.base import Target
@@ -97,6 +98,9 @@ class FitRequest:
     threshold: float | None
     seed: int
     split_by: SplitBy | None = None
+    # With these, the fit chooses its own split.
+    split_candidates: SplitCandidates | None = None
+    keep_outliers: bool = False
     image_size: tuple[int, int] | None = None
     augment: Augmentation | None = None
     interval: CheckpointInterval | None = None

@@ -62,6 +62,10 @@ class Tally(ABC):
     @abstractmethod
     def metrics(self, *, top_5: bool = False) -> dict[str, float]: ...
 
+    def thinned(self) -> Self:
+        """Returns a small tally with nearly the same metrics, which is quick to add."""
+        return self
+
     @abstractmethod
     def baseline(self, guess: Sequence[float] | None) -> dict[str, float]:
         """Measures one guess for all the rows: the mean, or the share of each class. None takes it from these rows."""

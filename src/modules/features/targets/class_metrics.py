@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from .base import ErrorDetail, Tally, Target, is_beyond_luck
 from .summary import MAX_CLASSES
 
 _MOST_CURVE_POINTS = 100_000
+_THINNED_POINTS = 256
 _MOST_CLASSES_WITH_CURVES = 20
 _SMALLEST_PROBABILITY = 1e-15
 # What the report shows.
@@ -54,6 +55,16 @@ class _Curve:
             np.concatenate([self.negative, other.negative]),
             self.coarse or other.coarse,
         )
+
+    def thinned(self) -> "_Curve":
+        """Joins neighbouring scores, in steps of equal length along the curve."""
+        if len(self.scores) <= 2 * _THINNED_POINTS:
+            return self
+        steps = self.positive / (self.positive.sum() or 1) + self.negative / (self.negative.sum() or 1)
+        firsts = np.unique(((steps.cumsum() - steps) * _THINNED_POINTS / 2).astype(int), return_index=True)[1]
+        middles = (firsts + np.append(firsts[1:], len(steps))) // 2
+        positive, negative = (np.add.reduceat(own, firsts) for own in (self.positive, self.negative))
+        return _Curve(self.scores[middles], positive, negative)
 
     def areas(self) -> tuple[float, float]:
         """Returns the area under the ROC curve, and the average precision."""
@@ -102,6 +113,9 @@ class ClassTally(Tally):
         curves = tuple(a + b for a, b in zip(self.curves, other.curves, strict=True))
         log_loss, top_5 = self.total_loss + other.total_loss, self.top_5 + other.top_5
         return ClassTally(self.counts + other.counts, log_loss, top_5, curves, self.positive)
+
+    def thinned(self) -> "ClassTally":
+        return replace(self, curves=tuple(curve.thinned() for curve in self.curves))
 
     def metrics(self, *, top_5: bool = False) -> dict[str, float]:
         """The top-5 accuracy is left out where five are all the classes, unless it is asked for."""

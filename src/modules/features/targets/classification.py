@@ -64,7 +64,13 @@ class Classification(Target):
         )
 
     def describe(self) -> str:
-        return f'classification of "{self.column}" into {len(self.labels)} classes: {listing(map(str, self.labels))}'
+        task = f'classification of "{self.column}" into {len(self.labels)} classes: {listing(map(str, self.labels))}'
+        if self.positive is None:
+            return task
+        return (
+            f"{task}. The positive class is {listing([str(self.labels[self.positive])])}: precision, recall and "
+            '"probability" are about it, unless "positive_class" names the other'
+        )
 
     def usable_rows(self, summary: TargetSummary) -> int:
         return summary.labelled

@@ -1,0 +1,92 @@
+"""Standard errors of metrics, by a jackknife that leaves out one block of rows at a time.
+
+A block holds whole groups, or one period, so rows that depend on each other do not count as independent.
+"""
+
+import math
+from dataclasses import dataclass
+from itertools import accumulate
+from operator import add
+
+import numpy as np
+
+from ..data import Array, Rows
+from ..features.split import Split
+from ..features.targets.base import Tally
+
+MAIN_METRICS = ("accuracy", "f1", "roc_auc", "pr_auc", "log_loss", "rmse", "mae", "r2")
+SUFFIX = "_se"
+_BLOCKS = 32
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """The tally of each block of rows, by the block's number."""
+
+    tallies: dict[int, Tally]
+
+    @classmethod
+    def of(cls, split: Split, rows: Rows, predictions: Array, numbers: Array) -> "Blocks":
+        actual, weights = split.target.read(rows), split.weights(rows)
+        members = {number: numbers == number for number in np.unique(numbers).tolist()}
+        tally = split.target.tally
+        return cls({n: tally(actual[own], predictions[own], weights[own]).thinned() for n, own in members.items()})
+
+    def __add__(self, other: "Blocks") -> "Blocks":
+        both = {n: (own + other.tallies[n]).thinned() for n, own in self.tallies.items() if n in other.tallies}
+        return Blocks(self.tallies | other.tallies | both)
+
+    def standard_errors(self) -> dict[str, float]:
+        tallies = [self.tallies[number] for number in sorted(self.tallies)]
+        if (count := len(tallies)) < 2:
+            return {}
+        before, after = list(accumulate(tallies[:-1])), list(accumulate(tallies[:0:-1]))[::-1]
+        without = [own.metrics() for own in (after[0], *map(add, before[:-1], after[1:]), before[-1])]
+        # An estimate from few blocks is itself uncertain, as Student's t has it.
+        widening = (count - 1) / (count - 3) if count > 3 else 4
+        with np.errstate(all="ignore"):
+            return {
+                name: math.sqrt(widening * (count - 1) * float(np.var([own[name] for own in without])))
+                for name in MAIN_METRICS
+                if all(name in own for own in without)
+            }
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """The validation rows in blocks of whole `groups`, and in `periods`. `single` ignores any groups."""
+
+    groups: Blocks
+    single: Blocks
+    periods: Blocks
+
+    @classmethod
+    def of(cls, split: Split, rows: Rows, predictions: Array) -> "Uncertainty":
+        def blocks(numbers: Array) -> Blocks:
+            return Blocks.of(split, rows, predictions, numbers)
+
+        by, none = split.by, Blocks({})
+        return cls(
+            blocks(_block(split.draws(rows))),
+            blocks(_block(rows.draws)) if by and by.groups and rows.draws is not None else none,
+            blocks(np.searchsorted(split.periods, by.ranks(rows))) if by and split.periods else none,
+        )
+
+    def __add__(self, other: "Uncertainty") -> "Uncertainty":
+        return Uncertainty(self.groups + other.groups, self.single + other.single, self.periods + other.periods)
+
+    def standard_errors(self) -> dict[str, float]:
+        # The time to come differs from the long run as much as the measured time does.
+        errors, over_time = self.groups.standard_errors(), self.periods.standard_errors()
+        return {name + SUFFIX: max(error, math.sqrt(2) * over_time.get(name, 0)) for name, error in errors.items()}
+
+    def independent_share(self, metric: str) -> float:
+        """Returns what a row is worth beside an independent one."""
+        single = self.single.standard_errors().get(metric)
+        grouped = single and self.groups.standard_errors().get(metric)
+        return min(single / grouped, 1) ** 2 if single and grouped else 1.0
+
+
+def _block(draws: Array) -> Array:
+    """The low digits of a draw say nothing about the row's side or fold."""
+    return (draws * 2.0**30 % 1 * _BLOCKS).astype(np.int64)
