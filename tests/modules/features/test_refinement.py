@@ -149,6 +149,7 @@ def test_dates_in_digits_and_times_of_day():
     "write",
     [
         "A{}".format,
+        lambda k: ("1. Poor", "2. Fair", "3. Good", "4. Best")[k % 4],
         "{:05}".format,
         lambda k: f"{k % 9 * 10}-{k % 9 * 10 + 9}",
         lambda k: f"Town {k}, State {k % 5}",

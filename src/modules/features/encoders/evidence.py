@@ -11,6 +11,9 @@ from ...data.collation import LOOSE, Difference, folded
 
 _BINS = 32
 _SWEEPS = 3
+_BLOCKS = 8
+# Below this, what would be learned about each value is mostly noise.
+_LEAST_RATIO = 1.6
 # A value's distance from the line between its neighbours overlaps with theirs, which nearly halves what each says.
 _OVERLAP = 1.94
 # In standard deviations. Luck passes the first once in a thousand times.
@@ -25,6 +28,7 @@ class _Groups:
 
     counts: Array
     means: Array
+    squares: Array
     variance: Array
     excess_kurtosis: Array
     freedom: int
@@ -35,7 +39,8 @@ class _Groups:
         means = np.transpose([np.bincount(codes, own) / counts for own in outcomes.T])
         squares, freedom = (outcomes - means[codes]) ** 2, max(len(codes) - len(counts), 1)
         kurtosis = (squares**2).mean(axis=0) / (squares.mean(axis=0) ** 2 + 1e-300)
-        return cls(counts, means, squares.sum(axis=0) / freedom + 1e-12, np.maximum(kurtosis - 3, 0), freedom)
+        sums = np.transpose([np.bincount(codes, own) for own in squares.T])
+        return cls(counts, means, sums, sums.sum(axis=0) / freedom + 1e-12, np.maximum(kurtosis - 3, 0), freedom)
 
     def excess(self, squares: Array, rows: Array, overlap: float = 1.0) -> tuple[Array, Array]:
         """Takes squared differences in units of one row's noise, each about that many `rows`.
@@ -79,10 +84,17 @@ class Evidence:
         near = ((values[2:] - values[1:-1]) / (values[2:] - values[:-2]))[:, None]
         noise = 1 / counts[1:-1] + near**2 / counts[:-2] + (1 - near) ** 2 / counts[2:]
         jumps = (means[1:-1] - near * means[:-2] - (1 - near) * means[2:]) ** 2 / noise
+        # Noise often grows with the number, and rare numbers have no measure of their own.
+        blocks = np.minimum((groups.counts - 1).cumsum() * _BLOCKS // groups.freedom, _BLOCKS - 1)
+        freedom = np.bincount(blocks, groups.counts - 1)[:, None] + 1e-9
+        local = np.transpose([np.bincount(blocks, own) for own in groups.squares.T]) / freedom
+        jumps /= np.maximum(local / groups.variance, 1)[blocks[1:-1]]
         ratio, score = groups.excess(jumps, counts[1:-1], _OVERLAP)
         # On many rows even the bend of a smooth curve is significant, so the jumps must also be of some size.
         size, effect = (ratio - 1) * groups.variance / (1 / noise).mean(), (counts * means**2).sum(axis=0) / len(codes)
-        rough = (score > _SIGNIFICANT) & (size > 0.002 * groups.variance) & (size > 0.03 * effect)
+        rough = (
+            (score > _SIGNIFICANT) & (ratio > _LEAST_RATIO) & (size > 0.002 * groups.variance) & (size > 0.03 * effect)
+        )
         scaled = means * np.sqrt(counts)
         likeness = (scaled[1:] * scaled[:-1]).sum(axis=0) / ((scaled**2).sum(axis=0) + 1e-300)
         return bool(rough.any()), bool((likeness * math.sqrt(len(values)) > 2).any())
@@ -91,7 +103,7 @@ class Evidence:
         """Returns the texts whose outcome is not that of their commonest spelling, or None if that is so all round."""
         column = Categorical.of([text and folded(text, ignored) for text in self.columns[field]])
         spellings = dict(zip(column.codes.tolist(), self.columns[field], strict=True))
-        groups = _Groups.of(column.codes, outcomes := self._partial(field))
+        groups = _Groups.of(column.codes, self._partial(field))
         commonest: dict[str | None, int] = {}
         order = np.argsort(-groups.counts, kind="stable").tolist()
         pairs = [(i, commonest.setdefault(column.values[i] and folded(column.values[i], LOOSE), i)) for i in order]
@@ -99,8 +111,9 @@ class Evidence:
         counts = groups.counts[:, None]
         squares = (groups.means[own] - groups.means[usual]) ** 2 / (1 / counts[own] + 1 / counts[usual])
         # Each value's own noise is the measure, since a large amount also varies more.
-        spread = np.transpose([np.bincount(column.codes, y**2) for y in (outcomes - groups.means[column.codes]).T])
-        variance = (spread[own] + spread[usual] + 5 * groups.variance) / (counts[own] + counts[usual] + 3)
+        variance = (groups.squares[own] + groups.squares[usual] + 5 * groups.variance) / (
+            counts[own] + counts[usual] + 3
+        )
         apart = (squares > _CERTAIN**2 * variance).any(axis=1) & (groups.counts[own] >= _FEWEST_ROWS_APART)
         if (~apart).sum() >= _FEWEST_PAIRS:
             ratio, score = groups.excess(squares[~apart], counts[own][~apart])

@@ -136,7 +136,8 @@ class NumberSummary(ColumnSummary):
         fewest = 3 if len(values) >= column.rows else 2
         covered = counts[:most_codes][counts[:most_codes] >= fewest].sum() / max(counts.sum(), 1)
         uneven, ordered = evidence.order(feature.field, known)
-        if covered < 0.25 or not (reference or uneven or (_is_written(feature) and len(counts) <= _FEW_VALUES)):
+        few = _is_written(feature) and len(counts) <= _FEW_VALUES
+        if not ((reference and covered > 0.25) or ((uneven or few) and covered > 0.6)):
             return (feature,)
         code = replace(feature, treatment="code", guessed=False, loose=False)
         return (code,) if reference and not ordered and covered > 0.9 else (feature, code)

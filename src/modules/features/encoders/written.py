@@ -147,7 +147,9 @@ def as_numbers(feature: Feature, counts: Mapping[str, int]) -> tuple[Feature, ..
     words: Counter[str] = Counter()
     for text, (number, unit) in parsed.items():
         (words if math.isnan(number) else units)[unit] += counts[text]
-    if feature.guessed and sum(count for _, count in units.most_common(3 * _FEW_WORDS)) < 0.95 * units.total():
+    # Many numbers share a unit, unlike the words in "1. Poor" and "12 Main St".
+    shared = sum(count for _, count in units.most_common(min(3 * _FEW_WORDS, max(len(parsed) // 2, 2))))
+    if feature.guessed and shared < 0.95 * units.total():
         return ()
     measures = set(map(_measure, units))
     scale = max(_SCALES, key=lambda sizes: len(measures & sizes.keys()))
