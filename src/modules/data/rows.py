@@ -122,7 +122,7 @@ def mixed_shapes(name: str, first: Sequence[int], second: Sequence[int]) -> User
     return array_subscript_error(
         f'arrays in column "{name}" differ in shape',
         detail=f"One row has {show_shape(first)} values and another has {show_shape(second)}.",
-        hint='Pad or cut the arrays to one shape. The option "columns" can also call them "tags", or "image" to resize.',
+        hint='Pad or cut the arrays to one shape. The option "columns" can call them "tags", or "image" to resize.',
     )
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 
-from ....errors import UserError, data_error, listing
+from ....errors import UserError, data_error
 from ...data import ShardedTable
-from ...features import layout
+from ...features import layout, refinement
 from ...features.encoders.base import ColumnProfile
 from ...features.encoding import Encoding
 from ...features.split import Split
-from ...features.summary import Summarise, TrainingSummary
+from ...features.summary import TrainingSummary
 from ...features.targets.base import Target, only_output
 from ...features.targets.summary import SummariseTarget, TargetSummary
 from ...model import Version
@@ -72,9 +72,9 @@ def prepare(
             plan = blueprint(encoding, split.target, summary, request.network, request.compile, backtest=backtest)
             network = architecture.parse(engine.keras.design(plan))
         encoding = encoding.among(request.columns)
-        if texts := [c.name for c in columns if c.feature.treatment == "text" and c.feature.field in encoding.fields]:
-            say(f"reading {listing(texts)} as text")
-        for notice in filter(None, (encoder.notice() for encoder in encoding.encoders)):
+        for notice in filter(
+            None, (refinement.notice(columns, encoding), *(own.notice() for own in encoding.encoders))
+        ):
             say(notice)
     augment = request.augment and _augmentation(request.augment, encoding)
     output, compile = only_output(engine.keras.outputs(network)), request.compile
@@ -151,16 +151,14 @@ def _bounded(
 def _refined(
     table: ShardedTable, split: Split, columns: list[ColumnProfile], request: FitRequest
 ) -> list[ColumnProfile]:
-    """Summarises again the columns whose values call for it, so that plain categories never pay for sentences."""
-    useful = {column.name for column in columns if not column.fault()}
-    if again := tuple(filter(None, (c.summary.refined(c, alone=useful <= {c.name}) for c in columns))):
-        found = {c.name: c for c in reduce(add, filter(None, table.run(Summarise(again, split, 0)))).profiles(again)}
-        columns = [found.get(column.name, column) for column in columns]
+    network = request.network
+    guessing = not isinstance(network, architecture.Architecture) or layout.takes_any_encoding(network.inputs)
+    columns = refinement.refine(table, split, columns, guessing=guessing)
     resized = [column.summary.resized(request.image_size) for column in columns]
     if request.image_size and not any(resized):
         raise _no_images("image_size")
     # Layer widths ask for a dense network, so no array is then taken for an image.
-    guessed = request.network is None
+    guessed = network is None
     return [
         replace(c, summary=summary or c.summary, feature=replace(c.feature, guessed=c.feature.guessed and guessed))
         for c, summary in zip(columns, resized, strict=True)

@@ -256,10 +256,6 @@ class ColumnSummary(ABC):
         """Returns the features that take the column's place, if its values call for another treatment."""
         return ()
 
-    def refined(self, column: "ColumnProfile", *, alone: bool) -> Feature | None:
-        """Returns the first of the `replacements` that the option `columns` or sentences call for."""
-        return next(iter(self.replacements(column, alone=alone, guessing=False)), None)
-
     def is_doubtful(self, column: "ColumnProfile") -> bool:
         """Tells whether only the target can say how to read the column."""
         return False
