@@ -148,3 +148,17 @@ def test_plotting_reads_no_settings_and_leaves_no_files(tmp_path):
 
     assert (result.stdout[:14], result.stderr) == ("data:image/svg", "")
     assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_report_has_the_thresholds_and_sets_drifted_columns_beside_those_of_the_fit(analyst, dear):
+    source = "(SELECT size, noise, colour, CASE WHEN mod(id, 2) = 0 THEN 'moon' ELSE 'sea' END AS place FROM houses)"
+    query = "SELECT precision, recall FROM madlib.thresholds('dear', 'houses') WHERE threshold = 0.5"
+
+    measured, unlabelled = Page(analyst, dear, "houses"), Page(analyst, dear, source)
+
+    thresholds = {row[0]: row[2:4] for row in measured.tables["thresholds"]}
+    assert thresholds["0.5"] == [f"{share:.0%}" for share in analyst.rows(query)[0]]
+    assert "Nothing has drifted" in measured.text
+    assert {"calibration", "lift", "thresholds"} <= unlabelled.tables.keys()
+    places = {label: shares for label, *shares in unlabelled.tables["drift"]}
+    assert (places["town"][1], places["sea"][1], places["unknown values"]) == ("0%", "50%", ["0%", "50%"])

@@ -93,3 +93,5 @@ def test_the_recipe_runs_under_pg_cron(tmp_path_factory):
             assert wait_until(lambda: analyst.rows(ended), 180)[0] == ("succeeded", "CALL")
             deployed = analyst.one("SELECT * FROM madlib.model_versions WHERE deployed")
             assert deployed["options"]["deploy"] == "if_better"
+            assert analyst.value("SELECT count(*) FROM churn_scores") == 300
+            assert analyst.rows("SELECT feature, drifted FROM churn_drift") == [("x", False), (None, False)]
