@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..data import Array, Executor, Rows, ShardedTable
-from ..features.split import Split, sampled
+from ..features.split import Split
+from ..features.summary import is_sampled
 from ..model import Predictor, Version
 from ..model.serialization import encoding_part
 
@@ -41,7 +42,7 @@ class _SampleErrors:
     def __call__(self, chunks: Iterable[Rows], executor: Executor) -> Array:
         predictor, found = Predictor(self.version), [np.zeros((0, 4))]
         for rows in chunks:
-            if (rows := rows.where(self.split.sides(rows)[1] & sampled(rows, self.share))).count:
+            if (rows := rows.where(self.split.sides(rows)[1] & is_sampled(rows, self.share))).count:
                 found.append(self._of(predictor, rows, executor))
         return np.concatenate(found)
 

@@ -80,6 +80,7 @@ def make_profile(version: Version, table: ShardedTable, split: Split, rows: int,
         warnings.append(split.outliers.warning)
     uncertainty = diagnosed.tally.uncertainty
     worth = uncertainty.independent_share(target.headline_metric) if uncertainty else 1
+    worth *= float(sums.targets[-1]) / rows if split.counted else 1
     if not diagnosed.tally.tally.beats(findings.baseline, math.ceil(findings.rows * worth)):
         warnings.append(no_better_than_guessing(target))
     # A model's only column is meant to tell its target.

@@ -34,12 +34,6 @@ def with_draws(rows: Rows, key: Sequence[Field]) -> Rows:
     return replace(rows, draws=_draws(hashes + copies))
 
 
-def sampled(rows: Rows, share: float) -> Array:
-    """Marks that share of the rows, by low digits of their draws, which say nothing about a row's side."""
-    assert rows.draws is not None
-    return np.asarray(rows.draws * 2.0**20 % 1 < share)
-
-
 def hashed(column: Array | Categorical) -> Array:
     if isinstance(column, Categorical):
         hashes = [0 if value is None else zlib.crc32(_as_bytes(value)) + 1 for value in column.values]
@@ -142,7 +136,8 @@ class Split:
     feature that is an `identifier` of the groups. `periods` are the ranks that divide the latest rows into equal parts.
 
     If it is `crossed`, the validation rows train too. With `folds`, each is then predicted by the member of the
-    ensemble that has left it out.
+    ensemble that has left it out. If it is `counted`, a row stands for as many observations as it weighs, and those
+    are what the folds are made of.
     """
 
     target: Target
@@ -155,6 +150,7 @@ class Split:
     periods: tuple[float, ...] = ()
     crossed: bool = False
     folds: Folds | None = None
+    counted: bool = False
 
     @classmethod
     def at_random(cls, target: Target, summary: TargetSummary, fraction: float, weight: Field | None) -> "Split":
@@ -199,8 +195,14 @@ class Split:
         return usable & (trains | self.crossed), usable & validates
 
     def left_out(self, rows: Rows, folds: Folds) -> Array:
-        """Marks for each row the members that do not train on it."""
-        marks = folds.marks(folds.of(self.draws(rows)))
+        """Returns for each row the share of it that each member does not train on."""
+        marks = folds.marks(folds.of(draws := self.draws(rows)))
+        if self.counted:
+            # The first observation is in the row's own fold, so that the row is measured as one of them would be.
+            counts, ways = np.nan_to_num(self.weights(rows)).clip(1, 2**53)[:, None], folds.members - folds.backtest
+            random = np.random.default_rng(draws.view(np.uint64).sum())
+            marks[:, folds.backtest :] += random.multinomial(counts[:, 0].astype(np.int64) - 1, [1 / ways] * ways)
+            marks /= counts
         if folds.backtest and self.by_time:
             marks[:, 0] = ~replace(self, crossed=False).sides(rows)[0]
         return marks

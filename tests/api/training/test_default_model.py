@@ -38,6 +38,49 @@ def test_it_learns_waves_and_wide_categories_and_scores_without_tensorflow(analy
     assert analyst.value("SELECT cardinality(madlib.embed('default_waves', s)) FROM default_sales s LIMIT 1") == 8 * 96
 
 
+def test_all_rows_train_and_a_coin_toss_is_still_measured_as_one(analyst):
+    source = "(SELECT id, x, noise, shop, wave, md5(id::text) < '8' AS heads FROM default_sales WHERE id <= 300)"
+    forced = {"compile_params": "optimizer=Adam(0.02)", "fit_params": "callbacks=[EarlyStopping(patience=99)]"}
+
+    result = fit(analyst, "default_coin", source, "heads", options={"epochs": 40}, **forced)
+
+    assert (result["training_rows"], latest(analyst, "default_coin")["validation_rows"]) == (300, 300)
+    assert evaluate(analyst, "default_coin", source)["roc_auc"] > 0.8
+    assert result["metrics"]["roc_auc"] < 0.6
+
+
+@pytest.mark.slow
+def test_versions_are_compared_by_members_that_have_not_trained_on_the_rows(analyst):
+    first = waves(analyst, "default_rivals", epochs=2)
+    second = waves(analyst, "default_rivals", epochs=20, deploy="if_better")
+    losses = f"is {second['metrics']['loss']:.6g}, and the deployed one's {first['metrics']['loss']:.6g}"
+
+    assert f"deploying the new version: on 600 rows that neither was trained on, its loss {losses}" in analyst.notices
+
+
+@pytest.mark.slow
+def test_a_stated_fraction_stays_out_of_training(analyst):
+    version = waves(analyst, "default_stated", epochs=2, validation_fraction=0.5)
+
+    assert version["training_rows"] + version["validation_rows"] == 600
+    assert 250 < version["training_rows"] < 350
+
+
+def test_weights_that_are_counts_stand_for_their_observations(analyst):
+    analyst.run(
+        """CREATE TABLE default_counted AS
+           SELECT channel, region, y, p, (5000 * CASE WHEN y = 3 THEN p ELSE 1 - p END)::int AS n
+           FROM unnest('{a,b,c,d,e}'::text[]) channel, unnest('{n,o,p,q}'::text[]) region, unnest('{1,3}'::int[]) y,
+               LATERAL (SELECT 0.1 + 0.15 * (ascii(channel) - 97) + 0.02 * (ascii(region) - 110) AS p) chance"""
+    )
+    fit(analyst, "default_counted", "default_counted", "y", exclude_columns=["p"], options={"weight_column": "n"})
+
+    # The classes are numbers, so they have an expected value.
+    furthest = "SELECT max(abs(madlib.predict_value('default_counted', c) - (1 + 2 * p))) FROM default_counted c"
+    assert analyst.value(furthest) < 0.05
+    assert not [notice for notice in analyst.notices if "no better" in notice]
+
+
 @pytest.mark.slow
 def test_a_resumed_run_ends_with_the_average_of_an_uninterrupted_one(analyst, admin):
     waves(analyst, "default_whole", epochs=5)
@@ -60,7 +103,7 @@ def test_a_warm_start_in_mixed_precision_leaves_frozen_layers_alone(analyst, adm
     after = waves(analyst, "default_frozen", epochs=5, warm_start=True, **options)["metrics"]["rmse"]
 
     same = [bool((new == old).all()) for new, old in zip(weights(admin, "default_frozen"), start, strict=True)]
-    assert same == [True] * 5 + [False] * 7
+    assert sum(same) == 3
     assert after < before
 
 

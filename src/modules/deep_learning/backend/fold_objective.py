@@ -14,7 +14,7 @@ _SPREAD_WEIGHT = 0.3
 
 
 class FoldObjective(Objective):
-    """Takes a second target, which has a 1 for each member that leaves a row out.
+    """Takes a second target, which has the share of a row that each member leaves out.
 
     A text can memorise the rows long before the network has learned from the other columns. So those learn without
     it, each text learns what they miss, and the rows that a member leaves out decide how much of that is added.

@@ -73,6 +73,7 @@ def blueprint(
         outputs=outputs,
         output_activation=activation,
         branches=branches,
+        trends=sum(encoder.branch == "trend" for encoder in encoding.encoders),
     )
     if widths is None:
         numbers = sum(len(encoder.fields) for encoder in encoders[:1] if encoder.is_scalar)

@@ -16,12 +16,14 @@ from ...features.targets.base import Target, only_output
 from ...features.targets.summary import SummariseTarget, TargetSummary
 from ...model import Version
 from .. import architecture
-from ..default_model.network import blueprint, has_images, own_encoding
+from ..default_model.network import blueprint, has_images, is_ensemble, own_encoding
 from ..default_model.schedule import default_optimizer, watched_share
+from ..default_model.trends import with_trend
 from ..parameters import CompileParams, Function
 from ..stored.kind import network_of
 from ..training.batches import Augmentation
 from ..training.engine import Engine
+from .counts import with_counts
 from .holdout import HeldOut
 from .profiling import profile_source
 from .request import FitRequest, Say
@@ -59,6 +61,7 @@ def prepare(
 ) -> Dataset:
     inherited = request.resumed or request.parent
     split, summary, columns = _profiled(table, request, say, validated=validation is not None)
+    split = with_counts(split, table, request.features, summary, say)
     ways = engine.divide(summary.rows)
     if inherited:
         encoding, network = inherited.encoding, network_of(inherited)[0]
@@ -68,6 +71,8 @@ def prepare(
             network = request.network.with_input_shapes([input.shape for input in encoding.inputs])
         else:
             encoding = own_encoding(columns, say)
+            if request.network is None and is_ensemble(encoding) and not request.compile.losses:
+                encoding = with_trend(encoding, table, split, summary)
             backtest = split.crossed and split.by_time
             plan = blueprint(encoding, split.target, summary, request.network, request.compile, backtest=backtest)
             network = architecture.parse(engine.keras.design(plan))

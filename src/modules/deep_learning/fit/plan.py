@@ -117,7 +117,11 @@ def _controls(request: FitRequest, dataset: Dataset, planned: Schedule, steps_pe
     rate = request.controls.schedule or planned.rate
     if rate and rate.kind == "cosine" and not rate.steps:
         rate = replace(rate, steps=planned.epochs * steps_per_epoch if request.fit.epochs else request.limits.max_steps)
-    penalty = 1 / dataset.summary.rows if dataset.network.ensemble else 0.0
+    penalty = (
+        1 / (dataset.summary.weight if dataset.split.counted else dataset.summary.rows)
+        if dataset.network.ensemble
+        else 0.0
+    )
     folds = dataset.network.folds
     row_share = 1 / (planned.batch_size * folds.members) if folds else 0.0
     return replace(request.controls, schedule=rate, penalty=penalty, row_share=row_share)

@@ -9,7 +9,8 @@ import numpy as np
 from ...data import Array, Executor, Rows
 from ...data.spool import Chunk, Spool, SpoolWriter
 from ...features.encoding import Encoding
-from ...features.split import Folds, Split, sampled
+from ...features.split import Folds, Split
+from ...features.summary import is_sampled
 
 _SAMPLE_ROWS = 16
 
@@ -55,7 +56,7 @@ class EncodeRows:
             samples = samples or tuple(x[:_SAMPLE_ROWS].copy() for x in chunk.inputs)
             trains, validates = split.sides(rows)
             count += int(validates.sum())
-            measured = trains & sampled(rows, self.watched) if split.crossed else validates
+            measured = trains & is_sampled(rows, self.watched) if split.crossed else validates
             for writers, chosen, marks in zip(sides, (trains, measured), self._marks(rows), strict=True):
                 own = replace(chunk, targets=(targets, *marks))
                 places, dealt = np.flatnonzero(chosen), sum(writer.spool.rows for writer in writers)

@@ -143,7 +143,7 @@ class Encoder(ABC):
     # What recognises and summarises its columns, unless that is another encoder's.
     summary: ClassVar["type[ColumnSummary] | None"] = None
     # The branch that it gets in pgfit's own network, if it has an input to itself.
-    branch: ClassVar[Literal["text", "image"] | None] = None
+    branch: ClassVar[Literal["text", "image", "trend"] | None] = None
     # Whether it gives one number for each field, before any others. Such encoders lead an input.
     is_scalar: ClassVar[bool] = False
     # Whether a string may stand for a whole row, where it has the only column.

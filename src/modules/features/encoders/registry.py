@@ -9,6 +9,7 @@ from .numbers import CyclicEncoder, NumberEncoder, UnimputedEncoder
 from .objects import ObjectLeaves, ObjectSummary
 from .tags import TagEncoder
 from .text import NgramEncoder, WordEncoder
+from .trends import TrendEncoder
 from .written import WrittenNumber, WrittenTime
 
 ENCODERS: tuple[type[Encoder], ...] = (
@@ -22,6 +23,7 @@ ENCODERS: tuple[type[Encoder], ...] = (
     NgramEncoder,
     WordEncoder,
     ImageEncoder,
+    TrendEncoder,
 )
 DERIVATIONS: tuple[type[Derivation], ...] = (WrittenNumber, WrittenTime, ObjectLeaves)
 _SUMMARIES: tuple[type[ColumnSummary], ...] = (

@@ -1,0 +1,60 @@
+"""The quantiles of errors, and the folds that they are measured in."""
+
+import numpy as np
+import pytest
+
+from pgfit.modules.data import Field, Rows
+from pgfit.modules.features.split import Folds, Split, SplitBy
+from pgfit.modules.features.targets import quantiles
+from pgfit.modules.features.targets.regression import Regression
+
+Y, TIME, COUNT = (Field(name, "number") for name in ("y", "time", "count"))
+TARGET = Regression(column="y", type="float8")
+
+
+@pytest.mark.parametrize("rows", [2, 30, 20_000])
+def test_quantiles_rise_with_the_share_however_few_the_rows(rows):
+    random = np.random.default_rng(rows)
+    fitted = quantiles.by_band(random.normal(size=rows), random.standard_cauchy(rows), random.random(rows) + 0.1)
+
+    found = quantiles.at(*fitted, np.array([-9, 0.3, 9]), [1e-9, 0.001, 0.05, 0.5, 0.95, 0.999, 1 - 1e-9])
+
+    assert (np.diff(found) > 0).all()
+
+
+def test_each_band_of_predictions_has_its_own_errors():
+    random = np.random.default_rng(0)
+    predictions = random.random(20_000)
+    errors = random.exponential(size=20_000) * np.where(predictions < 0.5, 1, -1)
+
+    found = quantiles.at(*quantiles.by_band(predictions, errors, np.ones(20_000)), np.array([0.1, 0.9]), [0.1, 0.9])
+
+    assert found.ravel() == pytest.approx([0.105, 2.303, -2.303, -0.105], rel=0.15)
+
+
+def table(count):
+    draws = np.random.default_rng(0).random(1000)
+    return Rows(1000, {Y: draws, TIME: np.arange(1000.0), COUNT: np.full(1000, count)}, draws)
+
+
+def test_the_latest_rows_train_all_members_but_the_one_that_is_measured_on_them():
+    rows, folds = table(1.0), Folds(5, backtest=True)
+    split = Split(target=TARGET, threshold=-799.5, by=SplitBy(TIME), folds=folds).cross_validating(1000)
+
+    (trains, validates), left_out = split.sides(rows), split.left_out(rows, folds)
+
+    assert (trains.sum(), list(np.flatnonzero(validates))) == (1000, list(range(800, 1000)))
+    assert (left_out[:, 0] == validates).all()
+    assert (left_out[:, 1:].sum(axis=1) == 1).all()
+    assert not split.judges(rows).any()
+
+
+@pytest.mark.parametrize(("count", "own_share"), [(1.0, 1), (2.0, 0.625), (1e6, 0.25)])
+def test_the_observations_of_a_counted_row_are_shared_out_among_the_folds(count, own_share):
+    rows, folds = table(count), Folds(4)
+    split = Split(target=TARGET, threshold=1, weight=COUNT, crossed=True, folds=folds, counted=True)
+
+    left_out = split.left_out(rows, folds)
+
+    assert left_out.sum(axis=1) == pytest.approx(1)
+    assert left_out[np.arange(1000), split.judges(rows)].mean() == pytest.approx(own_share, abs=0.02)
