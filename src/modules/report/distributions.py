@@ -14,6 +14,7 @@ from ..evaluation.drift.distances import finite_groups, is_known
 
 _MOST_CATEGORIES = 8
 _CUTS = np.arange(1, 5) / 5
+_LEAST_SHARE = 0.1
 
 
 class Bin(NamedTuple):
@@ -52,12 +53,21 @@ def _categories(recorded: Counter[Any], found: Counter[Any], nulls: Bin) -> list
 def _numbers(recorded: Groups, values: Array, nulls: Bin, reading: Reading) -> list[Bin]:
     """Cuts at the quantiles of both sides, so that each shows its shape even where they do not overlap."""
     means, sizes = finite_groups(recorded)
-    cuts = [float(cut) for own in (means, values) if len(own) for cut in np.quantile(own, _CUTS, method="higher")]
-    # Cuts are as round as they can be and still mostly differ.
+    sides, cuts = [own for own in (means, values) if len(own)], [-np.inf]
+    for cut in sorted(float(cut) for own in sides for cut in np.quantile(own, _CUTS, method="higher")):
+        if max(np.mean((own >= cuts[-1]) & (own < cut)) for own in sides) >= _LEAST_SHARE:
+            cuts.append(cut)
+    # Where nearly all rows have the lowest value, the others are told apart.
+    cuts = cuts[1:] or sorted({float(np.median(own[own > own.min()])) for own in sides if np.ptp(own)})
+    # Cuts are as round as they can be and still differ.
     rounded = (sorted({float(f"{cut:.{digits}g}") for cut in cuts}) for digits in range(2, 16))
-    edges = [0.5] if reading == "boolean" else next((own for own in rounded if len(own) > 0.7 * len(set(cuts))), [])
+    edges = [0.5] if reading == "boolean" else next((own for own in rounded if len(own) == len(cuts)), [])
     names = [_shown(edge, reading) for edge in edges]
-    labels = [f"below {names[0]}", *(f"{a} to {b}" for a, b in pairwise(names)), f"from {names[-1]}"] if names else [""]
+    labels = (
+        [f"below {names[0]}", *(f"{a} to {b}" for a, b in pairwise(names)), f"from {names[-1]}"]
+        if names
+        else ["not NULL"]
+    )
     # The mean of equal values may be just below them.
     trained = np.bincount(np.searchsorted(edges, means + abs(means) * 1e-9, "right"), sizes, len(labels))
     found = np.bincount(np.searchsorted(edges, values, "right"), minlength=len(labels))

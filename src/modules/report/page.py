@@ -89,7 +89,7 @@ def _decision(report: Report) -> dict[str, Any]:
     if scores is None or current is None or not any(scores.positive):
         return {"lift": None, "thresholds": []}
     best = scores.best().threshold
-    rounded = {row.flagged: row.threshold for row in scores.at(_THRESHOLDS) if 0 < row.flagged < scores.total}
+    rounded = {row.flagged: row.threshold for row in scores.at(_THRESHOLDS) if 0 < row.flagged < 0.99 * scores.total}
     rows = scores.at(sorted({*list(rounded.values())[-_MOST_THRESHOLDS:], current, best}))
     return {"lift": figures.lift(scores.lift_curve()), "thresholds": rows, "current": current, "best": best}
 
