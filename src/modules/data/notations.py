@@ -5,6 +5,7 @@ import datetime as dt
 import math
 import re
 import unicodedata
+from collections.abc import Mapping
 from typing import Literal
 
 DecimalMark = Literal[".", ","]
@@ -83,6 +84,24 @@ def parse_amount(text: str, mark: DecimalMark) -> tuple[float, str]:
     # Ledgers put the minus last, and "5,-" is a price without cents.
     negative = _MINUS.search(before) or (after.endswith("-") and not after.endswith((",-", ".-")))
     return -number if negative else number, f"{prefix} {suffix}".strip()
+
+
+def parse_number(text: str | None, mark: DecimalMark, factors: Mapping[str, float]) -> tuple[float, str | None]:
+    """Returns the amount times the factor of its measure, and its unit. A text that is no number is its own unit."""
+    if text is None or is_blank(text):
+        return math.nan, None
+    number, unit = parse_amount(text, mark)
+    if math.isnan(number):
+        # What only the other mark can spell, such as a number of JSON.
+        number, unit = parse_amount(text, "," if mark == "." else ".")
+    if math.isnan(number):
+        return number, text
+    return number * factors.get(measure(unit), 1) if factors else number, unit
+
+
+def measure(unit: str) -> str:
+    """Leaves out the currency of a unit such as "$ k"."""
+    return re.sub(r"[^a-z]", "", unit.rpartition(" ")[2])
 
 
 def _is_currency(text: str) -> bool:

@@ -67,11 +67,16 @@ class Background:
             ends = np.cumsum(counts)
             places = np.searchsorted(ends, (random.permutation(count) + 0.5) / count * ends[-1])
             columns[field] = _column(field, list(values))[places]
+        for encoder in encoding.encoders:
+            if own := encoder.made_up(self.columns, count, random):
+                columns[encoder.fields[0]] = own
         return encoding.restored(Rows(count, columns))
 
     def varying(self, encoding: Encoding) -> set[str]:
         """Returns the source's columns that have typical values, themselves or in what is derived from them."""
-        return {encoding.sources[field].name for field in encoding.read_fields if field.name in self.columns}
+        listed = [field for field in encoding.read_fields if field.name in self.columns]
+        made_up = [own.fields[0] for own in encoding.encoders if own.made_up(self.columns, 0, np.random.default_rng(0))]
+        return {encoding.sources[field].name for field in listed + made_up}
 
 
 def marginals(encoding: Encoding, rows: Rows) -> dict[str, Array | Counter[Any]]:

@@ -113,10 +113,11 @@ def _values(rows: Rows, field: Field) -> Array:
 def notice(columns: Sequence[ColumnProfile], encoding: Encoding) -> str | None:
     """Says how the columns are read whose types did not settle that."""
     used, phrases = set(encoding.read_fields), dict[str, dict[str, None]]()
-    for derivation in encoding.derivations:
-        phrases.setdefault(derivation.fields[0].name, {})[derivation.describe()] = None
-    for column in columns:
-        if column.feature.field in used and not column.fault() and (remark := column.summary.remark(column)):
+    kept = {derivation.fields[0]: derivation for derivation in encoding.derivations}
+    for column in (column for column in columns if column.feature.field in used and not column.fault()):
+        for (source,) in (derivation.fields for derivation in column.feature.derivations):
+            phrases.setdefault(source.name, {})[kept[source].describe()] = None
+        if remark := column.summary.remark(column):
             phrases.setdefault(column.name, {})[remark] = None
     alike: dict[str, list[str]] = {}
     for name, own in phrases.items():

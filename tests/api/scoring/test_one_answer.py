@@ -53,9 +53,27 @@ TYPES = {
     "blob": ("int4send(k)", "category"),
     "stamp": ("timestamptz '2021-10-30 23:30:00.5Z' + k * interval '13 hours'", "text"),
     "essay": ("to_jsonb('the same \"few\" words, and ' || repeat(chr(97 + k), 4))", "text"),
+    "amount": ("(ARRAY['1.200,50 €', '-3 €', '980', '7,25 $'])[k + 1]", None),
+    "written": ("to_char(date '2020-03-01' + 200 * k, 'DD/MM/YYYY')", None),
+    "packed": ("20200301 + 10000 * k + id % 9", None),
+    "absent": ("(ARRAY[-999.9, 0.1, 0.2, 0.3])[k + 1]::real", None),
+    "never": ("(ARRAY['9999-12-31', '2020-01-01', '2020-05-05', '2021-01-01'])[k + 1]::date", None),
+    "shop_id": ("k * 7", None),
+    "cased": ("(CASE WHEN id % 2 = 0 THEN ' Plan' ELSE 'plan' END || chr(97 + k))", None),
+    "labels": ("(ARRAY['a b', 'ü,\"', NULL, '{c}'])[1:k + 1]", None),
+    "ids": ("(ARRAY[3, 9007199254740993, 7, 1])[1:k + 1]", None),
+    "piped": ("array_to_string((ARRAY['x', 'y y', 'z'])[1:k], '|')", "tags"),
+    "listed": ("to_jsonb((ARRAY[1.50, 2, 3])[1:k])", None),
+    "nested": (
+        "jsonb_build_object('a', jsonb_build_object('n', k / 3.0, 'ü', k > 1), 'l', ARRAY['p', chr(97 + k)])",
+        None,
+    ),
+    "inline": ("json_build_object('n', k * 1.50, 'at', date '2020-03-01' + k)::text", None),
 }
 # A driver has no value for these that says what PostgreSQL stores.
 ONLY_IN_SQL = {
+    "record": ("ROW(k, date '2020-03-01' + k)::one_pair", "json"),
+    "tokens": ("ARRAY[md5(k::text), md5('x')]::uuid[]", None),
     "pair": ("ROW(k, date '2020-03-01')::one_pair", "category"),
     "stay": ("tstzrange('2020-03-01Z', timestamptz '2020-03-02Z' + k * interval '24 hours')", "category"),
     "months": ("k * interval '7 mons 1 day'", None),

@@ -80,8 +80,7 @@ def read(values, y=NOISE, reading="text", name="c", kind=None, **facts):
         for single, together in zip(encode(row), encoding.encode(Rows.single(encoding.fields, row)), strict=True):
             np.testing.assert_allclose(single, together, atol=1e-5)
     typical = Background(Marginals.of(encoding, rows).columns(), []).rows(encoding, 200, np.random.default_rng(0))
-    if not encoding.structured or (encoding.derivations and "tags" not in str(encoding.describe())):
-        np.testing.assert_allclose(*(encoding.encode(own)[0].mean(axis=0) for own in (typical, rows)), atol=0.35)
+    np.testing.assert_allclose(*(encoding.encode(own)[0].mean(axis=0) for own in (typical, rows)), atol=0.35)
     return Read(encoding, rows, (refinement.notice(columns, encoding) or "").partition(". The option")[0])
 
 

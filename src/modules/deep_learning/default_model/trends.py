@@ -41,7 +41,9 @@ def with_trend(encoding: Encoding, table: ShardedTable, split: Split, summary: T
     plain = replace(encoding, inputs=tuple(own for own in encoding.inputs[:1] if not own.parts[0].embedding_size))
     terms = np.concatenate([np.ones((sample.count, 1)), *plain.encode(sample)], axis=1)
     values = target.encode(target.read(sample))[:, 0]
-    found = [trend for field in times if (trend := _trend(field, sample.columns[field], terms, values))]
+    sentinels = {field: own for encoder in encoding.encoders for field, own in encoder.sentinels_by_field().items()}
+    trends = (_trend(field, sample.columns[field], sentinels.get(field, ()), terms, values) for field in times)
+    found = [trend for trend in trends if trend]
     if not found:
         return encoding
     return replace(encoding, inputs=(*encoding.inputs, flat_input((max(found, key=lambda trend: trend[0])[1],))))
@@ -59,9 +61,11 @@ class _SampleTraining:
         return [taken(rows, np.flatnonzero(marks)) for rows, marks in chosen if marks.any()]
 
 
-def _trend(field: Field, times: Array, terms: Array, values: Array) -> tuple[float, TrendEncoder] | None:
+def _trend(
+    field: Field, times: Array, sentinels: tuple[float, ...], terms: Array, values: Array
+) -> tuple[float, TrendEncoder] | None:
     """Returns the slope in standard errors, and its encoder."""
-    known = is_known(field, times)
+    known = is_known(field, times, sentinels)
     times, terms, values = times[known], terms[known, : min(_MOST_TERMS, known.sum() // 5)], values[known]
     if len(times) < _FEWEST_ROWS:
         return None
@@ -82,7 +86,9 @@ def _trend(field: Field, times: Array, terms: Array, values: Array) -> tuple[flo
     if clarity < _STANDARD_ERRORS or any(half / slope < share for half, share in zip(halves, _HALVES, strict=True)):
         return None
     span = high - low
-    return clarity, TrendEncoder(fields=(field,), center=center, reach=_REACH * span, slope=slope / span)
+    return clarity, TrendEncoder(
+        fields=(field,), center=center, reach=_REACH * span, slope=slope / span, sentinels=sentinels
+    )
 
 
 def _slope(steps: Array, values: Array) -> float:

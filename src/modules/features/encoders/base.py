@@ -185,6 +185,16 @@ class Encoder(ABC):
         """Returns a sample of each field's numbers, or the counts of its values, from which typical ones are kept."""
         return {}
 
+    def sentinels_by_field(self) -> Mapping[Field, tuple[float, ...]]:
+        """Returns the values that it takes for NULL."""
+        return {}
+
+    def made_up(
+        self, typical: Mapping[str, Sequence[tuple[Any, int]]], count: int, random: np.random.Generator
+    ) -> Categorical | None:
+        """Makes up a column from what was kept of its `marginals`, where those are not the column's own values."""
+        return None
+
     def image_size(self, shape: tuple[int, ...]) -> tuple[int, int] | None:
         """Returns the height and width, if it fills an input of that shape with an image."""
         return None

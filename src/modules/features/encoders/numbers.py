@@ -15,7 +15,7 @@ from ...data.rows import MONEY_PLACES, TEXTS, Array, Field, Reading, Rows
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, RowEncoder
 from .evidence import Evidence
 from .names import names_a_key, names_codes
-from .sentinels import TOLERANCE, find_sentinels
+from .sentinels import find_sentinels, is_among, is_one_of
 from .written import as_times
 
 _DAY = 86400.0
@@ -66,7 +66,7 @@ class NumberSummary(ColumnSummary):
         values = rows.columns[feature.field]
         if feature.treatment != "number":
             values = np.log2(values)
-        absent = _is_among(values, feature.sentinels)
+        absent = is_among(values, feature.sentinels)
         values = np.where(absent, np.nan, values) if feature.sentinels else values
         finite = np.isfinite(values)
         known, missing = values[finite], int(np.isnan(values).sum())
@@ -131,7 +131,7 @@ class NumberSummary(ColumnSummary):
         """References are codes, and numbers too if their order matters. Others are both if the target is uneven."""
         feature, reference = column.feature, self._is_reference(column)
         values = evidence.columns[feature.field]
-        known = np.isfinite(values) & ~_is_among(values, feature.sentinels)
+        known = np.isfinite(values) & ~is_among(values, feature.sentinels)
         counts = np.sort(np.unique(values[known], return_counts=True)[1])[::-1]
         fewest = 3 if len(values) >= column.rows else 2
         covered = counts[:most_codes][counts[:most_codes] >= fewest].sum() / max(counts.sum(), 1)
@@ -204,13 +204,6 @@ class NumberSummary(ColumnSummary):
 
 def _is_written(feature: Feature) -> bool:
     return any(own.fields[0].name == feature.field.name for own in feature.derivations)
-
-
-def _is_among(values: Array, sentinels: Sequence[float]) -> Array:
-    found = np.zeros(len(values), bool)
-    for sentinel in sentinels:
-        found |= abs(values - sentinel) <= TOLERANCE * abs(sentinel)
-    return found
 
 
 def _shown(value: float, reading: Reading) -> str:
@@ -287,7 +280,7 @@ class NumberEncoder(Encoder):
         """Returns the columns, and the marks of the sentinels."""
         values, marks = np.array([rows.columns[field] for field in self.fields], np.float64), []
         for i, sentinel, marked in self.sentinels:
-            values[i, found := _is_among(values[i], [sentinel])] = np.nan
+            values[i, found := is_among(values[i], [sentinel])] = np.nan
             marks += [found] * marked
         for i, low, high in self.ranges:
             np.clip(values[i], low, high, out=values[i], where=np.isfinite(values[i]))
@@ -317,7 +310,7 @@ class NumberEncoder(Encoder):
         def encode(row: Sequence[float]) -> list[float]:
             values, marks = [row[place] for place in own], []
             for i, sentinel, marked in self.sentinels:
-                if found := abs(values[i] - sentinel) <= TOLERANCE * abs(sentinel):
+                if found := is_one_of(values[i], (sentinel,)):
                     values[i] = math.nan
                 marks += [found] * marked
             for i, low, high in self.ranges:
@@ -356,10 +349,11 @@ class NumberEncoder(Encoder):
         return replace(self, **values)
 
     def marginals(self, rows: Rows) -> dict[str, Array]:
-        columns = [rows.columns[field] for field in self.fields]
-        for i, sentinel, _ in self.sentinels:
-            columns[i] = np.where(_is_among(columns[i], [sentinel]), np.nan, columns[i])
-        return {field.name: np.sort(column) for field, column in zip(self.fields, columns, strict=True)}
+        columns = ((field.name, rows.columns[field], own) for field, own in self.sentinels_by_field().items())
+        return {name: np.sort(np.where(is_among(values, own), np.nan, values)) for name, values, own in columns}
+
+    def sentinels_by_field(self) -> dict[Field, tuple[float, ...]]:
+        return {field: tuple(own[1] for own in self.sentinels if own[0] == i) for i, field in enumerate(self.fields)}
 
     def for_context(self) -> Encoder:
         return replace(UnimputedEncoder(**vars(self)), flagged=())
@@ -396,7 +390,7 @@ class CyclicEncoder(Encoder):
 
     def encode(self, rows: Rows) -> Array:
         values = rows.columns[self.fields[0]]
-        turns = np.where(_is_among(values, self.sentinels), np.nan, values)[:, None] / np.array(self.periods)
+        turns = np.where(is_among(values, self.sentinels), np.nan, values)[:, None] / np.array(self.periods)
         angles = ((turns - np.floor(turns)) * (2 * np.pi)).astype(np.float32)
         encoded: Array = np.nan_to_num(np.concatenate([np.sin(angles), np.cos(angles)], axis=1))
         return encoded
@@ -405,7 +399,7 @@ class CyclicEncoder(Encoder):
         place, nowhere = places[self.fields[0]], [0.0] * self.width
 
         def encode(row: Sequence[float]) -> list[float]:
-            if not math.isfinite(row[place]) or any(abs(row[place] - s) <= TOLERANCE * abs(s) for s in self.sentinels):
+            if not math.isfinite(row[place]) or (self.sentinels and is_one_of(row[place], self.sentinels)):
                 return nowhere
             angles = [row[place] / period % 1 * math.tau for period in self.periods]
             return [*map(math.sin, angles), *map(math.cos, angles)]

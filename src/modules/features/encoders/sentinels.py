@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -18,7 +19,19 @@ _DAYS = [
 ]
 _EARLIEST, _LATEST = -2.5e10, 1e10
 # A real is -999.9 in JSON and -999.9000244 in a table.
-TOLERANCE = 1e-7
+_TOLERANCE = 1e-7
+
+
+def is_among(values: Array, sentinels: Sequence[float]) -> Array:
+    found = np.zeros(len(values), bool)
+    for sentinel in sentinels:
+        found |= abs(values - sentinel) <= _TOLERANCE * abs(sentinel)
+    return found
+
+
+def is_one_of(value: float, sentinels: Sequence[float]) -> bool:
+    """`is_among` for one value, in plain Python."""
+    return any(abs(value - sentinel) <= _TOLERANCE * abs(sentinel) for sentinel in sentinels)
 
 
 def find_sentinels(sample: Array, low: float, high: float, *, moments: bool) -> tuple[float, ...]:
@@ -44,7 +57,7 @@ def find_sentinels(sample: Array, low: float, high: float, *, moments: bool) -> 
 
 def _is_apart(value: float, count: int, rest: Array, *, usual: bool, moments: bool) -> bool:
     span, gap = rest[-1] / 2 - rest[0] / 2, max(rest[0] / 2 - value / 2, value / 2 - rest[-1] / 2)
-    if gap <= 100 * TOLERANCE * abs(value):
+    if gap <= 100 * _TOLERANCE * abs(value):
         return False
     if not usual:
         return bool(count >= 3 and len(rest) >= 10 and gap > (1 if value == 0 else 5) * span)

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ...data import Array, Field, Reading, Rows
+from ...data import Array, Categorical, Field, Reading, Rows
 from ...data.literals import json_text
 from ...data.structures import is_bracketed, parse_structure
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, RowEncoder, commonest, merged
@@ -163,6 +163,25 @@ class TagEncoder(Encoder):
 
     def describe(self, place: int) -> str:
         return f"a mark for each of {len(self.tags):,} tags, and their number"
+
+    def marginals(self, rows: Rows) -> dict[str, Counter[Any]]:
+        """Counts the rows of each tag, and under "" all rows. The sets themselves would tell single rows."""
+        counts = Counter({"": rows.count})
+        for text, count in rows.categorical(self.fields[0]).counts().items():
+            counts.update(dict.fromkeys(sorted(tags_of(text, self.delimiter) & self._places.keys()), count))
+        return {f"{self.fields[0].name}[]": counts}
+
+    def made_up(
+        self, typical: Mapping[str, Sequence[tuple[Any, int]]], count: int, random: np.random.Generator
+    ) -> Categorical | None:
+        counts = dict(typical.get(f"{self.fields[0].name}[]", ()))
+        if not (rows := counts.pop("", 0)):
+            return None
+        sets: list[list[str]] = [[] for _ in range(count)]
+        for tag, own in counts.items():
+            for place in random.permutation(count)[: int(count * own / rows + random.random())]:
+                sets[place].append(tag)
+        return Categorical.of(list(map(json_text, sets)))
 
     def for_context(self) -> Encoder:
         return replace(self, tags=self.tags[:_MOST_IN_A_CONTEXT])

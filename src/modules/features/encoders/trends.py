@@ -8,6 +8,7 @@ import numpy as np
 
 from ...data import Array, Field, Rows
 from .base import Encoder, RowEncoder
+from .sentinels import is_among, is_one_of
 
 # Dates before the year 1800 or after 2200 stand for "always" and "never".
 _EARLIEST, _LATEST = -5.4e9, 7.3e9
@@ -24,6 +25,7 @@ class TrendEncoder(Encoder):
     center: float
     reach: float
     slope: float
+    sentinels: tuple[float, ...] = ()
 
     @property
     def width(self) -> int:
@@ -31,14 +33,15 @@ class TrendEncoder(Encoder):
 
     def encode(self, rows: Rows) -> Array:
         times = rows.columns[self.fields[0]]
-        distances = np.where(is_known(self.fields[0], times), times - self.center, 0)
+        distances = np.where(is_known(self.fields[0], times, self.sentinels), times - self.center, 0)
         return np.asarray(distances.clip(-self.reach, self.reach)[:, None] * self.slope)
 
     def row_encoder(self, places: Mapping[Field, int]) -> RowEncoder:
         place, (low, high) = places[self.fields[0]], _known_range(self.fields[0])
 
         def encode(row: Sequence[float]) -> list[float]:
-            distance = row[place] - self.center if low < row[place] < high else 0.0
+            known = low < row[place] < high and not is_one_of(row[place], self.sentinels)
+            distance = row[place] - self.center if known else 0.0
             return [min(max(distance, -self.reach), self.reach) * self.slope]
 
         return encode
@@ -51,9 +54,9 @@ class TrendEncoder(Encoder):
         return f'the target {verb} steadily with "{self.fields[0].name}", and predictions continue that trend'
 
 
-def is_known(field: Field, times: Array) -> Array:
+def is_known(field: Field, times: Array, sentinels: Sequence[float]) -> Array:
     low, high = _known_range(field)
-    return np.asarray((times > low) & (times < high))
+    return np.asarray((times > low) & (times < high) & ~is_among(times, sentinels))
 
 
 def _known_range(field: Field) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, Literal, get_args
 
 from ...data import TEXTS, Field
-from ...data.notations import DateOrder, DecimalMark, is_blank, parse_amount, parse_clock, parse_moment
+from ...data.notations import DateOrder, DecimalMark, measure, parse_amount, parse_clock, parse_moment, parse_number
 from .base import Derivation, Feature
 
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800, "month": 2629746, "year": 31556952}
@@ -48,15 +48,7 @@ class WrittenNumber(Derivation):
         return (Field(name, "number"), Field(f"{name} (unit)", "text"))[: 1 + self.remainder]
 
     def convert(self, value: Any) -> Sequence[Any]:
-        if is_blank(value):
-            return (math.nan, None)[: 1 + self.remainder]
-        number, unit = parse_amount(value, self.mark)
-        if math.isnan(number):
-            # What only the other mark can spell, such as a number of JSON.
-            number, unit = parse_amount(value, "," if self.mark == "." else ".")
-        if self.factors:
-            number *= self._factors.get(_measure(unit), 1)
-        return (number, value if math.isnan(number) else unit) if self.remainder else (number,)
+        return parse_number(value, self.mark, self._factors)[: 1 + self.remainder]
 
     @cached_property
     def _factors(self) -> dict[str, float]:
@@ -70,7 +62,7 @@ class WrittenNumber(Derivation):
         before, _, after = (unit or "").rpartition(" ")
         if parse_amount(f"{before}1 {after}", ".")[1] != unit:
             before = after = ""
-        return before + f"{number / self._factors.get(_measure(after), 1):.15e} ".replace(".", self.mark) + after
+        return before + f"{number / self._factors.get(measure(after), 1):.15e} ".replace(".", self.mark) + after
 
     def describe(self) -> str:
         return "numbers in text" + " with a decimal comma" * (self.mark == ",")
@@ -151,7 +143,7 @@ def as_numbers(feature: Feature, counts: Mapping[str, int]) -> tuple[Feature, ..
     shared = sum(count for _, count in units.most_common(min(3 * _FEW_WORDS, max(len(parsed) // 2, 2))))
     if feature.guessed and shared < 0.95 * units.total():
         return ()
-    measures = set(map(_measure, units))
+    measures = set(map(measure, units))
     scale = max(_SCALES, key=lambda sizes: len(measures & sizes.keys()))
     factors = tuple((name, float(size)) for name, size in scale.items()) if len(measures & scale.keys()) > 1 else ()
     remainder = sum(count >= 3 for count in (units + words).values()) > 1
@@ -159,11 +151,6 @@ def as_numbers(feature: Feature, counts: Mapping[str, int]) -> tuple[Feature, ..
     number = feature.derived(derivation, derivation.outputs[0], "number" if feature.guessed else feature.treatment)
     rest = [replace(feature.derived(derivation, unit, "category"), guessed=False) for unit in derivation.outputs[1:]]
     return (replace(number, guessed=feature.guessed), *rest)
-
-
-def _measure(unit: str) -> str:
-    """Leaves out the currency of a unit such as "$ k"."""
-    return re.sub(r"[^a-z]", "", unit.rpartition(" ")[2])
 
 
 def _decimal_mark(counts: Mapping[str, int]) -> DecimalMark:
