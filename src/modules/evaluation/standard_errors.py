@@ -87,6 +87,35 @@ class Uncertainty:
         return min(single / grouped, 1) ** 2 if single and grouped else 1.0
 
 
+@dataclass(frozen=True)
+class BlockMean:
+    """The weighted `sums` of a number, and the `weights`, in each block of whole groups."""
+
+    sums: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, split: Split, rows: Rows, values: Array) -> "BlockMean":
+        blocks, weights = _block(split.draws(rows)), split.weights(rows) * np.isfinite(values)
+        sums = np.zeros(_BLOCKS, values.dtype)
+        np.add.at(sums, blocks, np.where(weights, values, 0) * weights)
+        return cls(sums, np.bincount(blocks, weights, _BLOCKS))
+
+    def __add__(self, other: "BlockMean") -> "BlockMean":
+        return BlockMean(self.sums + other.sums, self.weights + other.weights)
+
+    @property
+    def mean(self) -> float:
+        return float(self.sums.sum() / (self.weights.sum() or 1))
+
+    @property
+    def standard_error(self) -> float:
+        if (count := np.count_nonzero(self.weights)) < 2:
+            return math.inf
+        squares = np.square(self.sums - self.mean * self.weights).sum()
+        return float(np.sqrt(squares * count / (count - 1)) / self.weights.sum())
+
+
 def _block(draws: Array) -> Array:
     """The low digits of a draw say nothing about the row's side or fold."""
     return (draws * 2.0**30 % 1 * _BLOCKS).astype(np.int64)

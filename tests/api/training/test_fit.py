@@ -57,6 +57,7 @@ def test_a_validation_source_is_what_gets_measured(analyst, customers):
 
     assert result["training_rows"] == 900
     own = {name: value for name, value in result["metrics"].items() if not name.startswith("baseline_")}
+    assert all(0 < own.pop(f"{name}_se") < 0.1 for name in ("accuracy", "f1", "roc_auc", "pr_auc", "log_loss"))
     assert own == pytest.approx(evaluate(analyst, "validated", held_out))
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ....errors import UserError, datatype_mismatch, object_not_in_prerequisite_state
 from ...data import Array, Executor, Field, Rows, ShardedTable
-from ...data.moments import Moments
 from ...evaluation.evaluate import Evaluation
+from ...evaluation.standard_errors import BlockMean
 from ...features.split import Split, with_draws
 from ...model import Predictor, Version
 from ..training.stopping import higher_is_better
@@ -87,9 +87,8 @@ def compare(table: ShardedTable, split: Split, version: Version, request: FitReq
     metric = monitor if champion.required and monitor in new and monitor in old else "loss"
     guess = total.old.tally.baseline(None)
     gain = guess.get("log_loss", guess.get("rmse", 0) * guess.get("rmse", 0)) - old["loss"]
-    standard_error = total.excess.deviation / math.sqrt(max(total.new.rows - 1, 1))
-    margin = max(_STANDARD_ERRORS * standard_error, _SHARE_OF_GAIN * gain)
-    worse = total.new.rows > 1 and bool(total.excess.mean > margin)
+    margin = max(_STANDARD_ERRORS * total.excess.standard_error, _SHARE_OF_GAIN * gain)
+    worse = total.excess.mean > margin
     if request.fit.class_weight and "balanced_accuracy" in new:
         # Class weights raise the loss on purpose.
         worse = worse and new["balanced_accuracy"] < old["balanced_accuracy"]
@@ -105,7 +104,7 @@ class _Paired:
 
     new: Evaluation
     old: Evaluation
-    excess: Moments
+    excess: BlockMean
 
     def __add__(self, other: "_Paired") -> "_Paired":
         return _Paired(self.new + other.new, self.old + other.old, self.excess + other.excess)
@@ -133,7 +132,7 @@ class _Compare:
                     _measured(own, rows, weights, executor, None if judges is None else judges[chosen])
                     for own, judges in zip(predictors, (new_judges, old_judges), strict=True)
                 )
-                paired = _Paired(new, old, Moments.of(new_losses - old_losses, weights))
+                paired = _Paired(new, old, BlockMean.of(self.split, rows, new_losses - old_losses))
                 total = total + paired if total else paired
         return total
 
