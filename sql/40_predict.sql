@@ -43,7 +43,7 @@ SET extra_float_digits = 3 SET lc_monetary = 'C' SET bytea_output = hex SET quot
         @extschema@._raise())
 $$;
 -- @else
-LANGUAGE plpgsql STABLE
+LANGUAGE plpgsql STABLE SET jit = off
 SET search_path = pg_catalog, pg_temp SET DateStyle = 'ISO, YMD' SET IntervalStyle = postgres SET TimeZone = 'UTC'
 SET extra_float_digits = 3 SET lc_monetary = 'C' SET bytea_output = hex SET quote_all_identifiers = off AS $$
 BEGIN

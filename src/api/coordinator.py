@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 # The SQL functions of each module. A connection that only scores never imports these.
 _FUNCTIONS = {
     "training.fit": "fit train",
+    "training.fit_future": "fit_future",
     "training.checkpoints": "evaluate_checkpoints promote_checkpoint",
     "training.pretrain": "pretrain",
     "scoring.predict_table": "predict_table",
@@ -37,6 +38,7 @@ _FUNCTIONS = {
     "scoring.drift": "drift",
     "scoring.thresholds": "set_threshold thresholds",
     "scoring.probabilities": "probabilities",
+    "scoring.feature_query": "feature_query",
     "scoring.report": "report",
     "search.tune": "tune",
     "search.studies": "add_trial ask create_study drop_study tell",
@@ -116,7 +118,9 @@ def _run(call: Call, function: str, arguments: str, payload: bytes | None) -> st
         raise feature_not_supported(f"{function} needs the extension", hint="Use fit, tune and predict_table.")
     call.check_memory()
     run = getattr(import_module(f"{__package__}.{_MODULES[function]}"), function)
-    return json.dumps(run(call, **by_name(arguments, payload)), ensure_ascii=False)
+    result = run(call, **by_name(arguments, payload))
+    call.db.tidy_up()
+    return json.dumps(result, ensure_ascii=False)
 
 
 def _on_segment(function: str) -> UserError:

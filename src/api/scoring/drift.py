@@ -8,6 +8,7 @@ from ...modules.evaluation.drift.comparison import Drift, DriftCheck
 from ...modules.evaluation.profile import PART, Profile
 from ...modules.evaluation.sampling import Drawn, Sample, rows_that_fit, united
 from ...ports.postgres.catalog import versions
+from ...ports.postgres.related.sources import with_features
 from ...ports.postgres.tables import relations
 from ...ports.postgres.tables.reading import TableSource
 from ..common import Call, required
@@ -33,7 +34,8 @@ def drift(call: Call, *, model: str | None, source: str | None) -> list[dict[str
 def drift_table(call: Call, stored: versions.StoredVersion, source: str) -> list[Drift] | None:
     if (check := _check(call, stored)) is None:
         return None
-    predictor, relation = call.predictor(stored), relations.resolve(call.db, source)
+    predictor = call.predictor(stored)
+    relation = with_features(call.db, relations.resolve(call.db, source), predictor.encoding.related)
     rows = TableSource.of(call.db, relation, predictor.encoding.fields)
     sample = united(call.engine.scan(rows, Sample(rows_that_fit(predictor, _SAMPLE_ROWS))))
     if not sample.count:

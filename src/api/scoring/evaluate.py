@@ -7,6 +7,8 @@ from ...modules.features.targets.base import Target, finite
 from ...modules.model import Version
 from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import versions
+from ...ports.postgres.related.examples import with_outcomes
+from ...ports.postgres.related.sources import with_features
 from ...ports.postgres.tables import relations
 from ...ports.postgres.tables.reading import TableSource
 from ..common import Call, required
@@ -33,7 +35,8 @@ def labelled_rows(db: Database, version: Version, source: str | None) -> TableSo
             "the model has no target to measure it against",
             hint="Score rows with predict_value or predict_table, and explain them with explain_row.",
         )
-    relation = relations.resolve(db, required("source", source))
+    relation, related = relations.resolve(db, required("source", source)), version.encoding.related
+    relation = with_features(db, with_outcomes(db, relation, related), related)
     return TableSource.of(db, relation, [*version.encoding.fields, version.target.field])
 
 

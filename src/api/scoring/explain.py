@@ -16,6 +16,7 @@ from ...ports.postgres.tables.reading import TableSource
 from ...ports.postgres.tables.single_rows import read_row
 from ..common import Call
 from .evaluate import labelled_rows, measure, version_to_score
+from .lookups import lookup_of
 
 
 def explain(call: Call, *, model: str | None, source: str | None) -> list[dict[str, Any]]:
@@ -48,7 +49,8 @@ def score_row(
     """Returns the text of the SQL value. For an embedding, `label` is the layer."""
     if result == "embedding":
         embedder = call.derived(model, digest, (result, label), lambda version: Embedder(version, label))
-        values = embedder.embed(read_row(call.db, embedder.encoding, input, is_row=is_row), call)
+        lookup = lookup_of(call, digest, embedder.encoding)
+        values = embedder.embed(read_row(call.db, embedder.encoding, input, is_row=is_row, lookup=lookup), call)
         return "{" + ",".join(map("{:.9g}".format, values.tolist())) + "}"
     predictor, background = call.derived(model, digest, (result,), lambda version: _explainer(call, version))
     target, output = predictor.target, None
@@ -56,7 +58,9 @@ def score_row(
         if not target.labels:
             raise wrong_object_type(f'model "{model}" is for {target.task}', hint="Give no label.")
         output = target.find_class(label, "label")
-    row = read_row(call.db, predictor.encoding, input, is_row=is_row)
+    row = read_row(
+        call.db, predictor.encoding, input, is_row=is_row, lookup=lookup_of(call, digest, predictor.encoding)
+    )
     pairs = contributions(predictor, background, row, output, call)
     return json.dumps({name: repr(share) for name, share in pairs}, ensure_ascii=False)
 

@@ -7,6 +7,7 @@ from ...modules.model import Predictor
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables.single_rows import read_values
 from ..common import Call
+from .lookups import lookup_of
 
 
 def score(call: Call, model: str, digest: str | None, result: str, input: str, is_row: bool, label: str) -> str | None:
@@ -19,7 +20,9 @@ def score(call: Call, model: str, digest: str | None, result: str, input: str, i
     target = predictor.target
     if result not in target.answers:
         raise wrong_object_type(f'model "{model}" is for {target.task}', hint=f"Use {target.functions}.")
-    values = read_values(call.db, predictor.encoding, input, is_row=is_row)
+    values = read_values(
+        call.db, predictor.encoding, input, is_row=is_row, lookup=lookup_of(call, digest, predictor.encoding)
+    )
     if result == "quantile":
         check_quantiles(model, predictor)
         return _quantile(call, predictor, values, float(label))

@@ -3,12 +3,15 @@
 from functools import partial
 from typing import Any, get_args
 
+from ...errors import UserError
 from ...modules.evaluation.contributions import Reasons
 from ...modules.model import Predictor
 from ...ports.postgres.catalog import versions
+from ...ports.postgres.related.sources import with_features
+from ...ports.postgres.tables import relations
 from ...ports.postgres.tables.predictions import IfExists, PredictionTable
 from ...ports.postgres.tables.reasons import MOST_REASONS, ReasonsColumn
-from ...values import choice, invalid, whole
+from ...values import choice, invalid, text, whole
 from ..common import Call, Reader, arguments, placement, required
 from .drift import warn_of_drift
 from .explain import background_of
@@ -26,6 +29,7 @@ def _quantiles(what: str, value: Any) -> tuple[float, ...]:
 
 _TABLE_OPTIONS: dict[str, Reader] = {
     **placement.READERS,
+    "as_of": text,
     "if_exists": partial(choice, choices=get_args(IfExists)),
     "quantiles": _quantiles,
     "reasons": partial(whole, low=0, high=MOST_REASONS),
@@ -40,11 +44,14 @@ def predict_table(
     if_exists = chosen.get("if_exists", "error")
     stored = versions.find(db, required("model", model))
     predictor = call.table_predictor(stored, chosen)
-    source, output = required("source", source), required("output", output)
+    related, output = predictor.encoding.related, required("output", output)
+    if "as_of" in chosen and not related:
+        raise UserError(f'model "{model}" has no related features', hint='Leave the option "as_of" out.')
+    rows = with_features(db, relations.resolve(db, required("source", source)), related, chosen.get("as_of"))
     reasons = _reasons(call, stored, predictor, chosen["reasons"]) if chosen.get("reasons") else None
     if shares := chosen.get("quantiles", ()):
         check_quantiles(str(model), predictor)
-    table = PredictionTable(db, source, output, arguments.names("keep", keep), if_exists, predictor, reasons, shares)
+    table = PredictionTable(db, rows, output, arguments.names("keep", keep), if_exists, predictor, reasons, shares)
     written = table.write(stored.version, call.scoring)
     warn_of_drift(call, stored, table.samples)
     return written

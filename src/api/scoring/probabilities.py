@@ -5,6 +5,7 @@ from typing import Any
 
 from ...errors import wrong_object_type
 from ...ports.postgres.catalog import versions
+from ...ports.postgres.related.sources import with_features
 from ...ports.postgres.tables import relations
 from ...ports.postgres.tables.reading import TableSource
 from ..common import Call
@@ -15,6 +16,7 @@ def probabilities(call: Call, *, model: str, source: str) -> list[Any]:
     target = predictor.target
     if "probabilities" not in target.answers:
         raise wrong_object_type(f'model "{model}" is for {target.task}', hint="Use predict.")
-    table = TableSource.of(call.db, relations.resolve(call.db, source), predictor.encoding.fields)
+    relation = with_features(call.db, relations.resolve(call.db, source), predictor.encoding.related)
+    table = TableSource.of(call.db, relation, predictor.encoding.fields)
     scored = (row for rows in table.chunks() for row in predictor.predict(rows, call).tolist())
     return [json.loads(target.answer("probabilities", row, "") or "null") for row in scored]

@@ -20,7 +20,10 @@ def report(call: Call, *, model: str | None, source: str | None) -> dict[str, st
     version = versions.load(call.db, stored, whole=True)
     profile = Profile.of(version)
     column = version.target.column
-    measured = source is not None and bool(column and relations.resolve(call.db, source).find(column))
+    labels_itself = (related := version.encoding.related) and related.future and related.future.outcome
+    measured = source is not None and bool(
+        labels_itself or (column and relations.resolve(call.db, source).find(column))
+    )
     if not measured:
         findings, scores = (profile.findings, profile.scores) if profile else (None, None)
         ranked = sensitivities(Predictor(version), profile.background, call) if profile else []

@@ -7,6 +7,7 @@ from typing import Any
 from ...errors import shorten, wrong_object_type
 from ...modules.tuning import SIGNS, Config, identity, shortlist
 from ...ports.postgres.catalog import versions
+from ...ports.postgres.related.sources import with_features
 from ...ports.postgres.tables import candidates as tables
 from ...ports.postgres.tables import relations
 from ...ports.postgres.tables.callbacks import MeasureCallback, ValidCallback
@@ -71,7 +72,9 @@ class _Ranking:
                 f'model "{model}" is for {self._predictor.target.task}',
                 hint="Fit one that predicts the measured value, with task => 'regression'.",
             )
-        self._candidates = relations.resolve(db, required("candidates", candidates))
+        self._candidates = with_features(
+            db, relations.resolve(db, required("candidates", candidates)), self._predictor.encoding.related
+        )
         self._measure = MeasureCallback.find(db, required("measure", measure), self._sign)
         self._valid = None if valid is None else ValidCallback.find(db, valid)
 

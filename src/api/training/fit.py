@@ -33,9 +33,17 @@ def train(call: Call, **given: Any) -> None:
 
 
 def _run(call: Call, given: FitArguments, *, commits: bool) -> dict[str, Any]:
-    db, started, name = call.db, time.monotonic(), required("model", given.model)
-    ownership.check_can_store(db, name)
+    started = time.monotonic()
+    ownership.check_can_store(call.db, required("model", given.model))
     options = arguments.options(given.options, fit_options.READERS | prior_fitted.READERS)
+    return run(call, given, options, started, commits=commits)
+
+
+def run(
+    call: Call, given: FitArguments, options: Mapping[str, Any], started: float, *, commits: bool = False
+) -> dict[str, Any]:
+    """Fits and stores a version, given the options as their readers made them."""
+    db, name = call.db, given.model
     if anomaly.is_wanted(call, given):
         return anomaly.fit(call, given, options, started)
     if prior_fitted.is_wanted(given, options):

@@ -49,12 +49,13 @@ def features(
     resized: bool = False,
     own_network: bool = True,
     earlier: Encoding | None = None,
+    alone: bool = True,
 ) -> tuple[Feature, ...]:
     """`kinds` is the option `columns`; `reserved` says what the columns that cannot be features are instead.
 
     If images are to be `resized` and no column is known to hold any, they are in the only array column.
     A user's network, unlike pgfit's `own_network`, was made without JSON and lists in mind. An `earlier` encoding
-    says how each of its columns is read.
+    says how each of its columns is read. Features that are not `alone`, since related ones follow, may be none.
     """
     kinds = {source.column(name).name: kind for name, kind in kinds.items()}
     left_out = {source.column(name).name for name in excluded}
@@ -70,7 +71,7 @@ def features(
                 f'column "{column.name}" is the {reserved[column.name]} and cannot also be a feature',
                 hint='Take it out of "features".',
             )
-    if not columns:
+    if alone and not columns:
         raise UserError(f"{source.shown} has no column to learn from", hint='Name at least one in "features".')
     arrays = [column.name for column in columns if column.family == "array" and column.name not in kinds]
     if resized and len(arrays) == 1 and "image" not in {kinds.get(column.name, column.reading) for column in columns}:

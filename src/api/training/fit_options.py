@@ -17,6 +17,7 @@ from ...modules.features.encoders.registry import KINDS
 from ...values import choice, flag, invalid, number, text, whole
 from ..common import Reader, placement
 from . import run_options
+from .related import options as related_options
 
 _MAX_LAYERS = 100
 _MAX_WIDTH = 65536
@@ -66,6 +67,7 @@ def _split_by(what: str, value: Any) -> dict[str, list[str]]:
 READERS: dict[str, Reader] = {
     **placement.READERS,
     **run_options.READERS,
+    **related_options.READERS,
     "augment": _augment,
     "batch_size": whole,
     "columns": _columns,

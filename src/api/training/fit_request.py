@@ -20,6 +20,7 @@ from ...ports.postgres.tables.reading import TableSource
 from ...values import choice
 from ..common import arguments, required
 from . import fit_columns, fit_options, fit_split, refit, run_options
+from .related.linking import Examples, Linking
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +38,7 @@ class FitArguments:
     fit_params: str | None
     validation: str | None
     options: Any
+    examples: Examples | None = None
 
 
 def read(
@@ -62,20 +64,24 @@ def read(
     if parent and task not in (None, parent.target.task):
         raise UserError(f"the version to start from is for {parent.target.task}", hint='Leave "task" out.')
 
-    relation = relations.resolve(db, required("source", given.source))
+    relation = given.examples.relation if given.examples else relations.resolve(db, required("source", given.source))
     column = relation.column(required("target", given.target))
     live = deployed.target if deployed and deployed.target.column == column.name else None
     target = fit_columns.target_column(db, relation, column, parent.target.task if parent else task, live)
     weight = Field(relation.column(options["weight_column"]).name, "number") if "weight_column" in options else None
     kinds, named = options.get("columns", {}), arguments.names("features", given.features)
     excluded = arguments.names("exclude_columns", given.exclude_columns) or []
+    earlier = resumed or parent
+    inherited = earlier.encoding.related if earlier else None
+    if linking := Linking.of(db, relation, column.name, options, excluded, given.examples, inherited):
+        linking.prepare(named=named is not None, holds_out=given.validation is None and fit.validation_split != 0)
+        relation, options, excluded = linking.source, linking.options, linking.excluded
     split_by = fit_columns.split_by(db, relation, options["split_by"], kinds) if options.get("split_by") else None
     if split_by and len(split_by.groups) == 1 and named is None:
         # What is learned about one group says nothing about those that are held out.
         excluded.append(split_by.groups[0].name)
     if deployed and named is None:
         excluded += refit.own_predictions(db, relation, deployed, excluded)
-    earlier = resumed or parent
     features = fit_columns.features(
         db,
         relation,
@@ -86,12 +92,11 @@ def read(
         resized="image_size" in options,
         own_network=not isinstance(network, Architecture),
         earlier=earlier.encoding if earlier else None,
+        alone=not linking,
     )
     if earlier and target.value and earlier.target.reads_value:
         target = replace(target, value=Field(target.name, earlier.target.field.reading))
     key = fit_columns.key(relation, features)
-    held_out_in = relation if given.validation is None else relations.resolve(db, given.validation)
-    champion = refit.champion(deployed, held_out_in, column.name, key, options.get("deploy")) if deployed else None
     request = FitRequest(
         features=tuple(map(Feature, parent.encoding.fields)) if parent else features,
         target=target,
@@ -115,19 +120,32 @@ def read(
         parent=parent,
         resumed=resumed,
         live=live,
-        champion=champion,
         columns=tuple(column.name for column in relation.columns),
     )
+    validation = None if given.validation is None else relations.resolve(db, given.validation)
+    plain, own = relation, request.features
+    if linking:
+        request, relation, validation = linking.joined(request, validation)
+    held_out_in, key, champion = validation or relation, request.key, None
+    if deployed:
+        held_out_in = refit.with_its_features(db, held_out_in, deployed, options.get("deploy"))
+        champion = refit.champion(deployed, held_out_in, column.name, key, options.get("deploy"))
+        request = replace(request, champion=champion)
     fields = [feature.field for feature in request.features] + list(filter(None, (target.label, target.value, weight)))
     fields += split_by.fields if split_by else ()
     if "split_by" not in options and given.validation is None and request.validation_fraction:
-        request = replace(request, split_candidates=(candidates := fit_split.candidates(relation, request)))
+        candidates = fit_split.candidates(plain, replace(request, features=own))
+        request = replace(request, split_candidates=candidates)
         fields += candidates.fields
     compared = [*champion.version.encoding.fields, champion.version.target.field] if champion else []
-    if given.validation is not None:
-        validation = TableSource.of(db, held_out_in, [*fields, *compared])
-        return request, TableSource.of(db, relation, [*fields, *key]), validation
-    return request, TableSource.of(db, relation, [*fields, *key, *compared, *(champion.key if champion else ())]), None
+    if validation:
+        held_out = TableSource.of(db, held_out_in, [*fields, *compared])
+        return request, TableSource.of(db, relation, [*fields, *key]), held_out
+    return (
+        request,
+        TableSource.of(db, held_out_in, [*fields, *key, *compared, *(champion.key if champion else ())]),
+        None,
+    )
 
 
 def _parent(db: Database, model: str, wanted: bool | int | str, deployed: Version | None) -> Version | None:

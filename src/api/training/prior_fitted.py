@@ -20,7 +20,7 @@ READERS: dict[str, Reader] = {"pretrained": text, "tune_style": flag}
 # With any of these, the user means some rows to stay out of the model.
 _HOLDING_OUT = ("split_by", "validation_fraction")
 _SHARED = ("columns", "deploy", "keep_outliers", "keep_versions", "positive_class", "seed", "threshold")
-_TAKEN = (*READERS, *_HOLDING_OUT, *_SHARED)
+_TAKEN = (*READERS, *_HOLDING_OUT, *_SHARED, "as_of", "related")
 
 
 def is_wanted(given: fit_request.FitArguments, options: Mapping[str, Any]) -> bool:

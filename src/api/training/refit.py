@@ -1,8 +1,9 @@
 """What a fit takes from the model's deployed version, and whether its own version replaces that one."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
-from ...errors import listing
+from ...errors import UserError, listing
 from ...modules.data import TEXTS, Field
 from ...modules.deep_learning.fit.fit import FitResult
 from ...modules.deep_learning.fit.holdout import HeldOut
@@ -13,6 +14,7 @@ from ...modules.model import Version
 from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.catalog.ownership import OwnedModel
+from ...ports.postgres.related import sources
 from ...ports.postgres.tables.columns import NUMBERS
 from ...ports.postgres.tables.predictions import prediction_columns
 from ...ports.postgres.tables.relations import Relation
@@ -39,6 +41,16 @@ def own_predictions(db: Database, source: Relation, live: Version, excluded: Seq
     if names:
         db.say(f'left out {listing(names)}: named like the output of predict_table; "features" can name it')
     return names
+
+
+def with_its_features(db: Database, rows: Relation, live: Version, deploy: bool | str | None) -> Relation:
+    """Adds the related features that the version would be compared with, if its tables are still there."""
+    related = live.encoding.related
+    # Without their time, the rows would be scored with all that has happened since.
+    if related and not isinstance(deploy, bool) and (related.as_of is None or rows.find(related.as_of)):
+        with suppress(UserError):
+            return sources.in_order(db, sources.with_features(db, rows, related))
+    return rows
 
 
 def champion(

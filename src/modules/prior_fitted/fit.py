@@ -61,7 +61,7 @@ def fit(
     columns = refinement.refine(
         table, split, summary.profiles(request.features), sentences=False, most_codes=MOST_IN_A_CONTEXT
     )
-    encoding = _encoding(columns, say).among(request.columns)
+    encoding = replace(_encoding(columns, say).among(request.columns), related=request.related)
     check_size(design, columns=encoding.inputs[0].shape[0], classes=classes)
 
     held_out, by = table, split

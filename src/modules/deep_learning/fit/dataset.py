@@ -81,6 +81,7 @@ def prepare(
             None, (refinement.notice(columns, encoding), *(own.notice() for own in encoding.encoders))
         ):
             say(notice)
+    encoding = replace(encoding, related=request.related)
     augment = request.augment and _augmentation(request.augment, encoding)
     output, compile = only_output(engine.keras.outputs(network)), request.compile
     if not inherited:

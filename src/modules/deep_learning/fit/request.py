@@ -11,6 +11,7 @@ from ...features.split import SplitBy
 from ...features.targets.base import Target
 from ...features.targets.summary import TargetColumn
 from ...model import Version
+from ...related import Related
 from ..architecture import Architecture
 from ..parameters import CompileParams, FitParams
 from ..stored.kind import TRAINED
@@ -109,6 +110,7 @@ class FitRequest:
     live: Target | None = None
     champion: Champion | None = None
     columns: tuple[str, ...] = ()
+    related: Related | None = None
 
 
 class Observer(Protocol):

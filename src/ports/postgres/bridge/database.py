@@ -51,6 +51,7 @@ class Database:
         # In an `atomic` call, only checkpoints commit.
         self.atomic = False
         self.notices: deque[str] = deque(maxlen=MOST_NOTICES)
+        self._at_end: list[tuple[Sql, tuple[Value, ...]]] = []
         self.schema_name = schema.strip('"')
 
     @property
@@ -63,6 +64,11 @@ class Database:
 
     def run(self, template: LiteralString | Sql, *values: Value, **parts: Sql | int) -> list[Row]:
         return self._query("user", template if isinstance(template, Sql) else self.compose(template, **parts), values)
+
+    def run_often(self, query: Sql, *values: str | None) -> list[Row]:
+        """Runs a query as `run` does, and has the backend keep its plan."""
+        rows: list[Row] = self._link.request("prepared", self._text(query), values)
+        return rows
 
     def read_catalog(self, template: LiteralString, *values: Value, **parts: Sql | int) -> list[Row]:
         return self._query("caller", self.compose(template, **parts), values)
@@ -115,6 +121,21 @@ class Database:
         synchronized = self.run(setting, "synchronize_seqscans", "off")[0]["old"]
         yield
         self.run(setting, "synchronize_seqscans", synchronized)
+
+    def without_jit(self) -> None:
+        """Compiling a query of hundreds of aggregates takes longer than running it. This lasts until `tidy_up`."""
+        setting = "SELECT pg_catalog.current_setting($1) AS old, pg_catalog.set_config($1, $2, true)"
+        if not self.greenplum and (old := self.run(setting, "jit", "off")[0]["old"]) != "off":
+            self.at_end(Sql(setting), "jit", old)
+
+    def at_end(self, statement: Sql, *values: Value) -> None:
+        self._at_end.append((statement, values))
+
+    def tidy_up(self) -> None:
+        """Runs what was left for the end of a call. After an error, the rollback does as much."""
+        while self._at_end:
+            statement, values = self._at_end.pop()
+            self.run(statement, *values)
 
     def run_with(self, stream: Stream, query: Sql, *values: Value) -> list[Row]:
         """Runs a statement whose calls of `_feed`, `_scored` and `_exchange` the stream answers."""

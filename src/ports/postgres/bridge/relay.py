@@ -8,6 +8,7 @@ be 3.9 and has none of pgfit's dependencies: import the standard library only.
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import os
 import pickle
@@ -25,6 +26,7 @@ MAX_CHUNK_BYTES = 16 << 20
 _LENGTH = struct.Struct("!Q")
 _POLL_MILLISECONDS = 100
 _SMALL_MESSAGE = 4096
+_KEPT_PLANS = 16
 _SPIN_SECONDS, _MAX_SLEEPS = 0.0003, 63
 # A chunk of rows is sent on once it has this many bytes, where a row counts for some more than its own.
 _FEED_BYTES, _ROW_BYTES = 4 << 20, 256
@@ -211,8 +213,10 @@ class Relay:
         self._depth = 0
         self._cursors: list[Any] = []
         self._streams: list[_Stream] = []
+        prepared = functools.lru_cache(_KEPT_PLANS)(lambda query, n: plpy.prepare(query, ["pg_catalog.text"] * n))
         self._requests: dict[str, Callable[..., Any]] = {
             "query": self._query,
+            "prepared": lambda query, values: list(plpy.execute(prepared(query, len(values)), values)),
             "describe": self._describe,
             "stream": self._stream,
             "open": lambda query: self._cursors.append(plpy.cursor(query)),

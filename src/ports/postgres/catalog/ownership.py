@@ -9,6 +9,7 @@ from typing import Any, LiteralString
 
 from .... import errors
 from ....modules.model import Version
+from ....modules.model.masking import feature_names
 from ..bridge import Database, DatabaseError, sql
 from . import trust
 from .anchors import MODELS
@@ -48,7 +49,7 @@ class OwnedModel:
         )[0]["last_version"]
         key = {"model_id": self.id, "version": number}
         digest = hashlib.sha256(b"".join(hashlib.sha256(data).digest() for _, data in sorted(version.parts.items())))
-        encoding, target = version.encoding, version.target
+        target = version.target
         row = {
             "kind": version.kind.name,
             "format": version.format,
@@ -56,7 +57,7 @@ class OwnedModel:
             "digest": digest.hexdigest(),
             "task": target.task,
             "target": target.column,
-            "features": _array(field.name for field in encoding.fields),
+            "features": _array(feature_names(version)),
             "classes": _array(target.labels) if target.labels else None,
         }
         insert(db, "versions", [{**facts, **key, **row, "created_by": db.caller()}])

@@ -11,6 +11,7 @@ from .... import errors
 from ....errors import UserError, shorten, suggest
 from ....modules.exchange.kinds import kind_named
 from ....modules.model import Version
+from ....modules.model.masking import masked
 from ..bridge import Database, Row, sql
 from . import trust
 
@@ -128,7 +129,8 @@ def load_for_scoring(db: Database, stored: StoredVersion, *, whole: bool = False
     Nothing of it may reach the caller, in a result or a message, but the names of its columns and classes,
     predictions for the caller's own rows, and which of their columns have drifted.
     """
-    return _load(db, stored, whole=whole, networks=False, only=only)
+    version = _load(db, stored, whole=whole, networks=False, only=only)
+    return version if stored.readable else masked(version)
 
 
 def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool, only: Sequence[str] = ()) -> Version:

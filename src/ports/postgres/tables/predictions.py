@@ -17,7 +17,7 @@ from ..bridge import Database, DatabaseError, Sql, TableName, Value, compose, sq
 from .columns import FIRST_USER_OID, Column, classify, money_unit, type_sql
 from .reasons import NAME as REASONS
 from .reasons import ReasonsColumn
-from .relations import Relation, find_table, resolve
+from .relations import Relation, find_table
 from .replacing import UPDATE_HINT, ReplaceGuard
 from .scoring import Prepare, TableScoring, finished
 from .updating import Update, update_key
@@ -36,7 +36,7 @@ class PredictionTable:
     def __init__(
         self,
         db: Database,
-        source: str,
+        source: Relation,
         output: str,
         keep: Sequence[str] | None,
         if_exists: IfExists,
@@ -53,7 +53,7 @@ class PredictionTable:
         self._existing = existing = find_table(db, self._name.sql.text, output)
         self._updates = bool(existing) and if_exists == "update"
         self._replacement = ReplaceGuard(db, existing) if existing and if_exists == "replace" else None
-        self._source = resolve(db, source)
+        self._source = source
         self._own = [
             *(column.name for column in self._outputs),
             *[REASONS] * bool(reasons),

@@ -1,0 +1,1 @@
+"""What `fit` does with the options `related` and `as_of`."""

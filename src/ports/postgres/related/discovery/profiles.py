@@ -1,0 +1,202 @@
+"""Measures the pace of a path and looks at its columns, to propose features that suit them."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .....modules.related import DAY, Path, candidates
+from .....modules.related.candidates import Attribute, Pace
+from ...bridge import Database, Row, Sql, sql
+from ...tables.columns import Column
+from ..clock import Clock
+from ..rows import AS_NUMBER, PathRows
+from ..templates import aliased, all_of, number, numbered, qualified
+from . import times
+from .links import Schema
+from .routes import Route
+
+_SAMPLE_ROWS, _MOST_COLUMNS, _MOST_LATER = 5000, 100, 2
+_MOST_COMMON, _RAREST, _LONGEST_CATEGORY = 6, 0.02, 100
+_IDENTIFIER = re.compile(r"(^|_)(id|key|code|sku|upc|no|number)$")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profiler:
+    """Looks only at rows from before `last`, the time of the latest training row.
+
+    `sample` is a table of rows of the source, which has `source_rows`, and whose earliest time is `first`.
+    `withheld` gives the reason why a column of a route's join must not be read, if there is one.
+    """
+
+    db: Database
+    schema: Schema
+    clock: Clock
+    sample: Sql
+    source_rows: int
+    first: float
+    last: float
+    horizon: float
+    withheld: Callable[[Route, int, str], str | None]
+    left_out: dict[str, str]
+
+    def proposals(self, route: Route) -> Iterator[Path]:
+        """Yields the path with its candidates, and one more for each later time that its rows have."""
+        path = route.path
+        count, pace = self._pace(route)
+        if not count:
+            self.schema.left_out[route.links[path.main].table.text] = "none of its rows is known to a training row"
+            return
+        columns = list(self._columns(route))[:_MOST_COLUMNS]
+        sample = self._sample(route, columns, count)
+        moments = np.array([row["time"] for row in sample], np.float64)
+        if path.times and not path.single and sample:
+            pace = replace(pace, span=float(np.ptp(np.quantile(moments, [0.005, 0.995]))), grain=self._grain(route))
+            if pace.lookback(self.source_rows) and self.horizon >= DAY > pace.grain:
+                # Cut-offs are at midnight, so whole days lose nothing, and reach further back.
+                daily = replace(path, joins=tuple(replace(join, daily=bool(join.time)) for join in path.joins))
+                yield from self.proposals(replace(route, path=daily))
+                return
+            path = replace(path, lookback=pace.lookback(self.source_rows))
+        found = (
+            self._attribute(route, *own, [row[f"value_{i}"] for row in sample], moments)
+            for i, own in enumerate(columns)
+        )
+        attributes = list(filter(None, found))
+        stated = route.links[path.main].stated
+        known_at = stated and stated.known_at and route.links[path.main].table.column(stated.known_at).name
+        held = [own for own in attributes if own.kind != "delay" and self._is_held(route, own)]
+        plain = [own for own in attributes if own.kind != "delay" and own not in held]
+        at_once = known_at == path.joins[path.main].time
+        yield candidates.propose(path, [*held * at_once, *plain], pace, self.horizon, route.via)
+        later = [own.column for own in attributes if own.kind == "delay"][:_MOST_LATER]
+        for name in dict.fromkeys([*later, *([known_at] if known_at and not at_once else [])]):
+            own = [own for own in attributes if own.column == name or (name == known_at and own in held)]
+            yield candidates.propose(replace(path, later=name), own, pace, self.horizon, route.via)
+
+    def _rows(self, route: Route) -> PathRows:
+        tables = {
+            (join.schema, join.table): link.table for join, link in zip(route.path.joins, route.links, strict=True)
+        }
+        return PathRows(self.db, route.path, tables, self.clock)
+
+    def _is_held(self, route: Route, attribute: Attribute) -> bool:
+        return bool(self.withheld(route, attribute.join, attribute.column))
+
+    def _grain(self, route: Route) -> int:
+        rows = self._rows(route)
+        columns = [(rows.column(join, name), daily) for join, name, daily in route.path.times]
+        return max(
+            365 * DAY if c.family == "integer" else DAY if daily or c.base == "date" else 1 for c, daily in columns
+        )
+
+    def _pace(self, route: Route) -> tuple[int, Pace]:
+        """Also returns the number of rows, which is 0 if none belongs to the sample."""
+        rows = self._rows(route)
+        keys, theirs = numbered("key", len(rows.key)), [sql.name("source", name) for name in route.path.joins[0].to]
+        query = qualified(
+            """SELECT sum(rows)::float8 AS rows, (sum(rows) / sum(moments))::float8 AS per_moment,
+                (sum(weight * moments) / sum(weight))::float8 AS moments,
+                exp(sum(weight * ln(gap)) / sum(weight) FILTER (WHERE gap IS NOT NULL)) AS gap
+            FROM (SELECT {keys}, sum(rows) AS rows, count(*) AS moments,
+                    CASE WHEN count(*) > 1 THEN (max(time) - min(time)) / (count(*) - 1) END AS gap
+                FROM (SELECT {keys}, time, count(*) AS rows FROM ({found}) AS found
+                    WHERE {known} GROUP BY {keys}, time) AS moments
+                GROUP BY {keys}) AS own
+            FULL JOIN (SELECT {theirs}, count(*) AS weight FROM {sample} AS source GROUP BY {their_key}) AS wanted
+            ON {on}""",
+            keys=sql.join(keys),
+            found=self._found(rows, aliased(rows.key, keys)),
+            known=self._known(route.path),
+            theirs=sql.join(aliased(theirs, keys)),
+            sample=self.sample,
+            their_key=sql.join(theirs),
+            on=all_of(rows.same_key(*([Sql(f"{side}.{key.text}") for key in keys] for side in ("own", "wanted")))),
+        )
+        (row,) = self.db.run(query)
+        if not row["moments"]:
+            return 0, Pace()
+        return int(row["rows"]), Pace(rows_per_moment=row["per_moment"], moments=row["moments"], gap=row["gap"] or 0.0)
+
+    def _found(self, rows: PathRows, values: Sequence[Sql]) -> Sql:
+        values = [*values, *aliased([rows.time()], [Sql("time")])]
+        return qualified("SELECT {values} FROM {rows}", values=sql.join(values), rows=rows.joined())
+
+    def _known(self, path: Path) -> Sql:
+        return qualified("time < {last}", last=number(self.last)) if path.times else Sql("true")
+
+    def _columns(self, route: Route) -> Iterator[tuple[int, Column, bool]]:
+        """Yields the join of each column that could make features, and whether it identifies something."""
+        path = route.path
+        for i in range(path.main, len(path.joins)):
+            table, join, stated = route.links[i].table, path.joins[i], route.links[i].stated
+            keys = {name for link in self.schema.foreign_keys(table) if link.is_parent for name in link.to}
+            keys |= {name for link in route.links[i].further for name in link.to}
+            skipped = {*join.columns, *table.identifiers, *table.hidden, None if path.single else join.time}
+            for column in (column for column in table.columns if column.name not in skipped):
+                reason = self.withheld(route, i, column.name)
+                if column.family == "datetime" and reason != "excluded":
+                    if i == path.main and (path.single or path.times) and not times.is_overwritten(column.name):
+                        yield i, column, False
+                elif reason and (reason == "excluded" or not (stated and stated.known_at and i == path.main)):
+                    self.left_out[f"{join.table}.{column.name}"] = reason
+                elif column.family == "text" or column.family in AS_NUMBER:
+                    named = column.name in keys or bool(_IDENTIFIER.search(times.words(column.name)))
+                    if not (named and path.single and column.family != "text"):
+                        yield i, column, named and column.family in ("text", "integer", "numeric")
+
+    def _sample(self, route: Route, columns: Sequence[tuple[int, Column, bool]], count: int) -> list[Row]:
+        """Takes rows by a hash of their values, so that their order does not matter."""
+        rows, values = self._rows(route), []
+        for join, column, identifies in columns:
+            if column.family == "datetime":
+                values.append(self.clock.start(column, rows.value(join, column.name)))
+            elif identifies or column.family == "text":
+                values.append(qualified("left({v}, {n})", v=rows.text(join, column.name), n=_LONGEST_CATEGORY + 1))
+            else:
+                values.append(rows.number(join, column.name))
+        main = route.links[route.path.main].table
+        identity = [*rows.key, *(rows.value(route.path.main, n) for n in main.primary_key if n not in main.hidden)]
+        draw = qualified("hashtext(concat({identity})) AS draw", identity=sql.join(identity))
+        query = qualified(
+            """SELECT * FROM ({found}) AS found
+            WHERE {known} AND ((draw # hashfloat8(coalesce(time, 0))) % {stride}) = 0
+            ORDER BY draw # hashfloat8(coalesce(time, 0)) LIMIT {most}""",
+            found=self._found(rows, [draw, *aliased(values, numbered("value", len(values)))]),
+            known=self._known(route.path),
+            stride=max(count // _SAMPLE_ROWS, 1) if route.path.times else 1,
+            most=2 * _SAMPLE_ROWS,
+        )
+        return self.db.run(query)
+
+    def _attribute(
+        self, route: Route, join: int, column: Column, identifies: bool, values: Sequence[Any], moments: np.ndarray
+    ) -> Attribute | None:
+        counts, path = Counter(value for value in values if value is not None), route.path
+        attribute = Attribute(join=join, column=column.name, kind="flag" if column.family == "boolean" else "number")
+        if len(counts) + (None in values) < 2:
+            return None
+        if column.family == "datetime":
+            later = np.array(values, np.float64) > (moments if path.times else self.first)
+            if not path.single:
+                return replace(attribute, kind="delay") if later.any() else None
+            if later.mean() <= 0.01 or times.is_of_birth(column.name):
+                return replace(attribute, kind="time")
+            self.left_out[f"{path.joins[join].table}.{column.name}"] = LATER
+            return None
+        if not (identifies or column.family == "text"):
+            return attribute
+        if path.single:
+            return replace(attribute, kind="category") if len(counts) <= max(len(values) / 4, 24) else None
+        ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MOST_COMMON]
+        common = [
+            value for value, n in ranked if n >= max(_RAREST * len(values), 10) and len(value) <= _LONGEST_CATEGORY
+        ]
+        many = len(counts) > 3 and (identifies or len(counts) < 0.9 * counts.total())
+        return replace(attribute, kind="category", common=tuple(common), many_values=many)
+
+
+LATER = "it is often later than the row's time"
