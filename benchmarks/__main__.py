@@ -14,6 +14,7 @@ BENCHMARKS = (
     "training",
     "small_fit",
     "large_table",
+    "no_extension",
     "serving",
     "growth",
     "neighbours",

@@ -96,9 +96,12 @@ BEGIN
     IF TG_RELID <> 'pgfit_models.changes'::regclass THEN
         RAISE insufficient_privilege;
     ELSIF NEW.action = 'create_anchor' THEN
+        IF pg_has_role(NEW.caller, NEW.arguments ->> 'owner', 'USAGE') IS NOT TRUE THEN
+            RAISE insufficient_privilege;
+        END IF;
         EXECUTE format('CREATE VIEW %s AS SELECT true AS anchor WHERE false', anchor);
         PERFORM pgfit_models.make_private(anchor::regclass);
-        EXECUTE format('GRANT TRUNCATE ON %s TO %I', anchor, NEW.caller);
+        EXECUTE format('GRANT TRUNCATE ON %s TO %I', anchor, NEW.arguments ->> 'owner');
     ELSE
         PERFORM @extschema@._manage(NEW.action, NEW.arguments, NEW.caller);
     END IF;
@@ -113,7 +116,7 @@ FOR EACH ROW EXECUTE FUNCTION pgfit_models.make_change();
 
 CREATE OR REPLACE FUNCTION pgfit_models.create_anchor(name text, owner name) RETURNS void
 LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
-    INSERT INTO pgfit_models.changes VALUES ('create_anchor', json_build_object('anchor', $1))
+    INSERT INTO pgfit_models.changes VALUES ('create_anchor', json_build_object('anchor', $1, 'owner', $2))
 $$;
 
 -- Rights. What the extension does as its owner, a role does here as itself, held to its own rows by row security. That

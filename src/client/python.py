@@ -1,9 +1,9 @@
 """The Python client. Each method sends the public SQL of its name."""
 
-import itertools
 import json
 import os
 import re
+import secrets
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -16,6 +16,7 @@ import dill
 import pandas as pd
 import psycopg2.extensions
 
+from ..errors import UserError, feature_not_supported, undefined_table
 from ..modules.exchange.bundle import Bundle
 from ..modules.exchange.description import Description
 from ..ports.postgres.bridge import TableName, sql
@@ -70,7 +71,7 @@ class Connection:
     """
 
     def __init__(self, session: Session) -> None:
-        self._session, self._table_numbers = session, itertools.count(1)
+        self._session = session
         psycopg2.extensions.register_type(_NUMERIC_AS_FLOAT, session.connection)
 
     def __enter__(self) -> Self:
@@ -148,6 +149,8 @@ class Connection:
             if self._session.relay:
                 ordered = f"(SELECT * FROM {item} {order})" if order else rows
                 found = self._session.compute("probabilities", model=model, source=ordered)
+                # The classes come in the order of the keys of a jsonb.
+                found = [dict(sorted(row.items(), key=lambda own: (len(own[0].encode()), own[0]))) for row in found]
             else:
                 query = f"SELECT {self._session.schema}.predict_proba(%s, source.*) FROM {item.replace('%', '%%')}"
                 found = [row[0] for row in self._session.run(f"{query} AS source {order}", [model])]
@@ -357,9 +360,19 @@ class Connection:
 
     @contextmanager
     def _temporary(self, stem: str) -> Iterator[str]:
-        table = f"pg_temp.{stem}_{next(self._table_numbers)}"
+        # Through a pool, another client's table may be in the same session.
+        name = f"{stem}_{secrets.token_hex(4)}"
+        table = f"pg_temp.{name}"
         try:
             yield table
+        except UserError as error:
+            if error.sqlstate != undefined_table or name not in error.message:
+                raise
+            raise feature_not_supported(
+                "this call cannot go through a connection pool in transaction mode",
+                detail="It needs a temporary table, which the pool has left in another session.",
+                hint="Connect to the server itself, or to a pool in session mode.",
+            ) from None
         finally:
             if not self._session.connection.closed:
                 self._session.run(f"SET LOCAL client_min_messages = error; DROP TABLE IF EXISTS {table}")

@@ -19,9 +19,9 @@ capture = partial(subprocess.run, stdin=subprocess.DEVNULL, capture_output=True,
 class LocalRunner:
     """Runs commands on this machine: for root as the user that servers usually have, and otherwise as the caller."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, as_server: bool = True) -> None:
         candidates = [user for user in pwd.getpwall() if user.pw_name in _SERVER_USERS]
-        self._user = candidates[0] if candidates and os.geteuid() == 0 else None
+        self._user = candidates[0] if as_server and candidates and os.geteuid() == 0 else None
         self.who = f'the user "{self._user.pw_name}"' if self._user else "your user"
 
     def run(self, command: Sequence[str]) -> CompletedProcess[str]:

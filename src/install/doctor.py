@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -12,11 +13,12 @@ from psycopg2.extensions import cursor as Cursor
 
 from .. import __version__
 from ..errors import shorten
+from . import no_extension
 from .diagnostics import Finding, LocalRunner, ServerRunner
 from .dialects import Dialect
 from .extension import CONTROL_FILE, LAUNCH_FILE, LAUNCH_VARIABLE, SCHEMA_AND_VERSION
 from .installation import Installation
-from .interpreter import REINSTALL, check_interpreter
+from .interpreter import REINSTALL, check_interpreter, check_packages
 from .memory import check_memory
 
 
@@ -26,6 +28,7 @@ def missing_plpython(server_version: str, dialect: Dialect) -> Finding:
     else:
         major = re.split(r"\D", server_version)[0]
         hint = f"Install it: postgresql-plpython3-{major} on Debian and Ubuntu, postgresql{major}-plpython3 on Red Hat."
+        hint += ' On a managed server, use "pgfit install --no-extension".'
     return Finding("problem", "the server has no plpython3u", hint)
 
 
@@ -44,6 +47,9 @@ def check_server(cursor: Cursor) -> Iterator[Finding]:
     """Examines a running server through an autocommit cursor."""
     server_version = _value(cursor, "SHOW server_version")
     yield Finding("ok", f'connected to database "{cursor.connection.info.dbname}" of PostgreSQL {server_version}')
+    if plain := no_extension.installed(cursor):
+        yield from _check_plain(*plain)
+        return
     cursor.execute("SELECT name, default_version FROM pg_catalog.pg_available_extensions")
     available = dict(cursor.fetchall())
     is_greenplum = _value(cursor, "SELECT true FROM pg_catalog.pg_settings WHERE name = 'gp_role'")
@@ -52,6 +58,16 @@ def check_server(cursor: Cursor) -> Iterator[Finding]:
     if "plpython3u" in available and "pgfit" in available:
         yield from _check_as_server(cursor, dialect, available["pgfit"])
         yield from _check_extension(cursor, dialect, available["pgfit"])
+
+
+def _check_plain(schema: str, version: str) -> Iterator[Finding]:
+    """Without the extension, it is this host that computes."""
+    if version == __version__:
+        yield Finding("ok", f'schema "{schema}" has pgfit {version}, with no extension')
+    else:
+        hint = 'Upgrade the older one: the package with pip, or the database with "pgfit install --no-extension".'
+        yield Finding("problem", f"this database has pgfit {version}; this is {__version__}", hint)
+    yield from check_packages(LocalRunner(as_server=False), sys.executable, __version__)
 
 
 def _check_available(

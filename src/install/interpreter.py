@@ -56,10 +56,10 @@ def check_interpreter(runner: Runner, launch_file: str, version: str) -> Iterato
             )
             return
     yield Finding("ok", f"{runner.who} can run {launch.python}")
-    yield from _check_packages(runner, launch.python, version)
+    yield from check_packages(runner, launch.python, version)
 
 
-def _check_packages(runner: Runner, python: str, version: str) -> Iterator[Finding]:
+def check_packages(runner: Runner, python: str, version: str) -> Iterator[Finding]:
     probe = (PACKAGE / "install" / "probe.py").read_text(encoding="utf-8")
     done = runner.run([python, "-I", "-B", "-c", probe, *_IMPORTS])
     hint = f'Install pgfit again, with its dependencies, using "{shlex.quote(python)} -m pip install".'

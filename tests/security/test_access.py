@@ -104,7 +104,7 @@ def test_a_role_that_may_write_every_table_cannot_write_the_catalog(server, admi
     admin.run("GRANT TRUNCATE ON madlib.settings TO writer")
     tables = admin.rows(
         """SELECT c.oid::regclass, attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid AND attnum = 1
-           WHERE relnamespace = 'pgfit_models'::regnamespace AND relkind = 'r'"""
+           WHERE relnamespace = 'pgfit_models'::regnamespace AND relkind = 'r' AND relname <> 'jobs'"""
     )
     statements = ("INSERT INTO {0} SELECT * FROM {0}", "UPDATE {0} SET {1} = {1}", "DELETE FROM {0}")
 

@@ -2,8 +2,10 @@
 
 import hashlib
 from pathlib import Path
+from types import SimpleNamespace
 
 from pgfit.modules.exchange.bundle import Bundle
+from pgfit.ports.postgres.catalog import trust
 
 STORED = Path(__file__).parents[1] / "frozen" / "versions"
 # The rows that small.pgfit has learned `y` from.
@@ -39,3 +41,9 @@ def store(admin, model, owner="analyst", file="small"):
     for name, data in version.parts.items():
         admin.run("INSERT INTO pgfit_models.parts VALUES (%s, %s, %s, 0, %s)", *row.values(), name, data)
     return model
+
+
+def store_plainly(owner, model):
+    """Stores a version where there is no extension, as if this host had made it, which saves converting it."""
+    trust.vouch_for(SimpleNamespace(remote=True), Bundle.unpack((STORED / "small.pgfit").read_bytes()).version)
+    return store(owner, model)

@@ -132,9 +132,7 @@ class Worker:
             )
 
     def _attempt(self, job: int, attempt: int, settings: dict[str, str]) -> None:
-        key = {"job": job, "attempt": attempt}
-        self._watcher.execute(f"SELECT function, notices, run FROM {self._schema}._own_jobs {_ITS_ROW}", key)
-        if not (row := self._watcher.fetchone()):
+        if not (row := self._row(job, attempt)):
             return
         (function, earlier, run), runner = row, self._runner
         runner.notices.clear()
@@ -162,15 +160,25 @@ class Worker:
         with ThreadPoolExecutor(1) as pool:
             running: Future[None] = pool.submit(self._runner.run, job, attempt)
             try:
-                while not wait([running], _WATCH_SECONDS).done:
-                    progress = self._runner.progress(self._watcher)
-                    if not self._update(job, attempt, progress=progress, notices=notices()):
-                        break
+                self._watch(job, attempt, running, notices)
             finally:
                 while not running.done():
                     self._runner.cancel()
                     wait([running], _WATCH_SECONDS)
         running.result()
+
+    def _watch(self, job: int, attempt: int, running: Future[None], notices: Callable[[], list[str]]) -> None:
+        """Returns when the attempt ends or is cancelled. Each write leaves a dead row, so they grow rarer."""
+        started = due = time.monotonic()
+        while not wait([running], _WATCH_SECONDS).done and self._row(job, attempt):
+            if (now := time.monotonic()) >= due:
+                self._update(job, attempt, progress=self._runner.progress(self._watcher), notices=notices())
+                due = now + min((now - started) / 30, _LONGEST_DELAY)
+
+    def _row(self, job: int, attempt: int) -> tuple[Any, ...] | None:
+        query = f"SELECT function, notices, run FROM {self._schema}._own_jobs {_ITS_ROW}"
+        self._watcher.execute(query, {"job": job, "attempt": attempt})
+        return self._watcher.fetchone()
 
     def _record(self, job: int, attempt: int, error: UserError, notices: list[str], *, resumed: bool) -> None:
         """Queues the job again if that may help, and else ends it. One that was cancelled stays as it is."""

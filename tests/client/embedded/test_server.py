@@ -1,11 +1,14 @@
 import os
 import stat
 
+import psutil
 import pytest
 
 from pgfit import __version__
 from support import Client
 from support.commands import complaint_of, output_of, pgfit
+from support.jobs import ended, submit
+from support.sql import wait_until
 
 
 @pytest.fixture
@@ -22,14 +25,20 @@ def start():
         pgfit("server", "stop", "--dir", directory)
 
 
-def test_server_starts_twice_stops_twice_and_keeps_its_data(start, tmp_path):
+def test_server_starts_twice_runs_jobs_stops_twice_and_keeps_its_data(start, tmp_path):
     chosen = {"PGFIT_SERVER_DIR": tmp_path}
     dsn = start(tmp_path)
     assert start(tmp_path) == dsn
     assert output_of(pgfit("server", "status", env=chosen)).splitlines()[-1] == dsn
     output_of(pgfit("psql", "-c", "CREATE EXTENSION vector; CREATE TABLE t AS SELECT '[1,2]'::vector v", env=chosen))
 
+    with Client(dsn) as client:
+        assert ended(client, submit(client, "evaluate", model="none", source="t"))["sqlstate"] == "42704"
+        assert client.notices == []
+    worker = psutil.Process(int((tmp_path / "worker.pid").read_text()))
+
     assert "stopped" in output_of(pgfit("server", "stop", env=chosen))
+    wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE, 10)
     assert "No server is running" in output_of(pgfit("server", "stop", env=chosen))
     assert pgfit("server", "status", env=chosen).returncode == 3
 

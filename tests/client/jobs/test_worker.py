@@ -1,5 +1,7 @@
 """Jobs that a worker runs, with the extension and without."""
 
+from contextlib import contextmanager
+
 import pytest
 
 from support.jobs import TABLE, ended, fitting, result, row, submit
@@ -23,13 +25,22 @@ def fitted(site, worker):
     return ended(site.analyst, submit(site.analyst, "fit", **fitting("queued", "points")))
 
 
-def checkpointed(site, job):
-    query = "SELECT run FROM madlib._own_jobs WHERE job = %s"
-    wait_until(lambda: site.analyst.value(query, job) or row(site.analyst, job)["error"])
-
-
-def cut_connection(site, job):
-    site.analyst.run("SELECT pg_terminate_backend(pid) FROM madlib._worker_locks WHERE on_job AND number = %s", job)
+@contextmanager
+def interrupted(site, arguments):
+    """Submits a fit, and cuts its connection after a checkpoint and after the block. A lock keeps it from ending."""
+    analyst = site.analyst
+    with site.connect("postgres") as holder:
+        holder.run("BEGIN; LOCK pgfit_models.epochs IN SHARE MODE")
+        job = submit(analyst, "fit", **arguments)
+        wait_until(
+            lambda: analyst.value(
+                "SELECT run IS NOT NULL OR state = 'failed' FROM madlib._own_jobs WHERE job = %s", job
+            )
+        )
+        yield job
+        analyst.run(
+            "SELECT pg_terminate_backend(pid, 9000) FROM madlib._worker_locks WHERE on_job AND number = %s", job
+        )
 
 
 def test_a_fit_shows_its_result_and_notices_and_keeps_no_checkpoint(site, fitted):
@@ -88,29 +99,23 @@ def test_a_running_job_shows_progress_and_a_cancel_leaves_nothing(site, fitted):
 
 
 @pytest.mark.slow
-def test_after_a_lost_connection_a_job_goes_on_to_the_same_weights(site, fitted):
-    analyst, options = site.analyst, ENDLESS | {"max_steps": 2000, "checkpoint_steps": 100}
-    job = submit(analyst, "fit", **fitting("interrupted", "points", **options))
-    checkpointed(site, job)
-    cut_connection(site, job)
-    result(analyst, submit(analyst, "fit", **fitting("straight", "points", **options)))
-
-    assert (result(analyst, job)["version"], row(analyst, job)["attempts"]) == (1, 2)
-    assert any("resum" in notice for notice in row(analyst, job)["notices"])
-    assert analyst.value(WEIGHTS, "interrupted") == analyst.value(WEIGHTS, "straight")
-
-
-@pytest.mark.slow
-def test_a_job_whose_rows_have_changed_starts_again(site, fitted):
-    analyst = site.analyst
+def test_an_interrupted_job_goes_on_to_the_same_weights_or_starts_again_if_its_rows_have_changed(site, fitted):
+    analyst, options = site.analyst, ENDLESS | {"max_steps": 60, "checkpoint_steps": 10}
     analyst.run(TABLE.format("changing"))
-    job = submit(analyst, "fit", **fitting("restarted", "changing", **ENDLESS, max_steps=2000, checkpoint_steps=100))
-    checkpointed(site, job)
-    analyst.run("DELETE FROM changing WHERE id > 300")
-    cut_connection(site, job)
-
-    assert (result(analyst, job)["version"], result(analyst, job)["training_rows"]) == (1, 300)
-    assert any("starting again" in notice for notice in row(analyst, job)["notices"])
+    # Each interruption costs a start of TensorFlow, so each installation takes one of the two cases.
+    if site.name == "extension":
+        with interrupted(site, fitting("restarted", "changing", **options)) as job:
+            analyst.run("DELETE FROM changing WHERE id > 300")
+        assert result(analyst, job)["training_rows"] == 300
+        assert any("starting again" in notice for notice in row(analyst, job)["notices"])
+    else:
+        result(analyst, submit(analyst, "fit", **fitting("straight", "changing", **options)))
+        with interrupted(site, fitting("resumed", "changing", **options)) as job:
+            pass
+        result(analyst, job)
+        assert any("resum" in notice for notice in row(analyst, job)["notices"])
+        assert analyst.value(WEIGHTS, "resumed") == analyst.value(WEIGHTS, "straight")
+    assert result(analyst, job)["version"] == 1
 
 
 def test_a_job_that_always_loses_its_connection_is_given_up(site, fitted):

@@ -1,15 +1,10 @@
 """Scoring from several connections, through a pool, and beside other PL/Python."""
 
-import shutil
-import subprocess
-import tempfile
-from pathlib import Path
-
 import psycopg2
 import pytest
 
-from pgfit.client.embedded.account import server_account
 from support.client import Client
+from support.pgbouncer import pgbouncer
 from support.sql import Background, fit, refused, wait_until
 from support.stored import POINTS, SCORE, store
 
@@ -24,23 +19,8 @@ def model(admin, request):
 @pytest.fixture
 def pool(server):
     """PgBouncer in transaction mode, with two connections to the server, which it hands out in turn."""
-    if not (program := shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")):
-        pytest.skip("PgBouncer is not installed")
-    # The path of a socket must be short.
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        Path(folder, "users").write_text('"analyst" ""\n')
-        Path(folder, "pool.ini").write_text(
-            f"[databases]\npostgres = host={server.cluster.socket_directory} port=5432\n"
-            f"[pgbouncer]\nlisten_addr =\nlisten_port = 6432\nunix_socket_dir = {folder}\n"
-            f"auth_type = trust\nauth_file = {folder}/users\n"
-            "pool_mode = transaction\ndefault_pool_size = 2\nserver_round_robin = 1\n"
-        )
-        with subprocess.Popen([*server_account().wrapper, program, "-q", f"{folder}/pool.ini"]) as process:
-            try:
-                wait_until(Path(folder, ".s.PGSQL.6432").exists, 30)
-                yield lambda: Client(f"host={folder} port=6432 user=analyst dbname=postgres")
-            finally:
-                process.terminate()
+    with pgbouncer(server, "transaction") as dsn:
+        yield lambda: Client(dsn)
 
 
 def test_a_deploy_is_seen_at_the_next_statement_and_a_rolled_back_one_never(server, analyst, model):

@@ -28,7 +28,7 @@ class Job:
         rows = db.run(
             """SELECT request.function, request.arguments, run, notices
             FROM {schema}._own_jobs own, {schema}._request({schema}._statement(own.function, own.arguments)) AS request
-            WHERE pg_catalog.int8eq(job, $1) AND pg_catalog.nameeq(owner, session_user)""",
+            WHERE pg_catalog.int8eq(job, $1) AND pg_catalog.nameeq(pg_catalog.pg_get_userbyid(owner), session_user)""",
             job,
         )
         if not rows:
