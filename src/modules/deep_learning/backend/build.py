@@ -16,8 +16,7 @@ from ..architecture import Architecture
 from ..architecture.checks import MAX_VALUES, MAX_WEIGHTS, show, too_large
 from ..architecture.graph import Constant, InputPort, LayerCall, Network, ObjectSpec, Shape, TensorRef, find, specs
 from . import legacy
-from .fold_layers import FOLD_LAYERS
-from .layers import MemberDense, MemberInputs, MemberOutputs
+from .layers import LAYERS
 from .runtime.accelerators import avoid_cudnn_for_masks
 from .runtime.failures import reason
 from .transformer import InContextTransformer
@@ -29,9 +28,7 @@ _MODULES = {
     "regularizer": keras.regularizers,
     "constraint": keras.constraints,
 }
-_OWN_LAYERS = {
-    layer.__name__: layer for layer in (InContextTransformer, MemberDense, MemberInputs, MemberOutputs, *FOLD_LAYERS)
-}
+_OWN_LAYERS = {layer.__name__: layer for layer in (InContextTransformer, *LAYERS)}
 _ACTIVATIONS = {"keras_2_hard_sigmoid": legacy.keras_2_hard_sigmoid, "ops.gelu": keras.ops.gelu}
 _KEEPS_ACTIVATION = re.compile(
     r"\w*Dropout(\dD)?|ActivityRegularization|Cast|ExpandDims|Flatten|Identity|Permute|Reshape|Squeeze|Transpose"

@@ -164,7 +164,7 @@ class FoldHeads(FoldLayer):
     """Gives each member's prediction of `units` values and then, with `spread`, the size of its error.
 
     A member's scores are `start` plus a term for each input, by its entry in `roles`: a linear map of the "hidden"
-    layer, of the "values" and of a "trend"; the sum of the categories' "effects"; and a share of each "text".
+    layer and of the "values"; a "trend" as it is; the sum of the categories' "effects"; and a share of each "text".
     With a `floor`, a prediction is a softplus of that `softness` above it.
     """
 
@@ -195,8 +195,6 @@ class FoldHeads(FoldLayer):
             start: Any
             if role in ("hidden", "values"):
                 kernel, start = (self.members, shape[-1], outputs), "zeros"
-            elif role == "trend":
-                kernel, start = (self.members, shape[-1], self.units), "ones"
             elif role == "text" and shape[-1] != self.units:
                 kernel, start = (self.members, shape[-1], self.units), _normal(shape[-1] ** -0.5)
             else:
@@ -239,7 +237,7 @@ class FoldHeads(FoldLayer):
         return _members_first(ops.concatenate([predictions, ops.exp(log_spreads)], 2) if self.spread else predictions)
 
     def penalty(self) -> Any:
-        strengths = {"hidden": _KERNEL_PENALTY, "values": _LINEAR_PENALTY, "text": _KERNEL_PENALTY, "trend": 0.0}
+        strengths = {"hidden": _KERNEL_PENALTY, "values": _LINEAR_PENALTY, "text": _KERNEL_PENALTY}
         kernels = self.kernels.items()
         return sum(strengths[self.roles[int(place)]] * ops.sum(ops.square(kernel)) for place, kernel in kernels)
 

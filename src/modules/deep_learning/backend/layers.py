@@ -1,5 +1,6 @@
-"""The layers of the default network of format 1: several members that share their large matrices, as in TabM.
+"""The default networks' layers. Importing this module registers them with Keras.
 
+Those defined here are of format 1, whose members share their large matrices, as in TabM.
 Between these layers a tensor is [rows, members, units].
 """
 
@@ -8,6 +9,8 @@ from typing import Any
 
 import keras
 from keras import initializers, ops
+
+from .fold_layers import FOLD_LAYERS
 
 _FREQUENCIES = 12
 _FREQUENCY_DEVIATION = 0.3
@@ -137,6 +140,9 @@ class MemberOutputs(keras.Layer):
             "activation": keras.activations.serialize(self.activation),
             "bias_initializer": initializers.serialize(self.bias_initializer),
         }
+
+
+LAYERS = (MemberDense, MemberInputs, MemberOutputs, *FOLD_LAYERS)
 
 
 def members_of(output: Any) -> int:

@@ -66,8 +66,8 @@ def _ensemble(blueprint: Blueprint, ensemble: Ensemble, inputs: dict[str, Any]) 
         terms.append(("trend", inputs["trends"]))
     roles, tensors = zip(*terms, strict=True)
     form = ensemble.start, ensemble.spread, ensemble.floor, ensemble.softness
-    heads = FoldHeads(members, units, roles, blueprint.output_activation, *form, name="heads")
-    return FoldMean(units, ensemble.folds.backtest, name="output")(heads(list(tensors)))
+    heads = FoldHeads(members, units, roles, blueprint.output_activation, *form, name="output")
+    return FoldMean(units, ensemble.folds.backtest, name="mean")(heads(list(tensors)))
 
 
 def _hidden(blueprint: Blueprint, dense: Any, hidden: Any) -> Any:

@@ -37,7 +37,7 @@ def scrambled():
 
 
 def members(model):
-    return keras.Model(model.input, model.get_layer("heads").output)(INPUTS).numpy()
+    return keras.Model(model.input, model.get_layer("output").output)(INPUTS).numpy()
 
 
 def test_the_prediction_is_the_mean_of_all_members_but_the_backtest_and_keeps_above_the_floor(scrambled):
