@@ -1,4 +1,4 @@
--- Creates the table "customers" and the model "churn", which the examples of the manual use.
+-- Creates the tables "customers" and "orders" and the model "churn", which the examples of the manual use.
 --     pgfit psql -f customers.sql
 
 SELECT setseed(0.25);
@@ -12,3 +12,12 @@ FROM (SELECT id, 18 + floor(random() * 50)::int AS age, (random() * 100)::numeri
 ALTER TABLE customers ADD PRIMARY KEY (id);
 
 SELECT * FROM madlib.fit('churn', 'customers', 'churned', exclude_columns => ARRAY['value']);
+
+-- A year of orders, which come less often from those who have churned. Large ones tend to be late.
+CREATE TABLE orders AS
+SELECT row_number() OVER () AS id, *, amount + 40 * random() > 90 AS was_late
+FROM (SELECT id AS customer_id, now() - (day + random()) * interval '1 day' AS ordered_at,
+             (random() * 100)::numeric(6, 2) AS amount, (ARRAY['web', 'phone'])[1 + day % 2] AS channel
+      FROM customers, generate_series(0, 364) day WHERE random() < CASE WHEN churned THEN 0.005 ELSE 0.04 END) drawn;
+ALTER TABLE orders ADD PRIMARY KEY (id), ADD FOREIGN KEY (customer_id) REFERENCES customers;
+CREATE INDEX ON orders (customer_id, ordered_at);
