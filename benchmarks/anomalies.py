@@ -22,7 +22,8 @@ def run(bench: Bench) -> Iterator[str]:
             areas = []
             for table in tables:
                 frame, rare = table.load()
-                db.fit(table.name, frame, task="anomaly")
+                db.load(frame, source := f"odd_{title}_{len(areas)}")
+                db.query("SELECT madlib.fit(%s, %s, NULL, task => 'anomaly')", [table.name, source])
                 ours = roc_auc_score(rare, db.predict(table.name, frame)["prediction"])
                 areas.append(pd.Series({"pgfit": ours} | _baselines(frame, rare)))
                 yield f"{table.name}, {len(frame)} rows, {rare.mean():.1%} rare: {_shown(areas[-1])}"

@@ -33,7 +33,7 @@ def test_a_new_threshold_outlives_the_version_whose_weights_it_shares(analyst, c
     assert analyst.value("SELECT max(precision) FROM madlib.thresholds('lenient', 'customers')") == 1
 
 
-def test_odd_rows_are_scored_on_the_segments(analyst, customers):
+def test_odd_rows_are_scored_on_the_segments(analyst, churn):
     analyst.run("SELECT madlib.fit('odd', 'customers', NULL, ARRAY['age', 'plan', 'spend'], task := 'anomaly')")
     source = "(SELECT id, CASE id WHEN 7 THEN 200 ELSE age END AS age, plan, spend FROM customers)"
 
