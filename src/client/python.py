@@ -310,10 +310,7 @@ class Connection:
     @explained()
     def query(self, statement: str, values: Iterable[Any] | Mapping[str, Any] | None = None) -> pd.DataFrame:
         """Runs any SQL, with psycopg2's placeholders."""
-        cursor = self._session.run(statement, values)
-        if cursor.description is None:
-            return pd.DataFrame()
-        return pd.DataFrame(cursor.fetchall(), columns=[column.name for column in cursor.description])
+        return _frame(self._session.run(statement, values))
 
     def _train(
         self,
@@ -327,14 +324,15 @@ class Connection:
         options: Mapping[str, Any],
         **named: object,
     ) -> Fitted:
-        named |= {"model": model, "target": target, "features": _names(features), "exclude_columns": _names(excluded)}
+        named["target"] = psycopg2.extensions.AsIs("NULL") if target is None else target
+        named |= {"model": model, "features": _names(features), "exclude_columns": _names(excluded)}
         with self._source(source) as rows, nullcontext() if validation is None else self._source(validation) as held:
             named |= {"source": rows, "validation": held}
             return Fitted(*self._session.call(function, options=options or None, **named).fetchall()[0])
 
     def _table(self, function: str, model: str, source: Source) -> pd.DataFrame:
         with self._source(source) as rows:
-            return self.query(f"{EXACT_FLOATS} SELECT * FROM {self._session.schema}.{function}(%s, %s)", [model, rows])
+            return _frame(self._session.call(function, model=model, source=rows))
 
     def _write(self, table: str, content: tables.CopyData, if_exists: tables.IfExists = "error") -> int:
         cursor = self._session.connection.cursor()
@@ -376,6 +374,12 @@ class Connection:
         finally:
             if not self._session.connection.closed:
                 self._session.run(f"SET LOCAL client_min_messages = error; DROP TABLE IF EXISTS {table}")
+
+
+def _frame(cursor: psycopg2.extensions.cursor) -> pd.DataFrame:
+    if cursor.description is None:
+        return pd.DataFrame()
+    return pd.DataFrame(cursor.fetchall(), columns=[column.name for column in cursor.description])
 
 
 def _names(names: Iterable[object] | None) -> list[str] | None:

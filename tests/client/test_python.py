@@ -43,6 +43,22 @@ def test_a_frame_is_fitted_and_scored_in_its_own_order(db, frame, fitted):
     assert db.query("SELECT FROM pg_class WHERE relnamespace = pg_my_temp_schema()").shape[0] == 0
 
 
+def test_drift_thresholds_reasons_and_anomalies_come_as_frames(db, frame, fitted):
+    drift = db.drift(fitted.model, frame.assign(**{"Size (cm)": frame["Size (cm)"] * 100}))
+    best = db.thresholds(fitted.model, frame).nlargest(1, "f1").iloc[0]
+    version = db.set_threshold(fitted.model, best["threshold"])
+    reached = db.evaluate(fitted.model, frame)["f1"]
+    db.deploy(fitted.model, 1)
+    db.query("SELECT madlib.drop_version(%s, 2)", [fitted.model])
+    db.fit("py odd", frame, task="anomaly")
+    odd = db.predict("py odd", frame[:1].assign(**{"Size (cm)": 50.0}), reasons=1).iloc[0]
+
+    assert drift[["feature", "drifted"]][:2].to_numpy().tolist() == [["Size (cm)", True], ["kind", False]]
+    assert (version, reached) == (2, pytest.approx(best["f1"]))
+    assert odd["prediction"] > 0.99
+    assert [(reason["feature"], reason["value"]) for reason in odd["reasons"]] == [("Size (cm)", 50)]
+
+
 def test_a_table_and_a_query_are_sources_too(db, frame, fitted):
     assert db.load(frame, '"Py Sizes"') == 200
 
