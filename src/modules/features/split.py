@@ -104,7 +104,7 @@ class SplitBy:
 
 @dataclass(frozen=True)
 class Folds:
-    """Each of the `members` leaves out one fold. With `backtest`, the first leaves out the latest rows instead."""
+    """Each of the `members` leaves out one fold. With `backtest`, the first leaves out the validation rows."""
 
     members: int
     backtest: bool = False
@@ -137,7 +137,7 @@ class Split:
 
     If it is `crossed`, the validation rows train too. With `folds`, each is then predicted by the member of the
     ensemble that has left it out. If it is `counted`, a row stands for as many observations as it weighs, and those
-    are what the folds are made of.
+    are what the folds are made of. Of `few_groups`, one fold could get them all, so the folds are then made of rows.
     """
 
     target: Target
@@ -151,6 +151,7 @@ class Split:
     crossed: bool = False
     folds: Folds | None = None
     counted: bool = False
+    few_groups: bool = False
 
     @classmethod
     def at_random(cls, target: Target, summary: TargetSummary, fraction: float, weight: Field | None) -> "Split":
@@ -160,13 +161,19 @@ class Split:
         return cls(target=target, threshold=threshold, rare=target.never_trained(summary, threshold), weight=weight)
 
     def cross_validating(self, rows: int) -> "Split":
-        """Returns the split in which all of that many rows train. The latest still validate, or else all of them."""
+        """Returns the split in which all of that many rows train. Those of a backtest validate, or else all."""
         share = 1.0 if self.by else min(_MOST_CROSS_VALIDATED / rows, 1.0)
-        return replace(self, threshold=self.threshold if self.by_time else share, rare=(), crossed=True)
+        return replace(self, threshold=self.threshold if self.needs_backtest else share, rare=(), crossed=True)
 
     @property
-    def by_time(self) -> bool:
-        return bool(self.by and self.by.latest)
+    def needs_backtest(self) -> bool:
+        """Whether its validation rows are no fold, so that it takes a member of their own to leave them out."""
+        return bool(self.by and (self.by.latest or self.few_groups))
+
+    def in_folds(self, folds: Folds) -> "Split":
+        """Returns the split in which all rows validate, each by the member whose fold it is in."""
+        by = replace(self.by, latest=None, order=None) if self.by and self.by.groups and not self.few_groups else None
+        return replace(self, threshold=1.0, rare=(), by=by, folds=folds)
 
     def usable(self, rows: Rows) -> Array:
         """Marks the rows that can be learned from. By time and groups together, some of them are on neither side."""
@@ -196,14 +203,14 @@ class Split:
 
     def left_out(self, rows: Rows, folds: Folds) -> Array:
         """Returns for each row the share of it that each member does not train on."""
-        marks = folds.marks(folds.of(draws := self.draws(rows)))
+        marks = folds.marks(folds.of(draws := self.in_folds(folds).draws(rows)))
         if self.counted:
             # The first observation is in the row's own fold, so that the row is measured as one of them would be.
             counts, ways = np.nan_to_num(self.weights(rows)).clip(1, 2**53)[:, None], folds.members - folds.backtest
             random = np.random.default_rng(draws.view(np.uint64).sum())
             marks[:, folds.backtest :] += random.multinomial(counts[:, 0].astype(np.int64) - 1, [1 / ways] * ways)
             marks /= counts
-        if folds.backtest and self.by_time:
+        if folds.backtest and self.needs_backtest:
             marks[:, 0] = ~replace(self, crossed=False).sides(rows)[0]
         return marks
 
@@ -211,7 +218,9 @@ class Split:
         """Returns the member that predicts each of these validation rows, or None if all members together do."""
         if self.folds is None:
             return None
-        return np.zeros(rows.count, int) if self.folds.backtest and self.by_time else self.folds.of(self.draws(rows))
+        if self.folds.backtest and self.needs_backtest:
+            return np.zeros(rows.count, int)
+        return self.folds.of(self.in_folds(self.folds).draws(rows))
 
     def draws(self, rows: Rows) -> Array:
         """Returns a number from 0 to 1 for each row, which is the same throughout a group. Folds are cut from these."""

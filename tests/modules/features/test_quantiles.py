@@ -49,6 +49,17 @@ def test_the_latest_rows_train_all_members_but_the_one_that_is_measured_on_them(
     assert not split.judges(rows).any()
 
 
+def test_of_two_groups_one_validates_and_every_member_has_rows_to_train_on():
+    rows, folds = table(np.arange(1000.0) % 2), Folds(5, backtest=True)
+    by = SplitBy(groups=(COUNT,))
+    split = Split(target=TARGET, threshold=by.ranks(rows).mean(), by=by, folds=folds, few_groups=True)
+
+    left_out = split.cross_validating(1000).left_out(rows, folds)
+
+    assert (left_out[:, 0] == split.sides(rows)[1]).all()
+    assert left_out.mean(axis=0) == pytest.approx([0.5, 0.25, 0.25, 0.25, 0.25], abs=0.05)
+
+
 @pytest.mark.parametrize(("count", "own_share"), [(1.0, 1), (2.0, 0.625), (1e6, 0.25)])
 def test_the_observations_of_a_counted_row_are_shared_out_among_the_folds(count, own_share):
     rows, folds = table(count), Folds(4)

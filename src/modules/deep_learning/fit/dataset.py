@@ -73,7 +73,7 @@ def prepare(
             encoding = own_encoding(columns, say)
             if request.network is None and is_ensemble(encoding) and not request.compile.losses:
                 encoding = with_trend(encoding, table, split, summary)
-            backtest = split.crossed and split.by_time
+            backtest = split.crossed and split.needs_backtest
             plan = blueprint(encoding, split.target, summary, request.network, request.compile, backtest=backtest)
             network = architecture.parse(engine.keras.design(plan))
         encoding = encoding.among(request.columns)
@@ -124,8 +124,8 @@ def _profiled(
     if inherited:
         folds = network_of(inherited)[0].folds if unstated else None
         split, summary = profile_source(table, request, inherited, fraction, say, crossed=folds is not None)
-        if folds and split.by_time and not folds.backtest:
-            # No member is there to be measured on the latest rows.
+        if folds and split.needs_backtest and not folds.backtest:
+            # No member is there to be measured on the validation rows.
             split, summary = profile_source(table, request, inherited, fraction, lambda _: None)
         return split, summary, []
 

@@ -79,8 +79,8 @@ def _validating(dataset: Dataset) -> str:
     split, rows = dataset.split, dataset.validation_rows
     if not (split.crossed and split.folds):
         return f"with {rows} more for validation"
-    if split.by_time:
-        return f"and measuring a copy of the network that leaves out the {rows} latest"
+    if split.needs_backtest:
+        return f"and measuring a copy of the network that leaves out {rows} of them"
     return f"and measuring {rows} of them by cross-validation in {split.folds.members - split.folds.backtest} folds"
 
 
@@ -117,9 +117,7 @@ def _calibrated(version: Version, dataset: Dataset) -> Version:
         return version
     if rows >= _FEWEST_CALIBRATING:
         return calibrated(version, dataset.table, split, rows)
-    in_folds = replace(split, threshold=1.0, folds=folds, by=split.by and replace(split.by, latest=None))
-    in_folds = in_folds if in_folds.by and in_folds.by.groups else replace(in_folds, by=None)
-    return calibrated(version, dataset.source, in_folds, dataset.summary.rows)
+    return calibrated(version, dataset.source, split.in_folds(folds), dataset.summary.rows)
 
 
 def _check_before_reading(

@@ -21,6 +21,8 @@ from ...model import Version
 from .holdout import HeldOut
 from .request import FitRequest, Say
 
+_FEWEST_FOLDED_GROUPS = 10
+
 
 def profile_source(
     table: ShardedTable,
@@ -100,4 +102,6 @@ def _with_threshold(table: ShardedTable, split: Split, request: FitRequest, inhe
     sample = sum(table.run(split_by.SampleRanks(split)), split_by.Ranks())
     highest = unseen.threshold if unseen else math.inf
     threshold = split_by.choose_threshold(split.by, sample, request.validation_fraction, highest)
-    return replace(split, threshold=threshold, periods=split_by.periods(sample, threshold) if split.by.latest else ())
+    if split.by.latest:
+        return replace(split, threshold=threshold, periods=split_by.periods(sample, threshold))
+    return replace(split, threshold=threshold, few_groups=len(np.unique(sample.ranks)) < _FEWEST_FOLDED_GROUPS)

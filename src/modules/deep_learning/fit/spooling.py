@@ -69,5 +69,7 @@ class EncodeRows:
         """Returns the further targets of the rows on each side."""
         if (folds := self.folds) is None:
             return (), ()
-        judges = folds.of(self.split.draws(rows)) if self.split.folds else np.full(rows.count, -1)
-        return (self.split.left_out(rows, folds),), (folds.marks(judges),)
+        judges = (self.split.in_folds(folds) if self.split.crossed else self.split).judges(rows)
+        return (self.split.left_out(rows, folds),), (
+            folds.marks(np.full(rows.count, -1) if judges is None else judges),
+        )
