@@ -28,6 +28,8 @@ BENCHMARKS = (
     "default_cost",
     "images",
     "prior_fitted",
+    "related",
+    "related.speed",
     "drift",
     "reasons",
     "anomalies",

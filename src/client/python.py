@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Protocol, Self
@@ -106,6 +107,21 @@ class Connection:
             )
         named = {"task": task, "architecture": architecture, "compile_params": compile_params, "fit_params": fit_params}
         return self._train("fit", model, source, target, features, exclude_columns, validation, options, **named)
+
+    @explained()
+    def fit_future(
+        self, model: str, source: Source, events: str, outcome: str, horizon: str | timedelta, **options: Any
+    ) -> Fitted:
+        """Learns what `outcome`, an SQL aggregate of a row's `events`, will be within the horizon."""
+        named = {"model": model, "events": events, "outcome": outcome, "horizon": horizon, "options": options or None}
+        with self._source(source) as rows:
+            return Fitted(*self._session.call("fit_future", source=rows, **named).fetchall()[0])
+
+    @explained()
+    def feature_query(self, model: str, source: str | None = None) -> str:
+        """Returns the SQL that computes the related features, for a table's name or a query."""
+        with nullcontext() if source is None else self._source(source) as rows:
+            return str(self._session.value("feature_query", model=model, source=rows))
 
     @explained()
     def tune(

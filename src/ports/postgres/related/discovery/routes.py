@@ -79,12 +79,18 @@ class Router:
             to = tuple(first.to[first.columns.index(name)] for name in last.to)
             joins, links = [replace(joins[1], to=to)], [last]
         main, single = len(joins) - 1, first.single and last.single
-        if not single and not any(
-            join.time for join, link in zip(joins, links, strict=True) if link is last or not link.single
-        ):
-            for link in self._timing_parents(last, first):
-                joins, links = [*joins, replace(self._join(link), origin=main)], [*links, link]
-            self._check_timeless(last, Path(joins=tuple(joins[main:])))
+        dated = False
+        for place, link in enumerate(tuple(links)):
+            if link.is_parent or (link.single and link.stated):
+                continue
+            if not (dated := dated or bool(joins[place].time)):
+                parents = self._timing_parents(link)
+                joins, links = (
+                    [*joins, *(replace(self._join(own), origin=place) for own in parents)],
+                    [*links, *parents],
+                )
+                if not (dated := bool(parents)) and not link.single:
+                    self._check_timeless(link)
         if len(chain) == 1 and not single:
             timed = bool(Path(joins=tuple(joins)).times)
             for link in [own for own in first.further if own.single and not any(map(own.same, links))][:_MOST_PARENTS]:
@@ -144,7 +150,7 @@ class Router:
             raise self._ambiguous(link, [stamp.name for stamp in found])
         return found[0] if found else None
 
-    def _timing_parents(self, child: Link, first: Link) -> list[Link]:
+    def _timing_parents(self, child: Link) -> list[Link]:
         """Returns the parents that give a time to a child with none, as an order does to its items."""
         if child.stated and child.stated.timeless:
             return []
@@ -156,8 +162,8 @@ class Router:
             raise Unusable("it takes its time from a table that is left out")
         return ([link for link in parents if not self._has_nulls(child.table, link.to)] or parents)[:_MOST_PARENTS]
 
-    def _check_timeless(self, link: Link, path: Path) -> None:
-        if path.times or not self._timed or (link.stated and link.stated.timeless):
+    def _check_timeless(self, link: Link) -> None:
+        if not self._timed or (link.stated and link.stated.timeless):
             return
         if self.is_own(link.table):
             raise Unusable("nothing says which of its rows came first")
