@@ -32,6 +32,8 @@ _FUNCTIONS = {
     "training.fit_future": "fit_future",
     "training.checkpoints": "evaluate_checkpoints promote_checkpoint",
     "training.pretrain": "pretrain",
+    "training.fit_forecast": "fit_forecast",
+    "forecasting.forecast": "forecast",
     "scoring.predict_table": "predict_table",
     "scoring.evaluate": "evaluate",
     "scoring.explain": "confusion_matrix explain",

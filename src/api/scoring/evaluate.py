@@ -17,6 +17,10 @@ from .drift import warn_of_drift
 
 def evaluate(call: Call, *, model: str | None, source: str | None) -> dict[str, float]:
     stored = versions.find(call.db, required("model", model))
+    if stored.forecasts:
+        from ..forecasting import backtests
+
+        return backtests.evaluate(call, stored, required("source", source))
     version = versions.load_for_scoring(call.db, stored)
     rows = labelled_rows(call.db, version, source)
     results = call.engine.scan(rows, WithSample(Evaluate(version), passing_rows(version)))

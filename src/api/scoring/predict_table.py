@@ -40,9 +40,13 @@ def predict_table(
     call: Call, *, model: str | None, source: str | None, output: str | None, keep: list[str] | None, options: Any
 ) -> int:
     db = call.db
+    stored = versions.find(db, required("model", model))
+    if stored.forecasts:
+        from ..forecasting.forecast import forecast_table
+
+        return forecast_table(call, stored, required("source", source), required("output", output), keep, options)
     chosen = arguments.options(options, _TABLE_OPTIONS)
     if_exists = chosen.get("if_exists", "error")
-    stored = versions.find(db, required("model", model))
     predictor = call.table_predictor(stored, chosen)
     related, output = predictor.encoding.related, required("output", output)
     if "as_of" in chosen and not related:

@@ -17,6 +17,10 @@ from .explain import importances
 
 def report(call: Call, *, model: str | None, source: str | None) -> dict[str, str]:
     stored = versions.find(call.db, required("model", model))
+    if stored.forecasts:
+        from ..forecasting import backtests
+
+        return {"page": backtests.report(call, stored, source)}
     version = versions.load(call.db, stored, whole=True)
     profile = Profile.of(version)
     column = version.target.column

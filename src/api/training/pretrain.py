@@ -6,6 +6,7 @@ from typing import Any
 
 from ...errors import UserError, feature_not_supported
 from ...modules.deep_learning.fit import fingerprints
+from ...modules.deep_learning.fit.fixed_run import RunRequest
 from ...modules.prior_fitted import kinds
 from ...modules.prior_fitted.config import PretrainingConfig
 from ...modules.prior_fitted.pretraining import Pretraining, fingerprint
@@ -41,13 +42,16 @@ def pretrain(call: Call, *, model: str | None, config: Any, options: Any) -> Non
         )
         writer.warn_of_restart()
         engine = call.place({"engine": "local"} | chosen if db.greenplum else chosen)
-        run = Pretraining(engine, wanted, limits, run_options.interval(chosen, commits=True), resumed, writer)
+        interval = run_options.interval(chosen, commits=True)
+        run = Pretraining(
+            engine, wanted, RunRequest(observer=writer, limits=limits, interval=interval, resumed=resumed)
+        )
         outcome = run.train()
         progress.report("finishing")
         version = kinds.converted(kinds.unconverted(wanted.tasks.design, wanted.stated, outcome.weights), engine.keras)
         last = outcome.kept
         facts |= {
-            "training_rows": run.tasks_seen,
+            "training_rows": run.rows_seen,
             "metrics": {"loss": last.validation_loss},
             "epochs": last.epoch,
             "best_epoch": last.epoch,
@@ -57,6 +61,6 @@ def pretrain(call: Call, *, model: str | None, config: Any, options: Any) -> Non
         number = ownership.owned_or_new(db, name).add_version(version, facts, [asdict(e) for e in outcome.log])
         writer.finish()
     db.say(
-        f'stored version {number} of network "{name}": stopped by {outcome.stop_reason} after {run.tasks_seen} tasks, '
+        f'stored version {number} of network "{name}": stopped by {outcome.stop_reason} after {run.rows_seen} tasks, '
         f"with a loss of {last.validation_loss:.4g} on new ones"
     )

@@ -10,6 +10,7 @@ from ..model.version import FORMAT
 _KINDS = {
     "anomaly": ("anomaly.kind", "ANOMALY"),
     "keras": ("deep_learning.stored.kind", "TRAINED"),
+    "forecaster": ("forecasting.kind", "FORECASTER"),
     "pretrained": ("prior_fitted.kinds", "PRETRAINED"),
     "prior_fitted": ("prior_fitted.kinds", "PRIOR_FITTED"),
 }

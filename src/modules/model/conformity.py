@@ -23,6 +23,8 @@ def built(kind: Any, value: Any, name: str) -> Any:
         return built(next((option for option in arguments if _is(option, value)), arguments[0]), value, name)
     if dataclasses.is_dataclass(kind) and isinstance(value, dict):
         value = kind(**value)  # type: ignore[operator]
+    if hasattr(kind, "_fields") and type(value) is list:
+        value = kind(*value)
     if isinstance(kind, type) and dataclasses.is_dataclass(value) and isinstance(value, kind):
         kind = type(value)
     if not _is(kind, value):

@@ -13,12 +13,13 @@ from ..features.encoders.base import Input
 from ..features.encoders.registry import DERIVATIONS, ENCODERS
 from ..features.encoding import Encoding
 from ..features.targets.base import Target
+from ..features.targets.horizon import Horizon
 from ..features.targets.registry import TARGETS
 from ..related import description
 
 Weights = Sequence[Array]
 
-_CLASSES: tuple[Any, ...] = (Encoding, Input, *ENCODERS, *DERIVATIONS, *TARGETS.values(), *description.STORED)
+_CLASSES: tuple[Any, ...] = (Encoding, Input, *ENCODERS, *DERIVATIONS, *TARGETS.values(), Horizon, *description.STORED)
 _STORED = {kind.stored_name: kind for kind in _CLASSES}
 
 

@@ -103,6 +103,33 @@ def trials(points: Points, *, maximize: bool) -> str:
     return _plot(draw, "trial", "value")
 
 
+def forecast(times: Any, values: Sequence[float | None], origin: int, steps: Sequence[Sequence[float]]) -> str:
+    """Takes the forecast, the low and the high of each step from the position `origin` on."""
+
+    def draw(axes: Axes) -> None:
+        (point, low, high), ahead = np.array(steps).T, times[origin : origin + len(steps)]
+        marker = "." if len(values) < 30 or len(steps) == 1 else ""
+        axes.plot(times, np.array(values, float), marker=marker, linewidth=1, label="history")
+        axes.plot(ahead, point, marker=marker, label="forecast")
+        axes.fill_between(ahead, low, high, color=COLOURS[1], alpha=0.25, label="interval")
+        axes.legend()
+
+    with matplotlib.rc_context({"date.converter": "concise"}):
+        return _plot(draw, "", "")
+
+
+def error_by_step(steps: Sequence[Sequence[float]]) -> str:
+    def draw(axes: Axes) -> None:
+        numbers, *errors = np.array(steps).T
+        for name, own in zip(("model", "seasonal naive"), errors, strict=True):
+            axes.plot(numbers, own, marker="." if len(steps) < 30 else "", label=name)
+        axes.set_ylim(bottom=0)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.legend()
+
+    return _plot(draw, "step", "MASE")
+
+
 def _plot(draw: Callable[[Axes], None], x: str, y: str) -> str:
     with matplotlib.rc_context(_STYLE):
         figure, svg = Figure((4.6, 3), layout="constrained"), io.BytesIO()

@@ -52,18 +52,25 @@ class Report:
     warnings: Sequence[str]
 
 
-def render(report: Report) -> str:
+def template(name: str) -> jinja2.Template:
     environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=jinja2.FunctionLoader(lambda own: files(__package__).joinpath(own).read_text("utf-8")),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
     environment.filters |= {
         "number": _number,
         "share": _share,
         "json": lambda value: json.dumps(value, ensure_ascii=False),
     }
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
+    return environment.get_template(name)
+
+
+def render(report: Report) -> str:
     target, findings = report.version.target, report.findings
-    return template.render(
+    return template("page.html").render(
         **vars(report),
         **vars(report.history),
         target=target,
@@ -73,7 +80,7 @@ def render(report: Report) -> str:
         suffix=SUFFIX,
         readings=report.version.encoding.describe(),
         colours=figures.COLOURS,
-        learning=_learning(report.history),
+        learning=learning_plots(report.history),
         roc=findings and findings.curves and figures.roc_curves([curve[2:] for curve in findings.curves]),
         residuals=findings and findings.residuals and figures.residuals(findings.residuals),
         search=_search(report.history),
@@ -108,7 +115,7 @@ def _metrics(report: Report) -> Mapping[str, float]:
     return {name: value for name, value in metrics.items() if name != "loss" or not repeated}
 
 
-def _learning(history: History) -> dict[str, str]:
+def learning_plots(history: History) -> dict[str, str]:
     """Plots the losses, and the first other metric that training measured."""
     epochs, kept = history.epochs, history.own["best_epoch"]
     losses = {

@@ -10,6 +10,7 @@ from ....errors import UserError, suggest
 from ..parameters import Function
 from ..training.engine import TrainingSpec
 from . import custom_functions, layers
+from .pinball import MaskedPinball
 
 
 def run_model(model: Any, inputs: Sequence[Any], *, training: bool) -> list[Any]:
@@ -20,7 +21,8 @@ def run_model(model: Any, inputs: Sequence[Any], *, training: bool) -> list[Any]
 def make_loss(function: Function) -> Any:
     if function.pickled is not None:
         return _CustomLoss(custom_functions.load(function.written, function.pickled))
-    return getattr(keras.losses, str(function.builtin))(**function.arguments)
+    own = MaskedPinball if function.builtin == MaskedPinball.__name__ else None
+    return (own or getattr(keras.losses, str(function.builtin)))(**function.arguments)
 
 
 def make_metric(function: Function, width: int | None) -> Any:

@@ -41,6 +41,10 @@ class StoredVersion:
     scorer: str
     readable: bool
 
+    @property
+    def forecasts(self) -> bool:
+        return kind_named(self.kind, self.format).forecasts
+
 
 def check_name(name: str) -> str:
     """Accepts the name of a model as a whole."""
@@ -112,7 +116,7 @@ def load(db: Database, stored: StoredVersion, *, whole: bool = False, networks: 
     """Loads a version that the caller may read.
 
     Unless it is to be `whole`, one with an ONNX form comes with only the parts that scoring needs. Only a caller that
-    takes `networks` gets one that `pretrain` made.
+    takes `networks` gets one that scores no single rows: a forecaster, or one that `pretrain` made.
     """
     if not stored.readable:
         raise errors.insufficient_privilege(
@@ -123,13 +127,15 @@ def load(db: Database, stored: StoredVersion, *, whole: bool = False, networks: 
     return _load(db, stored, whole=whole, networks=networks)
 
 
-def load_for_scoring(db: Database, stored: StoredVersion, *, whole: bool = False, only: Sequence[str] = ()) -> Version:
+def load_for_scoring(
+    db: Database, stored: StoredVersion, *, whole: bool = False, only: Sequence[str] = (), networks: bool = False
+) -> Version:
     """Loads a version that the caller may score, but perhaps not read, or `only` those parts of it.
 
     Nothing of it may reach the caller, in a result or a message, but the names of its columns and classes,
     predictions for the caller's own rows, and which of their columns have drifted.
     """
-    version = _load(db, stored, whole=whole, networks=False, only=only)
+    version = _load(db, stored, whole=whole, networks=networks, only=only)
     return version if stored.readable else masked(version)
 
 

@@ -87,18 +87,18 @@ class PredictionTable:
                 scored=_scored(scoring, scoring.fed(kept), width),
             )
             scoring.run(statement, *values)
-            _give_replica_identity(db, self._name.sql)
+            give_replica_identity(db, self._name.sql)
             return scoring.rows
         columns = {column.name: value for name, value in columns.items() if (column := table.find(name))}
         if self._updates:
             learned = [field.name for field in (*predictor.encoding.fields, self._target.field)]
             update = Update(db, self._source, table, self._keep)
             columns = update.without_foreign(columns, learned)
-            _give_replica_identity(db, table.sql)
+            give_replica_identity(db, table.sql)
             return update.run(scoring, _scored(scoring, scoring.fed(kept), width), columns, values)
         if self._replacement:
             self._replacement.check(self._source, [*columns, *prediction_columns(table)])
-            _give_replica_identity(db, table.sql)
+            give_replica_identity(db, table.sql)
         fed, before = scoring.fed(kept), Sql("")
         if self._replacement and db.greenplum:
             # It allows one write to a statement, and `fed` has already read the source.
@@ -260,7 +260,7 @@ def _scored(scoring: TableScoring, fed: Sql, width: int) -> Sql:
     return compose("(SELECT fed.*, {numbers} FROM {fed} OFFSET 0)", numbers=numbers, fed=fed)
 
 
-def _give_replica_identity(db: Database, table: Sql) -> None:
+def give_replica_identity(db: Database, table: Sql) -> None:
     """PostgreSQL refuses to delete or update the rows of a published table that has no key, unless it has this."""
     if db.greenplum:
         return

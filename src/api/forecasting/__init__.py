@@ -1,0 +1,1 @@
+"""The functions that use a forecaster. `training/fit_forecast.py` makes one."""

@@ -1,0 +1,1 @@
+"""Forecasting: one network over many time series, blended with statistical models where backtests favour them."""

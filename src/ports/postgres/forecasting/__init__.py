@@ -1,0 +1,1 @@
+"""Reads users' tables as time series, and writes forecasts."""
