@@ -30,6 +30,8 @@ BENCHMARKS = (
     "prior_fitted",
     "related",
     "related.speed",
+    "forecasting",
+    "forecasting.speed",
     "drift",
     "reasons",
     "anomalies",

@@ -109,6 +109,35 @@ class Connection:
         return self._train("fit", model, source, target, features, exclude_columns, validation, options, **named)
 
     @explained()
+    def fit_forecast(
+        self,
+        model: str,
+        source: Source,
+        target: str,
+        time_column: str,
+        horizon: int,
+        series: Names = None,
+        **options: Any,
+    ) -> Fitted:
+        """Trains one forecaster over all series, which the columns in `series` tell apart."""
+        named = {"model": model, "target": target, "time_column": time_column, "series": _names(series) or None}
+        with self._source(source) as rows:
+            row = self._session.call(
+                "fit_forecast", source=rows, horizon=int(horizon), options=options or None, **named
+            )
+            return Fitted(*row.fetchall()[0])
+
+    @explained()
+    def forecast(
+        self, model: str, source: Source, future: Source | None = None, level: float | None = None
+    ) -> pd.DataFrame:
+        """Returns the rows of `forecast`, followed by a column for each part of the key."""
+        level = None if level is None else float(level)
+        with self._source(source) as rows, nullcontext() if future is None else self._source(future) as coming:
+            found = _frame(self._session.call("forecast", model=model, source=rows, future=coming, level=level))
+        return found.join(pd.DataFrame(list(found["series"])), rsuffix="_key")
+
+    @explained()
     def fit_future(
         self, model: str, source: Source, events: str, outcome: str, horizon: str | timedelta, **options: Any
     ) -> Fitted:

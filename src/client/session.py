@@ -23,7 +23,7 @@ Cursor = psycopg2.extensions.cursor
 EXACT_FLOATS = "SET LOCAL extra_float_digits = 3;"
 
 _POLL_SECONDS = 0.5
-_PROGRESS_UNITS = {"fit": "steps", "fit_future": "steps", "tune": "trials"}
+_PROGRESS_UNITS = {"fit": "steps", "fit_forecast": "steps", "fit_future": "steps", "tune": "trials"}
 _PROGRESS = ("phase", "step", "max_steps", "epoch", "loss", "validation_loss")
 
 

@@ -6,6 +6,7 @@ from ...errors import wrong_object_type
 from ...modules.forecasting.model.forecaster import Config, Forecaster
 from ...modules.forecasting.series.history import History
 from ...modules.forecasting.series.spacing import check_suits
+from ...modules.model import OnnxScorer
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.forecasting.reading import SeriesSource
 from ...ports.postgres.tables.relations import Relation
@@ -16,7 +17,7 @@ def load(call: Call, stored: versions.StoredVersion) -> Forecaster:
     if not stored.forecasts:
         raise wrong_object_type(f'model "{stored.model}" is no forecaster', hint="Make one with fit_forecast.")
     version = versions.load_for_scoring(call.db, stored, networks=True)
-    return Forecaster(Config.of(version), version.kind.scorer(version), call)
+    return Forecaster(Config.of(version), OnnxScorer(version.parts["onnx"]), call)
 
 
 def read_history(

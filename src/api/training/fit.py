@@ -14,6 +14,7 @@ from ...modules.model import Version
 from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import jobs, ownership, runs
 from ..common import Call, arguments, required
+from ..forecasting.hint import hint_at_forecasting
 from . import anomaly, fit_options, fit_request, prior_fitted, refit, run_options
 from .fit_request import FitArguments
 from .observers import CheckpointBuffer, CheckpointWriter
@@ -91,6 +92,7 @@ def store(
         db.say(warning, "warning")
     if advice := thresholds.advice(fitted.version.target, fitted.profile.scores):
         db.say(advice)
+    hint_at_forecasting(db, given.source, fitted.version)
     outcome = fitted.outcome
     facts, log = {**_facts(given), **result, "validation_rows": fitted.validation_rows}, outcome.log if outcome else []
     if outcome:

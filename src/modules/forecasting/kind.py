@@ -16,7 +16,7 @@ from ..deep_learning.architecture import Architecture
 from ..deep_learning.training.engine import Keras
 from ..features.encoding import Encoding
 from ..features.targets.horizon import Horizon
-from ..model import ModelKind, OnnxScorer, Scorer, Version, Weights, pack_arrays, unpack_arrays
+from ..model import ModelKind, Scorer, Version, Weights, pack_arrays, unpack_arrays
 from ..model.checks import check_weights, reading, require
 from ..model.conformity import built
 from ..model.serialization import encoding_part
@@ -40,7 +40,7 @@ class ForecasterKind(ModelKind):
     )
 
     def scorer(self, version: Version) -> Scorer:
-        return OnnxScorer(version.parts["onnx"])
+        raise UserError(**self.refusal.fields())
 
     def admitted(self, given: Version, executor: Executor) -> Version:
         with reading("the forecaster"):

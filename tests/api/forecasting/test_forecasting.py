@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support.forecasting import LAST_DAY, SALES, fit_forecast, forecast
-from support.sql import columns, evaluate, predict_table, refused
+from support.sql import columns, evaluate, fit, predict_table, refused
 
 KEY = ["store", "item"]
 PLAN = f"(SELECT store, item, day, promoted FROM shop_days WHERE day > '{LAST_DAY}')"
@@ -214,3 +214,14 @@ def test_bad_input_gets_one_clear_error(analyst, demand, call, sqlstate, fragmen
 
 def test_an_empty_history_has_no_forecasts(analyst, demand):
     assert forecast(analyst, "demand", "(TABLE shop_sales LIMIT 0)") == []
+
+
+def test_a_plain_fit_of_a_bare_time_series_hints_at_fit_forecast(analyst, demand):
+    def hints(features):
+        analyst.notices.clear()
+        source = "(SELECT day, item, units, units / 2.0 AS half FROM shop_sales WHERE store = 1 AND day < '2024-03-01')"
+        fit(analyst, "bare", source, "units", features=features, task="regression", architecture="prior_fitted")
+        return any("use madlib.fit_forecast" in notice for notice in analyst.notices)
+
+    assert hints(["day", "item"])
+    assert not hints(["day", "item", "half"])

@@ -15,10 +15,12 @@ def series_columns(db: Database, relation: Relation, features: Sequence[str]) ->
 
     Only a table is looked into, since a query may be costly to run again. Its key must be text.
     """
-    columns = [relation.column(name) for name in features]
+    columns = [own for own in relation.columns if own.name in features]
     # A unique time is no feature, being the table's key.
     columns += [
-        own for own in relation.columns if own.name in relation.identifiers and own not in columns and _is_time(own)
+        own
+        for own in relation.columns
+        if own.name in relation.identifiers - relation.hidden and own not in columns and _is_time(own)
     ]
     times, keys = [own.name for own in columns if _is_time(own)], [own for own in columns if not _is_time(own)]
     is_table = relation.kind in ("r", "p", "m")

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .forecasting import statsforecast
-from .harness import Bench, Connection, Usage, verdict, watching
+from ..harness import Bench, Connection, Usage, verdict, watching
+from . import statsforecast
 
 _SERIES, _DAYS, _HORIZON = 10_000, 730, 14
 # AutoETS fits each series by itself, so its time is that of a sample, multiplied.
