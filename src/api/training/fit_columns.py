@@ -1,6 +1,6 @@
 """Gives each column of `fit`'s source its role: target, feature, weight, key or none."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ...errors import UserError, datatype_mismatch, insufficient_privilege, listing
@@ -19,21 +19,23 @@ from ...ports.postgres.tables.relations import Relation
 
 
 def target_column(
-    db: Database, source: Relation, column: Column, task: str | None, live: Target | None
+    db: Database, source: Relation, column: Column, task: str | None, live: Target | None, declared: Iterable[str]
 ) -> TargetColumn:
-    """`live` is what the deployed version makes of the column."""
+    """`live` is what the deployed version makes of the column. The option `columns` names those `declared`."""
     numeric = column.family in NUMBERS
     task = task or (live.task if live and not numeric else None)
     only_value = task is not None and TARGETS[task].reads_value
     as_value = only_value or (numeric and task is None)
+    written, order = column.family == "text", enum_labels(db, column)
     return TargetColumn(
         name=column.name,
-        label=None if only_value else Field(column.name, "text"),
-        value=Field(column.name, (numeric and column.reading) or "number") if as_value else None,
+        label=None if only_value and not written else Field(column.name, "text"),
+        value=Field(column.name, ((numeric or written) and column.reading) or "number") if as_value else None,
         label_type=column.type,
         value_type=column.base if numeric else "double precision",
         numeric=numeric,
-        order=enum_labels(db, column),
+        order=order,
+        loose=written and not order and not only_value and column not in map(source.find, declared),
         ignored=ignored_differences(db, source.sql, [column]).get(column.name, ()),
     )
 

@@ -67,9 +67,9 @@ def read(
     relation = given.examples.relation if given.examples else relations.resolve(db, required("source", given.source))
     column = relation.column(required("target", given.target))
     live = deployed.target if deployed and deployed.target.column == column.name else None
-    target = fit_columns.target_column(db, relation, column, parent.target.task if parent else task, live)
-    weight = Field(relation.column(options["weight_column"]).name, "number") if "weight_column" in options else None
     kinds, named = options.get("columns", {}), arguments.names("features", given.features)
+    target = fit_columns.target_column(db, relation, column, parent.target.task if parent else task, live, kinds)
+    weight = Field(relation.column(options["weight_column"]).name, "number") if "weight_column" in options else None
     excluded = arguments.names("exclude_columns", given.exclude_columns) or []
     earlier = resumed or parent
     inherited = earlier.encoding.related if earlier else None

@@ -19,6 +19,7 @@ from ...features.targets.registry import choose_target
 from ...features.targets.summary import SummariseTarget, TargetSummary
 from ...model import Version
 from .holdout import HeldOut
+from .labels import settle_labels, settle_numbers
 from .request import FitRequest, Say
 
 _FEWEST_FOLDED_GROUPS = 10
@@ -38,10 +39,14 @@ def profile_source(
         say(f'the deployed version is for {request.live.task}, and so is this one unless "task" says otherwise')
     found = sum(table.run(SummariseTarget(request.target, request.weight)), TargetSummary())
     earlier = inherited.target if inherited else request.live
-    target = choose_target(request.target, found, request.task or (earlier.task if earlier else None))
+    task, joined = request.task or (earlier.task if earlier else None), ""
+    column, found = settle_numbers(table, request.target, found, task, request.weight)
+    if not inherited:
+        column, joined = settle_labels(table, column, found, request.features, request.weight)
+    target = choose_target(column, found, task)
     target = inherited.target.continued(target) if inherited else target
     target = target.with_decision(request.positive_class, request.threshold, None if inherited else request.live)
-    say(f"task: {target.describe()}")
+    say(f"task: {target.describe()}{joined}")
     if (usable := target.usable_rows(found)) < found.rows:
         weightless = " or that weigh nothing" * bool(request.weight)
         say(f"left out {found.rows - usable} rows whose target is {target.unusable}{weightless}")

@@ -9,11 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from ....errors import UserError
-from ...data import TEXTS, Array, Field, Reading, Rows
+from ...data import Array, Field, Reading, Rows
 from ...data.moments import Moments
+from ...data.notations import DecimalMark
 from . import quantiles
 from .base import ErrorDetail, Loss, OutputColumn, OutputSpec, Tally, Target, finite, is_beyond_luck
-from .summary import TargetColumn, TargetSummary, constant_target, label_key
+from .summary import TargetColumn, TargetSummary, as_values, constant_target, label_key
 
 _MOST_WHOLE_NUMBER_CLASSES = 20
 # These losses depend only on the difference between target and prediction, so the target can be standardised.
@@ -63,6 +64,8 @@ class Regression(Target):
     column: str
     type: str
     reading: Reading = "number"
+    mark: DecimalMark = "."
+    factors: tuple[tuple[str, float], ...] = ()
     center: float = 0.0
     scale: float = 1.0
     non_negative: bool = False
@@ -74,10 +77,11 @@ class Regression(Target):
         if not column.value or task not in (None, cls.task) or (task is None and _looks_like_classes(column, summary)):
             return None
         summary.check_enough(column, summary.finite)
-        return cls(column=column.name, type=column.value_type, reading=column.value.reading)
+        reading, mark, factors = column.value.reading, column.mark, column.factors
+        return cls(column=column.name, type=column.value_type, reading=reading, mark=mark, factors=factors)
 
     def describe(self) -> str:
-        return f'regression of "{self.column}"'
+        return f'regression of "{self.column}"' + ", which is numbers in text" * (self.reading == "text")
 
     def usable_rows(self, summary: TargetSummary) -> int:
         return summary.finite
@@ -90,7 +94,7 @@ class Regression(Target):
         return Field(self.column, self.reading)
 
     def read(self, rows: Rows) -> Array:
-        return np.asarray(rows.columns[self.field])
+        return as_values(rows.columns[self.field], self.mark, self.factors)
 
     def usable(self, values: Array) -> Array:
         return np.isfinite(values)
@@ -154,7 +158,7 @@ class Regression(Target):
 
     def check(self) -> None:
         quantiles.check(self.bands, self.errors)
-        if self.scale <= 0 or self.reading in (*TEXTS, "array", "image"):
+        if self.scale <= 0 or self.reading in ("json", "array", "image"):
             raise ValueError("the target is no quantity")
 
     def decode(self, output: Array) -> Array:

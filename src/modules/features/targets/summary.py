@@ -7,8 +7,9 @@ from decimal import Decimal, InvalidOperation
 import numpy as np
 
 from ....errors import UserError, data_error, shorten
-from ...data import Executor, Field, Rows
+from ...data import Array, Categorical, Executor, Field, Rows
 from ...data.collation import Difference, folded
+from ...data.notations import DecimalMark, parse_number
 
 MIN_ROWS = 10
 MAX_CLASSES = 10_000
@@ -17,7 +18,11 @@ _FEWEST_VALIDATION_ROWS = 2
 
 @dataclass(frozen=True, kw_only=True)
 class TargetColumn:
-    """The target column as it is read: as a `label`, a `value` or both, with the SQL type that suits each."""
+    """The target column as it is read: as a `label`, a `value` or both, with the SQL type that suits each.
+
+    Its labels are `loose` if they are free text, whose case and outer blanks may mean nothing. A value that is read as
+    text has a decimal `mark`, and `factors` for its units.
+    """
 
     name: str
     label: Field | None
@@ -27,6 +32,9 @@ class TargetColumn:
     numeric: bool
     order: tuple[str, ...] = ()
     ignored: tuple[Difference, ...] = ()
+    loose: bool = False
+    mark: DecimalMark = "."
+    factors: tuple[tuple[str, float], ...] = ()
 
 
 @dataclass
@@ -98,7 +106,7 @@ class SummariseTarget:
         assert rows.draws is not None
         summary, usable = TargetSummary(read), np.ones(rows.count, bool)
         if self.column.value:
-            usable = np.isfinite(rows.columns[self.column.value])
+            usable = np.isfinite(as_values(rows.columns[self.column.value], self.column.mark, self.column.factors))
             summary.finite = int(usable.sum())
         if self.column.label:
             categorical = rows.categorical(self.column.label)
@@ -112,6 +120,14 @@ class SummariseTarget:
                 summary.labels = {label: (n, draws[label]) for label, n in categorical[present].counts().items()}
         summary.lowest_draws = np.sort(rows.draws[usable])[:_FEWEST_VALIDATION_ROWS].tolist()
         return summary
+
+
+def as_values(column: Array | Categorical, mark: DecimalMark, factors: Iterable[tuple[str, float]]) -> Array:
+    """Parses a column of texts, and leaves one of numbers as it is."""
+    if not isinstance(column, Categorical):
+        return column
+    column, sizes = column.compact(), dict(factors)
+    return np.array([parse_number(text, mark, sizes)[0] for text in column.values], np.float64)[column.codes]
 
 
 def is_label(text: str | None, numeric: bool) -> bool:
