@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from support.no_extension import EXTENSION_ONLY
 from support.servers import embedded_server, no_extension_server, system_server
 from support.sql import fit
 
@@ -140,6 +141,8 @@ def pytest_collection():
 def pytest_collection_modifyitems(items):
     for item in items:
         item.add_marker(pytest.mark.xdist_group(_group(item)))
+        if os.environ.get("PGFIT_TEST_SERVER") == "no_extension" and item.originalname in EXTENSION_ONLY:
+            item.add_marker(pytest.mark.skip("needs the extension"))
         if (mark := item.get_closest_marker("slow_after")) and max(item.callspec.indices.values()) >= mark.args[0]:
             item.add_marker(pytest.mark.slow)
 

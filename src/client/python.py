@@ -192,8 +192,7 @@ class Connection:
             item = rows if rows.lstrip().startswith("(") else TableName.parse(rows).sql.text
             order = f"ORDER BY {sql.name(_POSITION).text}" if isinstance(source, pd.DataFrame) else ""
             if self._session.relay:
-                ordered = f"(SELECT * FROM {item} {order})" if order else rows
-                found = self._session.compute("probabilities", model=model, source=ordered)
+                found = self._session.compute("probabilities", model=model, source=rows, order=order and _POSITION)
                 # The classes come in the order of the keys of a jsonb.
                 found = [dict(sorted(row.items(), key=lambda own: (len(own[0].encode()), own[0]))) for row in found]
             else:

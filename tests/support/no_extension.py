@@ -19,6 +19,13 @@ INSTALLER = "installer"
 SINGLE_ROWS = """CREATE OR REPLACE FUNCTION madlib._relay_score(text, text, text, boolean, text) RETURNS text
     LANGUAGE sql STABLE AS $$ SELECT madlib._call('score', json_build_array($1, NULL, $2, $3, $4, $5)) #>> '{}' $$"""
 _MOST_ROWS = 30
+# These test what differs without the extension, and cannot find that out by an error.
+EXTENSION_ONLY = (
+    "test_a_dump_restores_models_with_their_owners_and_grants",
+    "test_a_keras_model_trains_on_a_loss_from_a_module_that_the_server_lacks",
+    "test_a_model_changes_hands_as_a_table_does",
+    "test_an_ordinary_role_cannot_reach_the_catalog_or_the_settings",
+)
 
 
 def install_plain(server, database):
@@ -32,7 +39,10 @@ def install_plain(server, database):
 
 
 class _ScoringRelay(RemoteRelay):
-    rows = 0
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.rows = 0
+        self._requests["prepared"] = lambda query, values: self._query("user", query, ["text"] * len(values), values)
 
     def compute(self, function, arguments, payload=None):
         if function != "score":

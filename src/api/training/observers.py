@@ -57,6 +57,7 @@ class CheckpointWriter(ProgressObserver):
                 if run[-1]["run"] == self._job.run:
                     self._run = self._job.run
                     return checkpoints.load(self._db, run[-1])
+            return None
         if not wanted:
             return None
         if not (rows := [run[-1] for run in checkpoints.runs(self._db, self._name)]):

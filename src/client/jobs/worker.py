@@ -51,6 +51,8 @@ _SESSION = {
 _RESET = """SET SESSION AUTHORIZATION DEFAULT; RESET ALL; SET ROLE NONE; CLOSE ALL; DISCARD TEMP;
     SELECT pg_catalog.set_config(key, value, false) FROM pg_catalog.json_each_text(%s)
     WHERE pg_catalog.current_setting(key, true) IS NOT NULL"""
+# A job with this for its run starts at its first step, even if its options say to resume.
+_NO_RUN = -1
 _ITS_ROW = "WHERE job = %(job)s AND attempts = %(attempt)s AND state = 'running'"
 _log = logging.getLogger("pgfit.worker")
 
@@ -187,7 +189,7 @@ class Worker:
         is_passing = error.sqlstate.startswith(_PASSING_STATES) or error.message.endswith("ended unexpectedly")
         if (is_stale or is_passing) and attempt < MOST_ATTEMPTS:
             notices.append(f"{error.message}; {'starting again' if is_stale else 'trying again'}")
-            changes |= {"state": "queued"} | ({"run": None} if is_stale else {})
+            changes |= {"state": "queued"} | ({"run": _NO_RUN} if is_stale else {})
         else:
             changes |= {"state": "failed", "error": error.message, "sqlstate": error.sqlstate}
             changes |= {"detail": error.detail or None, "hint": error.hint or None}
