@@ -10,7 +10,7 @@ from ...errors import UserError, data_error
 from ..data import Array, Executor, Rows
 from ..data.sources import LocalTable
 from ..evaluation.drift.clocks import is_clock
-from ..evaluation.drift.reference import Survey
+from ..evaluation.drift.reference import Survey, with_roles
 from ..evaluation.findings import Findings
 from ..evaluation.profile import SAMPLE_ROWS as SURVEY_ROWS
 from ..evaluation.profile import Profile
@@ -29,8 +29,6 @@ from .kind import anomaly_version
 
 SAMPLE_ROWS = 30_000
 _MOST_VALUES = 1 << 23
-# The encoders are fitted without this share of the rows, which then show `drift` what new rows look like to them.
-_HELD_OUT, _FEWEST_TO_HOLD_OUT = 0.1, 500
 
 
 def fit(
@@ -51,7 +49,7 @@ def fit(
         )
     random = np.random.default_rng(seed)
     sample = replace(taken(sample, random.permutation(sample.count)), draws=random.random(sample.count))
-    split = Split(target=Anomaly(), threshold=_HELD_OUT if sample.count >= _FEWEST_TO_HOLD_OUT else 0)
+    split = Split(target=Anomaly(), threshold=0)
     encoding = _encoding(_profiles(sample, features, split, image_size, executor), say).among(columns)
     blocks = _blocks(encoding, sample, random)
     widths = [group.shape[1] for group in groups(blocks, encoding.encode(first(sample, 1)))]
@@ -61,8 +59,7 @@ def fit(
     is_scalar = np.repeat([bool(block.is_scalar) for block in blocks], [block.group_count for block in blocks])
     version = anomaly_version(encoding, blocks, Detector.fitted(np.concatenate(values), starts, starts[is_scalar]))
 
-    surveyed = first(used, SURVEY_ROWS)
-    survey = Survey.of(Predictor(version), surveyed, split.sides(surveyed)[1], 1.0, executor)
+    survey = Survey.of(Predictor(version), with_roles(first(used, SURVEY_ROWS), split), 1.0, executor)
     background, reference = survey.recorded(encoding, None)
     findings = Findings(rows=used.count, metrics={}, baseline={})
     return version.with_parts(Profile([], background, findings, [], reference).part())

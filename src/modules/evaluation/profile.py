@@ -10,12 +10,12 @@ from operator import add
 import numpy as np
 
 from ...errors import listing
-from ..data import Array, Executor, Field, Rows, ShardedTable
+from ..data import Array, Executor, Rows, ShardedTable
 from ..features.split import Split
 from ..features.targets.base import Target
 from ..model import Predictor, Version
 from .background import Background
-from .drift.reference import Reference, Survey
+from .drift.reference import Reference, Survey, with_roles
 from .evaluate import Evaluation
 from .findings import Findings
 from .leaks import GuessingErrors
@@ -25,7 +25,6 @@ from .thresholds import ScoreCounts
 
 PART = "profile"
 SAMPLE_ROWS = 10_000
-_VALIDATES = Field("", "boolean")
 
 
 @dataclass(frozen=True)
@@ -129,8 +128,7 @@ class _SumProfile:
         reservoir, targets = Reservoir(size := rows_that_fit(predictor, SAMPLE_ROWS)), np.zeros(1)
         for rows in chunks:
             training, validation = self.split.sides(rows)
-            # Whether a row validates goes into the sample with it.
-            reservoir.add(Rows(rows.count, rows.columns | {_VALIDATES: validation}), training | validation)
+            reservoir.add(with_roles(rows, self.split), training | validation)
             values, weights = target.read(rows)[training], self.split.weights(rows)[training]
             targets = targets + np.append(target.guess_sums(values, weights), weights.sum())
         if not reservoir.seen:
@@ -140,6 +138,6 @@ class _SumProfile:
         own = taken(sample, np.arange(min(math.ceil(share * size), sample.count)))
         return _ProfileSums(
             targets,
-            Survey.of(predictor, own, own.columns[_VALIDATES], share, executor),
+            Survey.of(predictor, own, share, executor),
             GuessingErrors.of(predictor.encoding.read_fields, predictor.target, predictor.encoding.derived(sample)),
         )

@@ -38,13 +38,21 @@ def drawn(count, seed, later=0):
     }
 
 
-@pytest.fixture(scope="module")
-def drifted():
-    version = detector_of(drawn(1500, 0))
+def comparing(rows):
+    version = detector_of(drawn(rows, 0))
     profile, predictor = Profile.of(version), Predictor(version)
     check = DriftCheck(version.encoding, profile.background, profile.reference)
-    assert len(version.encoding.fields) == len(drawn(1, 0))
+    assert {"review", "tags", "device", "price", "ordered"} < {field.name for field in version.encoding.fields}
     return lambda columns: {row.feature for row in check.table(rows_from(columns), predictor, None) if row.drifted}
+
+
+@pytest.fixture(scope="module")
+def drifted():
+    return comparing(1500)
+
+
+def test_a_small_fit_raises_no_false_alarm():
+    assert comparing(450)(drawn(2000, 1)) - {None} == set()
 
 
 @pytest.mark.parametrize("count", [1, 50, 400, 3000])

@@ -135,7 +135,7 @@ def converted(version: Version, keras: Keras, samples: Sequence[Array]) -> Versi
 def network_of(version: Version) -> tuple[Architecture, Weights]:
     if not version.kind.is_network:
         raise feature_not_supported(
-            "a prior-fitted model has no trained network of its own",
+            "this kind of model has no trained network of its own",
             detail="So it gives no embeddings, no warm start and no Keras file.",
             hint="Use a model that was fitted with another architecture.",
         )

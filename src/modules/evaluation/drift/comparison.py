@@ -25,7 +25,7 @@ _FALSE_ALARMS = 0.02
 # The least share of rows that must differ: in the distribution; in being NULL or unseen; and in the distribution of
 # the other values, where most rows have one and the same. Smaller differences are certain only because rows are many.
 _LEAST_SHIFT, _LEAST_CHANGE, _LEAST_MINORITY_SHIFT = 0.1, 0.05, 0.5
-# Without validation rows, a signal's record is flattered by the fit.
+# Without validation rows, the prediction's record is flattered by the fit.
 _LEAST_UNVALIDATED_SHIFT = 0.25
 # A column is important if it has this share of the most important one's importance.
 _IMPORTANT = 0.1
@@ -207,13 +207,13 @@ class DriftCheck:
         return column.with_distance(shift, _LEAST_SHIFT, "another distribution")
 
     def _with_signals(self, column: Drift, recorded: Signals, found: Array) -> Drift:
-        """A signal has drifted only if it is like neither the training nor the validation rows'."""
+        """A signal has drifted only if it is like that of no side of the split."""
         test, farthest = Test(self._test.surprise + math.log(len(recorded))), -1.0
         for sides, values in zip(recorded, found.T, strict=False):
             sides = [groups for groups in sides if len(finite_groups(groups)[0]) > 1]
             if distances := [test.numbers(groups, values) for groups in sides]:
                 distance = Distance(min(own.share for own in distances), all(own.certain for own in distances))
-                least = _LEAST_SHIFT if len(sides) > 1 else _LEAST_UNVALIDATED_SHIFT
+                least = _LEAST_SHIFT if len(sides) > 1 or column.feature else _LEAST_UNVALIDATED_SHIFT
                 column = column.with_distance(distance, least, "another distribution")
                 if distance.share > farthest:
                     column, farthest = (

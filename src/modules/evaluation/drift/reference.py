@@ -7,8 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...data import Array, Categorical, Executor, Field, Rows
+from ...data import TEXTS, Array, Categorical, Executor, Field, Rows
+from ...data.hashing import mix
+from ...data.tokens import Texts
 from ...features.encoding import Encoding
+from ...features.split import Split
 from ...model import Predictor
 from ..background import Background, Groups, Marginals, grouped
 from ..importance import movements
@@ -16,10 +19,12 @@ from ..sampling import first, taken
 
 # A column that encodes to more numbers than this, or a prediction of more classes, is summarised by a few.
 _MOST_SIGNALS = 32
+_SKETCHES = 16
 _SIGNAL_ROWS = 2000
 _IMPORTANCE_ROWS = 300
+_ROLES = Field("", "array")
 
-# For each signal, its distribution on the training rows and, if there were any, on the validation rows.
+# For each signal, its distribution on the training rows and, for the prediction, on the validation rows.
 Signals = list[list[Groups]]
 
 
@@ -27,10 +32,10 @@ Signals = list[list[Groups]]
 class Reference:
     """The number of `rows` that were sampled, and how many of them had NULL in each column.
 
-    A column without typical values, such as a text, is known by `signals`: a few numbers that follow from its encoding.
-    An encoding and a network fit their training rows better than any later ones, so signals, like the `prediction`, are
-    recorded for the validation rows too. A column's importance is its share in how far predictions move. The fit
-    held out the latest rows by the `clock`, which so tells the time whatever its type.
+    A column without typical values, such as a text, is known by `signals`: a few numbers that summarise each value.
+    A network fits its training rows better than any later ones, so the `prediction` is recorded for the validation rows
+    too. A column's importance is its share in how far predictions move. The fit held out the latest rows by the
+    `clock`, which so tells the time whatever its type.
     """
 
     rows: int
@@ -56,18 +61,23 @@ class Survey:
     sides: dict[tuple[str | None, int], Array]
 
     @classmethod
-    def of(cls, predictor: Predictor, rows: Rows, validates: Array, share: float, executor: Executor) -> "Survey":
-        """Takes a sample in random order, of a shard that has that `share` of the source."""
+    def of(cls, predictor: Predictor, rows: Rows, share: float, executor: Executor) -> "Survey":
+        """Takes a sample `with_roles`, in random order, of a shard that has that `share` of the source."""
         encoding = predictor.encoding
         sides: dict[tuple[str | None, int], Array] = {}
         listed, predictions = Marginals.of(encoding, rows), predictor.predict(rows, executor).reshape(rows.count, -1)
         read = encoding.derived(rows)
         unlisted = {field.name for field in encoding.read_fields} - {*listed.numbers, *listed.categories}
-        for side, chosen in enumerate((~validates, validates)):
-            if len(places := np.flatnonzero(chosen)):
-                own = signals(encoding, taken(read, places[: math.ceil(share * _SIGNAL_ROWS)]), unlisted)
-                found = [*own.items(), (None, prediction_signals(predictions[places]))]
-                sides |= {(name, side): values for name, values in found}
+        trains, validates, judges = rows.columns[_ROLES].astype(int).T
+        own = signals(encoding, first(read, math.ceil(share * _SIGNAL_ROWS)), unlisted)
+        sides |= {(name, 0): values for name, values in own.items()}
+        for side, places in enumerate(map(np.flatnonzero, (trains, validates))):
+            if len(places):
+                judged = side and judges[places[0]] >= 0
+                found = (
+                    predictor.predict(taken(rows, places), executor, judges[places]) if judged else predictions[places]
+                )
+                sides[None, side] = prediction_signals(found)
         few = first(rows, _IMPORTANCE_ROWS)
         moved = share * movements(predictor, few, executor) if len(encoding.fields) > 1 else np.ones(1)
         nulls = Counter({name: int(own.sum()) for name, own in null_marks(encoding, read).items()})
@@ -94,6 +104,13 @@ class Survey:
         )
 
 
+def with_roles(rows: Rows, split: Split) -> Rows:
+    """Adds a column that says whether a row trains, whether it validates, and which member judges it, or -1."""
+    judges = split.judges(rows)
+    roles = np.column_stack([*split.sides(rows), np.full(rows.count, -1) if judges is None else judges])
+    return Rows(rows.count, rows.columns | {_ROLES: roles})
+
+
 def shares(sizes: Mapping[str, float]) -> dict[str, float]:
     """Divides by the sum. Columns that nothing tells apart count alike."""
     total = sum(sizes.values())
@@ -117,9 +134,11 @@ def signals(encoding: Encoding, rows: Rows, names: Collection[str]) -> dict[str,
     for encoder in encoding.encoders:
         field, *others = encoder.fields
         if field.name in names and not others and (own := rows.where(~_is_null(rows.columns[field]))).count:
-            plain = not encoder.embedding_size
-            with np.errstate(all="ignore"):
-                parts = [_summarised(encoder.encode(piece), plain=plain) for piece in encoding.pieces(own)]
+            if field.reading in TEXTS and (encoder.embedding_size or encoder.width > _MOST_SIGNALS):
+                parts = [_sketched(own.categorical(field))]
+            else:
+                with np.errstate(all="ignore"):
+                    parts = [_summarised(encoder.encode(piece)) for piece in encoding.pieces(own)]
             found.setdefault(field.name, []).append(np.concatenate(parts))
     return {name: np.concatenate(parts, axis=1) for name, parts in found.items()}
 
@@ -127,13 +146,28 @@ def signals(encoding: Encoding, rows: Rows, names: Collection[str]) -> dict[str,
 def prediction_signals(predictions: Array) -> Array:
     """Of two classes, the second's probability says all."""
     values = predictions.reshape(len(predictions), -1)
-    return values[:, 1:] if values.shape[1] == 2 else _summarised(values, plain=True)
+    return values[:, 1:] if values.shape[1] == 2 else _summarised(values)
 
 
-def _summarised(values: Array, *, plain: bool) -> Array:
-    """Numbers that an embedding looks up are not `plain`."""
+def _sketched(column: Categorical) -> Array:
+    """Gives each text's number of n-grams, and sums of them with random signs.
+
+    An encoder's vocabulary would not do, since it covers the training rows better than any later ones.
+    """
+    column = column.compact()
+    sketches = np.zeros((len(column.values), 1 + _SKETCHES))
+    for start, texts in Texts.batches(column.values):
+        owners, buckets, counts = texts.ngrams()
+        bits = mix(buckets.astype(np.uint64)).view(np.int64)
+        weights = [counts, *(counts * (2 * (bits >> place & 1) - 1) for place in range(_SKETCHES))]
+        sketches[start : start + texts.count] = np.array([np.bincount(owners, own, texts.count) for own in weights]).T
+    sketches[:, 1:] /= np.maximum(sketches[:, :1], 1)
+    return np.asarray(sketches[column.codes])
+
+
+def _summarised(values: Array) -> Array:
     values = np.asarray(values, np.float64)
-    if plain and values.shape[1] <= _MOST_SIGNALS:
+    if values.shape[1] <= _MOST_SIGNALS:
         return values
     runs = np.array_split(values, min(values.shape[1], 4), axis=1)
     sizes = [np.count_nonzero(values, axis=1), values.mean(axis=1), values.std(axis=1)]
