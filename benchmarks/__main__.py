@@ -26,6 +26,7 @@ BENCHMARKS = (
     "long_search",
     "accuracy",
     "default_cost",
+    "untidy_columns",
     "images",
     "prior_fitted",
     "related",
