@@ -6,7 +6,7 @@ from statistics import median
 
 from pgfit.modules.evaluation.drift.comparison import DriftCheck
 from pgfit.modules.evaluation.profile import Profile
-from pgfit.modules.evaluation.sampling import Reservoir, passing_rows
+from pgfit.modules.evaluation.sampling import Reservoir
 from pgfit.modules.exchange.bundle import Bundle
 from pgfit.modules.features.raw_rows import rows_of
 from pgfit.modules.model import Predictor
@@ -53,7 +53,7 @@ def _check(connection: Connection, source: str, count: int) -> Callable[[], obje
     check = DriftCheck(version.encoding, profile.background, profile.reference)
 
     def work() -> object:
-        reservoir = Reservoir(passing_rows(version))
+        reservoir = Reservoir.in_passing(version)
         for chunk in rows.pieces(_CHUNK_ROWS):
             reservoir.add(chunk)
         return check.warning(reservoir.sample(), count, lambda: Predictor(version), None)

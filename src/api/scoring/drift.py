@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...errors import data_error, object_not_in_prerequisite_state
+from ...errors import UserError, data_error, object_not_in_prerequisite_state
 from ...modules.evaluation.drift.comparison import Drift, DriftCheck
 from ...modules.evaluation.profile import PART, Profile
 from ...modules.evaluation.sampling import Drawn, Sample, rows_that_fit, united
+from ...modules.model.checks import reading
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.related.sources import with_features
 from ...ports.postgres.tables import relations
@@ -14,6 +15,7 @@ from ...ports.postgres.tables.reading import TableSource
 from ..common import Call, required
 
 _SAMPLE_ROWS = 100_000
+_PROFILE = "the model's profile"
 # These columns of `drift` tell of the training rows, so they need the privilege "read".
 _TRAINED = ("distance", "trained_null_share", "unseen_share", "importance")
 
@@ -40,7 +42,8 @@ def drift_table(call: Call, stored: versions.StoredVersion, source: str) -> list
     sample = united(call.engine.scan(rows, Sample(rows_that_fit(predictor, _SAMPLE_ROWS))))
     if not sample.count:
         raise data_error(f"{relation.shown} has no rows", hint="Give the rows that the model is to score.")
-    return check.table(sample, predictor, call)
+    with reading(_PROFILE):
+        return check.table(sample, predictor, call)
 
 
 def _check(call: Call, stored: versions.StoredVersion) -> DriftCheck | None:
@@ -55,7 +58,15 @@ def warn_of_drift(call: Call, stored: versions.StoredVersion, samples: Sequence[
     """Takes a sample from each shard. The warning names columns, and no value, so the privilege "score" will do."""
     if not (sample := united(samples)).count or (check := _check(call, stored)) is None:
         return
-    if columns := check.warning(sample, sum(seen for seen, _ in samples), lambda: call.predictor(stored), call):
+    try:
+        with reading(_PROFILE):
+            columns = check.warning(sample, sum(seen for seen, _ in samples), lambda: call.predictor(stored), call)
+    except UserError as error:
+        # An imported profile that does not suit its model must not cost the caller the scores.
+        if error.sqlstate != data_error:
+            raise
+        return call.db.say(f"could not check for drift: {error.message}")
+    if columns:
         call.db.say(
             f'the source has drifted from the rows that model "{stored.model}" was fitted on, in {columns}; '
             f"see {call.db.schema_name}.drift",

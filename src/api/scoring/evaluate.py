@@ -2,7 +2,7 @@
 
 from ...errors import data_error, wrong_object_type
 from ...modules.evaluation.evaluate import Evaluate, Evaluation
-from ...modules.evaluation.sampling import WithSample, passing_rows
+from ...modules.evaluation.sampling import WithSample
 from ...modules.features.targets.base import Target, finite
 from ...modules.model import Version
 from ...ports.postgres.bridge import Database
@@ -23,7 +23,7 @@ def evaluate(call: Call, *, model: str | None, source: str | None) -> dict[str, 
         return backtests.evaluate(call, stored, required("source", source))
     version = versions.load_for_scoring(call.db, stored)
     rows = labelled_rows(call.db, version, source)
-    results = call.engine.scan(rows, WithSample(Evaluate(version), passing_rows(version)))
+    results = call.engine.scan(rows, WithSample(Evaluate(version), version))
     evaluation = _total(call.db, [own for own, _ in results], rows.relation, version.target)
     warn_of_drift(call, stored, [sample for _, sample in results])
     return finite(evaluation.metrics())

@@ -63,5 +63,10 @@ def predict_table(
 
 def _reasons(call: Call, stored: versions.StoredVersion, predictor: Predictor, count: int) -> ReasonsColumn:
     """Like `explain_row`, they need the privilege "read"."""
-    background = background_of(call, versions.load(call.db, stored, whole=True), predictor)
-    return ReasonsColumn(Reasons(predictor, background, call), min(count, len(predictor.encoding.fields)))
+
+    def make() -> Reasons:
+        return Reasons(predictor, background_of(call, versions.load(call.db, stored, whole=True), predictor), call)
+
+    # Where the options choose another device, the predictor is a new one.
+    reasons = call.kept((stored.digest, "reasons"), make) if predictor is call.loaded(stored.digest) else make()
+    return ReasonsColumn(reasons, min(count, len(predictor.encoding.fields)))

@@ -11,12 +11,12 @@ import numpy as np
 from ..data import Array, Executor, Rows
 from ..model import Predictor
 from .background import Background
-from .sampling import joined, rows_that_fit, taken
+from .sampling import first, joined, rows_that_fit
 
 _PREDICTIONS = 8192
 _FEWEST_STARTS, _MOST_STARTS = 8, 512
-# The reasons of a table's rows take this many predictions for each.
-_QUICK_PREDICTIONS = 112
+# The reasons of a table's rows take this many times fewer predictions for each.
+_QUICKER = 72
 _CALIBRATION_ROWS = 256
 
 
@@ -44,12 +44,15 @@ class Reasons:
 
     def __init__(self, predictor: Predictor, background: Background, executor: Executor) -> None:
         self._predictor, self.fields = predictor, predictor.encoding.fields
-        count = max(_QUICK_PREDICTIONS // (len(self.fields) + 1), 1)
+        count = max(rows_that_fit(predictor, _PREDICTIONS) // _QUICKER // (len(self.fields) + 1), 1)
         self._paths = _Paths.drawn(predictor, background, count - count % 2 or 1)
         rows = background.rows(
             predictor.encoding, rows_that_fit(predictor, _CALIBRATION_ROWS), np.random.default_rng(1)
         )
-        self._errors = self._paths.mean_steps(rows, executor)
+        if len(self.fields) > 1 and predictor.contributions(first(rows, 1)) is None:
+            self._errors = self._paths.mean_steps(rows, executor)
+        else:
+            self._errors = np.zeros((len(self.fields), predictor.target.width))
 
     def largest(self, rows: Rows, predictions: Array, count: int, executor: Executor) -> Array:
         """Returns for each row the positions of that many columns, and then their contributions, the largest first."""
@@ -118,11 +121,11 @@ class _Paths:
         predictor, turns, starts = self.predictor, self.turns, self.starts.count
         shape, both = (
             (rows.count, len(turns), turns.shape[1] + 1),
-            joined([self.starts, taken(rows, np.arange(rows.count))]),
+            joined([self.starts, first(rows, rows.count)]),
         )
         total, at_once, predictions = int(np.prod(shape)), rows_that_fit(predictor, _PREDICTIONS), []
-        for first in range(0, total, at_once):
-            row, path, turn = np.unravel_index(np.arange(first, min(first + at_once, total)), shape)
+        for begin in range(0, total, at_once):
+            row, path, turn = np.unravel_index(np.arange(begin, min(begin + at_once, total)), shape)
             own, start = starts + row, path % starts
             columns = {
                 field: both.columns[field][np.where(turns[path, i] < turn, own, start)]

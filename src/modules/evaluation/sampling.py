@@ -16,6 +16,7 @@ from ..model import Predictor, Version
 _MOST_VALUES = 1 << 23
 _MOST_BYTES = 1 << 28
 _FEWEST_ROWS = 32
+_PASSING_ROWS, _PASSING_BYTES = 2000, 1 << 22
 
 # The number of a shard's rows, and a sample of them if there are any.
 Drawn = tuple[int, Rows | None]
@@ -27,19 +28,20 @@ def rows_that_fit(model: Predictor | Version, most: int) -> int:
     return min(max(_MOST_VALUES // width, _FEWEST_ROWS), most)
 
 
-def passing_rows(model: Predictor | Version) -> int:
-    """Returns the size of a sample that costs next to nothing beside scoring a table."""
-    return rows_that_fit(model, 2000)
-
-
 class Reservoir:
     """Gives every row a random draw, and keeps the rows with the lowest. `seen` counts all that it was given."""
 
-    def __init__(self, size: int, most_bytes: int = _MOST_BYTES) -> None:
+    def __init__(self, size: int, most_bytes: int = _MOST_BYTES, fewest: int = _FEWEST_ROWS) -> None:
+        self._fewest = fewest
         self._size, self._most_bytes, self._random, self._highest = size, most_bytes, np.random.default_rng(0), 1.0
         self._parts: list[Rows] = []
         self._draws = np.zeros(0)
         self.seen = self._bytes = 0
+
+    @classmethod
+    def in_passing(cls, model: Predictor | Version) -> "Reservoir":
+        """Returns one that costs next to nothing beside scoring a table, in time and in memory."""
+        return cls(rows_that_fit(model, _PASSING_ROWS), _PASSING_BYTES, fewest=1)
 
     def add(self, rows: Rows, chosen: Array | None = None) -> None:
         places = np.arange(rows.count) if chosen is None else np.flatnonzero(chosen)
@@ -55,7 +57,7 @@ class Reservoir:
             self._bytes += len(pickle.dumps(self._parts[-1]))
         if self._bytes > self._most_bytes:
             # Files and long texts take far more room than what they are encoded to.
-            self._size = min(self._size, max(len(self._draws) // 2, _FEWEST_ROWS))
+            self._size = min(self._size, max(len(self._draws) // 2, self._fewest))
         if len(self._draws) >= 2 * self._size:
             self._bytes = len(pickle.dumps(self.sample()))
             self._highest = self._draws[-1]
@@ -90,13 +92,13 @@ class Sample:
 
 @dataclass(frozen=True)
 class WithSample(Generic[Result]):
-    """Runs a job, and draws a sample of `size` rows from what that reads."""
+    """Runs a job, and in passing draws a sample of the rows that it reads for a `version`."""
 
     job: Job[Result]
-    size: int
+    version: Version
 
     def __call__(self, chunks: Iterable[Rows], executor: Executor) -> tuple[Result, Drawn]:
-        reservoir = Reservoir(self.size)
+        reservoir = Reservoir.in_passing(self.version)
 
         def passing() -> Iterator[Rows]:
             for rows in chunks:

@@ -10,6 +10,7 @@ from ...errors import shorten
 from ..data import Array, Rows
 from ..features.targets.base import Tally, Target
 from .evaluate import Evaluate
+from .standard_errors import SUFFIX
 
 _CALIBRATION_BINS = 12
 # A class is rare below this share of the rows, and a threshold flags almost none of it below this recall.
@@ -173,7 +174,10 @@ def advice(target: Target, counts: ScoreCounts | None) -> str | None:
 
 
 def redecided(metrics: Mapping[str, float], confusion: Array | None) -> dict[str, float]:
-    """Returns the metrics for another threshold. Without its `confusion`, those that it changes are left out."""
+    """Returns the metrics for another threshold. Without its `confusion`, those that it changes are left out.
+
+    So are their standard errors, in either case.
+    """
     decided = {}
     if confusion is not None:
         actual, flagged, hits = confusion.sum(axis=1), confusion[:, 1].sum(), confusion[1, 1]
@@ -185,9 +189,8 @@ def redecided(metrics: Mapping[str, float], confusion: Array | None) -> dict[str
             "f1": _ratio(2 * hits, flagged + actual[1]) or 0,
         }
     names = {name: name.removeprefix("training_") for name in metrics}
-    return {
-        name: float(decided.get(own, metrics[name])) for name, own in names.items() if decided or own not in _DECIDED
-    }
+    kept = {name: own for name, own in names.items() if own in decided or own.removesuffix(SUFFIX) not in _DECIDED}
+    return {name: float(decided.get(own, metrics[name])) for name, own in kept.items()}
 
 
 def _ratio(above: float, below: float) -> float | None:

@@ -10,7 +10,7 @@ import numpy as np
 from .... import errors
 from ....errors import listing
 from ....modules.data import Array, Executor, Rows
-from ....modules.evaluation.sampling import Drawn, Reservoir, passing_rows
+from ....modules.evaluation.sampling import Drawn, Reservoir
 from ....modules.features.targets.base import OutputColumn
 from ....modules.model import Predictor
 from ..bridge import Database, DatabaseError, Sql, TableName, Value, compose, sql
@@ -282,7 +282,7 @@ class _Scorer:
 
     def __init__(self, predictor: Predictor, reasons: ReasonsColumn | None, quantiles: Sequence[float]) -> None:
         self._predictor, self._reasons, self._quantiles = predictor, reasons, quantiles
-        self._reservoir = Reservoir(passing_rows(predictor))
+        self._reservoir = Reservoir.in_passing(predictor)
         self.elsewhere: list[Drawn] = []
 
     @property
