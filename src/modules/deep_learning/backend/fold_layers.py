@@ -20,12 +20,12 @@ _SLOPE_DEVIATION = 0.03
 
 # Each is the weight of a penalty against the loss summed over all rows, so they matter less as a table grows.
 _GATE_PENALTIES = (0.75, 3.0)
-_SLOPE_PENALTY = 0.3
-_KERNEL_PENALTY = 0.2
+_SLOPE_PENALTY = 0.05
+_KERNEL_PENALTY = 0.3
 _LINEAR_PENALTY = 2.0
 
 # Each is a pace and a damping.
-_CATEGORY_STEPS = (2.0, 0.4)
+_CATEGORY_STEPS = (2.0, 0.1)
 _TEXT_STEPS = (10.0, 0.3)
 _SHARE_STEPS = (5.0, 0.0)
 

@@ -10,7 +10,8 @@ from ..training.engine import TrainingSpec
 from .fold_layers import FoldHeads, FoldLayer, FoldMean
 from .objective import Objective, run_model
 
-_SPREAD_WEIGHT = 0.3
+# How much the fit of the errors' size counts beside that of the prediction, as both shape the hidden layers.
+_SPREAD_WEIGHT = 0.15
 
 
 class FoldObjective(Objective):

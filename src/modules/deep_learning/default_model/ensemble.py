@@ -7,10 +7,12 @@ from ...features.split import Folds
 from ..architecture.blueprint import Blueprint, Ensemble
 from ..parameters import Optimizer
 
-OPTIMIZER = Optimizer("AdamW", {"learning_rate": 0.006, "weight_decay": 0.05, "beta_2": 0.95})
+OPTIMIZER = Optimizer("AdamW", {"learning_rate": 0.012, "weight_decay": 0.05, "beta_2": 0.95})
+# For the ensemble of format 1, whose members share their kernels.
+SHARED_OPTIMIZER = Optimizer("AdamW", {**OPTIMIZER.arguments, "learning_rate": 0.006})
 
-# From so many rows on: the members and their widths. More rows need more room and less protection.
-_SIZES = ((0, 8, (96, 96)), (15_000, 5, (128, 128)), (500_000, 3, (192, 192)))
+# From so many rows on: the members and their widths. More rows need more room, and leave time for fewer members.
+_SIZES = ((0, 8, (96, 96)), (15_000, 5, (96, 96)), (500_000, 3, (192, 192)))
 # The members' inputs and outputs together stay near this many values in a row.
 _MOST_VALUES = 4096
 _MOST_TEXT_WEIGHTS = 4_000_000
@@ -20,7 +22,7 @@ _WIDEST_TEXT = 16
 _TEXT_PENALTIES = (0.15, 0.75)
 _EMBEDDING_WIDTH = 2
 _MOST_EMBEDDED_VALUES = 256
-_MOST_EPOCHS = 150
+_FEWEST_EPOCHS, _MOST_EPOCHS = 6, 150
 
 
 def sized(
@@ -61,5 +63,10 @@ def batch_size(rows: int) -> int:
 
 
 def epochs(rows: int) -> int:
-    """Gives 60 for 5,000 rows, and half as many for eight times the rows."""
+    """Gives 50 for 5,000 rows, and half as many for four times the rows."""
+    return min(max(round(50 * (5000 / rows) ** 0.5), _FEWEST_EPOCHS), _MOST_EPOCHS)
+
+
+def shared_epochs(rows: int) -> int:
+    """Gives the epochs of the ensemble of format 1, whose runs can still be resumed."""
     return min(max(round(60 * (5000 / rows) ** (1 / 3)), 4), _MOST_EPOCHS)

@@ -39,7 +39,7 @@ class Schedule:
 
 
 def default_optimizer(network: Architecture) -> Optimizer:
-    return ensemble.OPTIMIZER if network.ensemble else _OPTIMIZER
+    return ensemble.OPTIMIZER if network.folds else ensemble.SHARED_OPTIMIZER if network.ensemble else _OPTIMIZER
 
 
 def watched_share(rows: int) -> float:
@@ -60,7 +60,8 @@ def schedule(
     """A run of a stated length stops early only if it is given a patience."""
     watched = validated or fit.early_stopping is not None
     if network.ensemble and own_optimizer:
-        usual = _annealed(fit, segment_rows, watched=watched)
+        length = (ensemble.epochs if network.folds else ensemble.shared_epochs)(sum(segment_rows))
+        usual = _annealed(fit, max(segment_rows), length // (1 if watched else 2))
     else:
         usual = _open_ended(fit, max(segment_rows), watched=watched, halving=own_optimizer)
     epochs = (fit.epochs or max_steps or usual.epochs) - fit.initial_epoch
@@ -88,12 +89,10 @@ def _open_ended(fit: FitParams, rows: int, *, watched: bool, halving: bool) -> S
     )
 
 
-def _annealed(fit: FitParams, segment_rows: Sequence[int], *, watched: bool) -> Schedule:
+def _annealed(fit: FitParams, rows: int, epochs: int) -> Schedule:
     """The rate falls over the usual epochs and not the stated ones, which a resumed run is free to change."""
-    rows = max(segment_rows)
     batch_size = fit.batch_size or ensemble.batch_size(rows)
     steps = min(math.ceil(rows / batch_size), fit.steps_per_epoch or rows)
-    epochs = ensemble.epochs(sum(segment_rows)) // (1 if watched else 2)
     return Schedule(
         batch_size=batch_size,
         epochs=epochs,
