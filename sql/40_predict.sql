@@ -76,14 +76,14 @@ LANGUAGE sql STABLE STRICT COST 10000 AS $$
     SELECT @extschema@._score('value', model, input, NULL)::pg_catalog.float8
 $$;
 COMMENT ON FUNCTION @extschema@.predict_value(text, anyelement) IS
-    'The number that a regression model predicts.';
+    'The number that a regression model predicts, or the expected value of classes that are numbers.';
 
 CREATE FUNCTION @extschema@.predict_value(model text, input text) RETURNS float8
 LANGUAGE sql STABLE STRICT COST 10000 AS $$
     SELECT @extschema@._score('value', model, input, NULL)::pg_catalog.float8
 $$;
 COMMENT ON FUNCTION @extschema@.predict_value(text, text) IS
-    'The number that a regression model predicts.';
+    'The number that a regression model predicts, or the expected value of classes that are numbers.';
 
 CREATE FUNCTION @extschema@.predict_proba(model text, input anyelement) RETURNS jsonb
 LANGUAGE sql STABLE STRICT COST 10000 AS $$
