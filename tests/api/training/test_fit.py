@@ -12,7 +12,7 @@ def test_three_arguments_give_a_good_classifier(analyst, customers):
 
     assert list(result) == ["model", "version", "task", "training_rows", "metrics", "seconds"]
     assert (result["model"], result["version"], result["task"]) == ("plain", 1, "classification")
-    assert 750 < result["training_rows"] < 850
+    assert result["training_rows"] == 1000
     assert result["metrics"]["accuracy"] > 0.96
     assert 'left out "id": a key' in analyst.notices
     assert any(notice.startswith('task: classification of "churned"') for notice in analyst.notices)
@@ -94,7 +94,7 @@ def test_a_table_of_few_distinct_rows_trains_on_all_its_patterns(analyst):
 
     result = fit(analyst, "xor", source, "y", options={"epochs": 20})
 
-    assert 280 < result["training_rows"] < 360
+    assert result["training_rows"] == 400
     assert evaluate(analyst, "xor", source)["accuracy"] == 1
 
 
@@ -290,5 +290,5 @@ def test_ten_rows_are_enough(analyst):
         analyst, "ten rows", "(SELECT g AS x, g > 5 AS y FROM generate_series(1, 10) g)", "y", options={"epochs": 2}
     )
 
-    assert 2 <= result["training_rows"] <= 8
+    assert result["training_rows"] == 10
     assert "accuracy" in result["metrics"]

@@ -43,7 +43,7 @@ def test_fit_learns_on_all_segments(analyst, churn):
     stored = analyst.one("SELECT * FROM madlib.model_versions WHERE model = 'churn'")
 
     assert stored["metrics"]["accuracy"] > 0.9
-    assert stored["training_rows"] + stored["validation_rows"] == 1000
+    assert stored["training_rows"] == stored["validation_rows"] == 1000
     assert (stored["features"], stored["classes"]) == (FEATURES, ["false", "true"])
 
 

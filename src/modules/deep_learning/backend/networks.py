@@ -13,8 +13,8 @@ from .fold_layers import FoldDense, FoldEmbedding, FoldHeads, FoldInputs, FoldMe
 
 _EMBEDDING_WIDTH = 8
 _MEMBER_EMBEDDING_WIDTH = 4
-_EMBEDDING_PENALTY = 2.0
-_EFFECT_PENALTY = 1.0
+_EMBEDDING_PENALTY = 4.0
+_EFFECT_PENALTY = 2.0
 _MOST_EFFECTS = 8
 # Numbers are scaled to about a standard normal distribution, whose quantiles these follow, with more in the tails.
 _KNOTS = (-6.0, *(round(NormalDist(0, 1.3).inv_cdf((i + 0.5) / 17), 2) for i in range(17)), 4.0, 6.0, 9.0)
