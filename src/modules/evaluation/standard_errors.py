@@ -76,9 +76,10 @@ class Uncertainty:
         return Uncertainty(self.groups + other.groups, self.single + other.single, self.periods + other.periods)
 
     def standard_errors(self) -> dict[str, float]:
-        # The time to come differs from the long run as much as the measured time does.
         errors, over_time = self.groups.standard_errors(), self.periods.standard_errors()
-        return {name + SUFFIX: max(error, math.sqrt(2) * over_time.get(name, 0)) for name, error in errors.items()}
+        # What changes with time does not average out, so the time to come may differ as much as one period does.
+        ahead = math.sqrt(len(self.periods.tallies) + 1)
+        return {name + SUFFIX: max(error, ahead * over_time.get(name, 0)) for name, error in errors.items()}
 
     def independent_share(self, metric: str) -> float:
         """Returns what a row is worth beside an independent one."""
