@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..harness import Connection
 
-_TYPES = {"DOUBLE": "float8"}
+_TYPES = {"DOUBLE": "float8", "HUGEINT": "bigint"}
 
 
 @dataclass(frozen=True)

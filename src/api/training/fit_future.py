@@ -128,7 +128,7 @@ def _examples(
     db.say(
         f"made {sum(counts.values())} examples at {len(shown)} cut-offs from {shown[0]} to {shown[-1]}, of the rows "
         + (f'whose "{start}" or first event' if start else "whose first event")
-        + f" was earlier; the events are {route.describe()}"
+        + f" was earlier; the events are {replace(route, path=future.events).describe()}"
     )
     return Examples(relation, found, future), min(counts[shown[-1]] / sum(counts.values()), 0.9)
 

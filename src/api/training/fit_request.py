@@ -67,8 +67,10 @@ def read(
     relation = given.examples.relation if given.examples else relations.resolve(db, required("source", given.source))
     column = relation.column(required("target", given.target))
     live = deployed.target if deployed and deployed.target.column == column.name else None
-    kinds, named = options.get("columns", {}), arguments.names("features", given.features)
-    target = fit_columns.target_column(db, relation, column, parent.target.task if parent else task, live, kinds)
+    named = arguments.names("features", given.features)
+    target = fit_columns.target_column(
+        db, relation, column, parent.target.task if parent else task, live, options.get("columns", {})
+    )
     weight = Field(relation.column(options["weight_column"]).name, "number") if "weight_column" in options else None
     excluded = arguments.names("exclude_columns", given.exclude_columns) or []
     earlier = resumed or parent
@@ -76,6 +78,7 @@ def read(
     if linking := Linking.of(db, relation, column.name, options, excluded, given.examples, inherited):
         linking.prepare(named=named is not None, holds_out=given.validation is None and fit.validation_split != 0)
         relation, options, excluded = linking.source, linking.options, linking.excluded
+    kinds = options.get("columns", {})
     split_by = fit_columns.split_by(db, relation, options["split_by"], kinds) if options.get("split_by") else None
     if split_by and len(split_by.groups) == 1 and named is None:
         # What is learned about one group says nothing about those that are held out.

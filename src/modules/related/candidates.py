@@ -7,15 +7,14 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from .description import DAY, MOST_FEATURES, Aggregate, Function, Path, fitted
+from .description import DAY, MOST_FEATURES, OF_A_VALUE, Aggregate, Function, Path, fitted
 
 Item = TypeVar("Item")
 
-_UNITS = {"year": 365 * DAY, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
 _WINDOWS = (
     *(1, 10, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 12 * 3600),
     *(days * DAY for days in (1, 3, 7, 14, 30, 90, 180)),
-    *(years * _UNITS["year"] for years in (1, 2, 3, 5, 10)),
+    *(years * 365 * DAY for years in (1, 2, 3, 5, 10)),
 )
 _MOST_WINDOWS, _MOST_OF_A_PATH, _MOST_DISTINCT = 4, 500, 3
 # Each row of the source is paired with the moments that it looks back on. This many pairs take some seconds.
@@ -25,7 +24,9 @@ _PHRASES: dict[Function, str] = {
     "moments": "distinct times of {}",
     "recency": "days since the last of {}",
     "tenure": "days since the first of {}",
+    "gap": "mean days between {}",
     "sum": "sum of {}",
+    "rate": "{} per day",
     "mean": "mean of {}",
     "min": "lowest {}",
     "max": "highest {}",
@@ -34,7 +35,6 @@ _PHRASES: dict[Function, str] = {
     "value": "{}",
     "age": "days since {}",
 }
-_OF_A_VALUE: dict[Function, str] = {"sum": "count of {}", "mean": "share of {}", "latest": "latest {}"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,18 +112,13 @@ def bounded(paths: Sequence[Path], taken: Iterable[str]) -> tuple[Path, ...]:
     return tuple(path.with_features(tuple(own)) for path, own in zip(paths, kept, strict=True) if own)
 
 
-def length(seconds: int) -> str:
-    unit, size = next((unit, size) for unit, size in _UNITS.items() if not seconds % size)
-    return unit if seconds == size else f"{seconds // size} {unit}s"
-
-
 def _of(function: Function, own: Attribute, window: int | None = None, value: str | None = None) -> Aggregate:
     return Aggregate(name="", function=function, join=own.join, column=own.column, value=value, window=window)
 
 
 def _of_rows(path: Path, pace: Pace, windows: Sequence[int | None]) -> Iterator[Aggregate]:
     counts: list[Function] = ["count", "moments"] if path.times and pace.rows_per_moment > 1.2 else ["count"]
-    ages: list[Function] = [] if not path.times else ["recency"] if path.lookback else ["recency", "tenure"]
+    ages: list[Function] = [] if not path.times else ["recency"] if path.lookback else ["recency", "tenure", "gap"]
     yield from (Aggregate(name="", function=own, join=path.main) for own in ages)
     yield from (Aggregate(name="", function=own, join=path.main, window=w) for own in counts for w in windows)
 
@@ -137,6 +132,8 @@ def _of_column(path: Path, own: Attribute, windows: Sequence[int | None]) -> Ite
             yield from (_of("sum", own, window, value) for value in values)
     if path.times:
         yield from (_of("latest", own, None, value) for value in values)
+    if path.times and not path.lookback and own.kind in ("number", "flag"):
+        yield _of("rate", own)
     if own.kind in ("number", "delay"):
         yield from (_of(function, own, window) for window in few for function in ("max", "min"))
 
@@ -149,8 +146,8 @@ def _name(path: Path, feature: Aggregate, via: str) -> str:
     column = feature.column or path.later
     subject = path.joins[feature.join].table + (f".{column}" if column else "")
     if feature.value is not None:
-        phrase = _OF_A_VALUE[feature.function].format(f"{subject} = {' '.join(feature.value.split())[:24]}")
+        phrase = OF_A_VALUE[feature.function].format(f"{subject} = {' '.join(feature.value.split())[:24]}")
     else:
         is_delay = feature.column and feature.column == path.later != path.joins[path.main].time
         phrase = _PHRASES[feature.function].format(f"days to {subject}" if is_delay else subject)
-    return fitted(phrase + via, f", last {length(feature.window)}" if feature.window else "")
+    return fitted(phrase + via, feature.period)

@@ -9,10 +9,13 @@ from .expressions import Expression
 DAY = 86400
 MOST_FEATURES, MOST_JOINS, NAME_BYTES = 1000, 8, 63
 Function = Literal[
-    "count", "moments", "recency", "tenure", "sum", "mean", "min", "max", "latest", "distinct", "value", "age"
-]
-OF_ROWS: tuple[Function, ...] = ("count", "moments", "recency", "tenure")
-_TIMED: tuple[Function, ...] = ("moments", "recency", "tenure", "latest")
+    "count", "moments", "recency", "tenure", "gap",
+    "sum", "rate", "mean", "min", "max", "latest", "distinct", "value", "age",
+]  # fmt: skip
+OF_ROWS: tuple[Function, ...] = ("count", "moments", "recency", "tenure", "gap")
+OF_A_VALUE: dict[Function, str] = {"sum": "count of {}", "mean": "share of {}", "latest": "latest {}"}
+_TIMED: tuple[Function, ...] = ("moments", "recency", "tenure", "gap", "rate", "latest")
+_UNITS = {"year": 365 * DAY, "day": DAY, "hour": 3600, "minute": 60, "second": 1}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +52,19 @@ class Aggregate:
     value: str | None = None
     hashed: bool = False
     window: int | None = None
+
+    @property
+    def is_total(self) -> bool:
+        """Tells a feature that can only grow as the past does."""
+        return not self.window and self.function in ("count", "moments", "tenure", "sum", "distinct")
+
+    @property
+    def period(self) -> str:
+        """The end of its name, such as ", last 30 days"."""
+        if not self.window:
+            return ""
+        unit, size = next((unit, size) for unit, size in _UNITS.items() if not self.window % size)
+        return f", last {unit}" if self.window == size else f", last {self.window // size} {unit}s"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,7 +183,10 @@ class Related:
         """Gives each feature whose name quotes a value another name, for the roles that may only score."""
         quoting = ((path, own) for path in self.paths for own in path.features if own.value is not None)
         return {
-            own.name: fitted(f"{own.function} of a value of {path.joins[own.join].table}.{own.column}", f" #{number}")
+            own.name: fitted(
+                OF_A_VALUE.get(own.function, "{}").format(f"{path.joins[own.join].table}.{own.column}"),
+                f" = #{number}{own.period}",
+            )
             for number, (path, own) in enumerate(quoting, 1)
         }
 

@@ -1,6 +1,7 @@
 """Chooses the useful candidates: those that boosted trees gain more from than from shuffled copies of them."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import xgboost
@@ -9,8 +10,9 @@ from ..data import Array, Categorical
 
 MOST_CHOSEN, _FEWEST_CHOSEN = 64, 4
 _SHUFFLED, _MOST_CLASSES, _ROUNDS = 24, 6, 120
-# A feature whose ranks follow time this closely, such as a running total, has other values when the model is used.
-_MOST_TREND = 0.4
+# A feature whose ranks follow the time this closely will have other values when the model is used. A running total
+# surely will, so less is suspicious there. Such a feature must add this share to what all the steady ones gain.
+_MOST_TREND, _MOST_GROWTH, _WORTH_A_TREND = 0.4, 0.1, 0.03
 _TREES = {"max_depth": 4, "eta": 0.08, "max_bin": 32, "colsample_bynode": 0.25, "subsample": 0.7, "nthread": 1}
 
 
@@ -20,25 +22,49 @@ def choose(
     target: Array,
     *,
     classes: bool,
-    times: Array | None,
+    times: Array,
+    totals: Collection[int] = (),
     seed: int,
 ) -> list[int]:
-    """Returns the places of the chosen candidates. `own` are the source's columns, which the model has anyway."""
-    labels = _labels(target, classes)
+    """Returns the places of the chosen candidates, of which the `totals` sum up all the past.
+
+    `own` are the source's columns, which the model has anyway.
+    """
+    labels, random = _labels(target, classes), np.random.default_rng(seed)
     columns = [_numbers(column, labels) for column in candidates]
-    usable = _usable(columns, times)
-    if len(usable) <= _FEWEST_CHOSEN:
-        return usable
-    random = np.random.default_rng(seed)
-    shuffled = [random.permutation(columns[place]) for place in random.choice(usable, _SHUFFLED)]
-    matrix = np.stack([*(columns[place] for place in usable), *shuffled, *(_numbers(c, labels) for c in own)], axis=1)
-    settings = _TREES | {"seed": seed % 2**31, "min_child_weight": min(max(len(target) // 200, 2), 50), "verbosity": 0}
-    rows = xgboost.QuantileDMatrix(matrix, labels, max_bin=_TREES["max_bin"], nthread=1)
-    scores = xgboost.train(settings, rows, _ROUNDS).get_score(importance_type="total_gain")
-    gains = np.array([scores.get(f"f{place}", 0.0) for place in range(len(usable) + _SHUFFLED)])
-    gains, chance = gains[: len(usable)], np.quantile(gains[len(usable) :], 0.9)
-    count = min(max(int((gains > chance).sum()), _FEWEST_CHOSEN), MOST_CHOSEN)
-    return sorted(usable[place] for place in np.argsort(-gains, kind="stable")[:count])
+    trends = _trends(columns, times)
+    steady = [place for place, trend in trends.items() if trend < (_MOST_GROWTH if place in totals else _MOST_TREND)]
+    moving = [place for place in trends if place not in steady]
+    others = [*(_numbers(column, labels) for column in own), _ranks(times).astype(np.float32)]
+    guesses = np.zeros_like(labels) + labels.mean(axis=0)
+    chosen: dict[int, float] = {}
+    gained = 0.0
+    # The second round can gain only what the first has left, which has had the time itself to go by.
+    for places in (steady, moving):
+        if places:
+            shuffled = [random.permutation(columns[place]) for place in random.choice(places, _SHUFFLED)]
+            gains, guesses = _boosted(
+                [*(columns[place] for place in places), *shuffled, *others], labels, guesses, seed
+            )
+            floor = np.quantile(gains[len(places) :][:_SHUFFLED], 0.9) + _WORTH_A_TREND * gained
+            ranked = np.argsort(-gains[: len(places)], kind="stable").tolist()
+            chosen |= {
+                places[i]: gains[i]
+                for n, i in enumerate(ranked)
+                if gains[i] > floor or n + len(chosen) < _FEWEST_CHOSEN
+            }
+            gained = gains.sum()
+    return sorted(sorted(chosen, key=lambda place: -chosen[place])[:MOST_CHOSEN])
+
+
+def _boosted(columns: Sequence[Array], labels: Array, guesses: Array, seed: int) -> tuple[Array, Array]:
+    """Returns what each column gains over the guesses, and the better guesses."""
+    settings = _TREES | {"seed": seed % 2**31, "min_child_weight": min(max(len(labels) // 200, 2), 50), "verbosity": 0}
+    matrix = np.stack(columns, axis=1)
+    rows = xgboost.QuantileDMatrix(matrix, labels, base_margin=guesses, max_bin=_TREES["max_bin"], nthread=1)
+    trees = xgboost.train(settings, rows, _ROUNDS)
+    gains = trees.get_score(importance_type="total_gain")
+    return np.array([gains.get(f"f{i}", 0.0) for i in range(len(columns))]), trees.predict(rows).reshape(labels.shape)
 
 
 def _labels(target: Array, classes: bool) -> Array:
@@ -60,17 +86,15 @@ def _numbers(column: Array | Categorical, labels: Array) -> Array:
     return np.where(counts >= max(len(labels) / 200, 5), means, np.nan).astype(np.float32)[column.codes]
 
 
-def _usable(columns: Sequence[Array], times: Array | None) -> list[int]:
-    """Leaves out what is constant, what repeats an earlier column, and what mostly tells the time."""
-    clock = _ranks(times) if times is not None and times.min() < times.max() else None
-    seen, usable = set(), []
+def _trends(columns: Sequence[Array], times: Array) -> dict[int, float]:
+    """Returns each column's rank correlation with the time. It leaves out constants, and repeats of an earlier one."""
+    clock, seen, trends = _ranks(times), set(), {}
     for place, column in enumerate(columns):
         ranks = _ranks(np.nan_to_num(column, nan=-np.inf))
-        if ranks.any() and (digest := ranks.tobytes()) not in seen:
+        if ranks.any() and (digest := zlib.crc32(ranks.data)) not in seen:
             seen.add(digest)
-            if clock is None or abs(np.corrcoef(ranks, clock)[0, 1]) < _MOST_TREND:
-                usable.append(place)
-    return usable
+            trends[place] = abs(np.corrcoef(ranks, clock)[0, 1]) if clock.any() else 0.0
+    return trends
 
 
 def _ranks(values: Array) -> Array:

@@ -1,11 +1,12 @@
 """Scoring with related features: by rows and tables, as other roles, and after the tables or the model have moved."""
 
 import json
+import re
 
 import pytest
 
 from pgfit.modules.exchange.bundle import Bundle
-from support.sql import predict_table, refused
+from support.sql import columns, predict_table, refused
 
 AT = "(SELECT *, timestamptz '2024-10-01 12:00+00' AS as_of FROM shop.buyers)"
 ONE = """SELECT madlib.predict_proba(%s, '{"id": 42, "country": "nl", "region": 1, "as_of": "2024-10-01"}', true)"""
@@ -61,6 +62,8 @@ def test_the_other_functions_see_the_features(shop, lapse, undone):
     assert names <= {name for (name,) in shop.rows("SELECT feature FROM madlib.drift('lapse', %s)", AT)}
     assert predict_table(shop, "lapse", "buyers", "lapse_reasons", reasons=2, as_of="2024-10-01") == 200
     assert predict_table(shop, "lapse", "buyers", "lapse_reasons", if_exists="replace") == 200
+    predict_table(shop, "lapse", "(SELECT id, country, region, joined FROM buyers)", "keyless")
+    assert [name for name, _ in columns(shop, "keyless")][:5] == ["id", "country", "region", "joined", "prediction"]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +99,7 @@ def test_another_role_looks_up_with_its_own_rights(shop, stranger, lapse):
     assert stranger.value(ONE, "lapse") == shop.value(ONE, "lapse")
     shown = stranger.rows("SELECT feature FROM madlib.explain('lapse', 'shop.buyers')")
     shown += stranger.rows("SELECT features::text FROM madlib.model_versions WHERE model = 'lapse'")
-    assert not any(" = " in name for (name,) in shown)
+    assert not any(re.search(" = [^#]", name) for (name,) in shown)
     with refused("42501", "what it has learned"):
         stranger.run("SELECT madlib.feature_query('lapse')")
 

@@ -74,3 +74,14 @@ def test_selection_keeps_the_signal_and_drops_copies_and_clocks():
 
     assert {3, 7, 9} <= set(chosen) <= set(range(40))
     assert len(chosen) < 15
+
+
+def test_a_running_total_is_kept_only_for_what_nothing_else_tells():
+    draws = np.random.default_rng(0)
+    noise, times = draws.normal(size=(10, 2000)), np.arange(2000.0)
+    copy, telling = noise[0] + times / 1000, draws.normal(size=2000) + times / 1000
+    target = noise[0] + noise[1] + telling
+
+    chosen = selection.choose([*noise, copy, telling], [], target, classes=False, times=times, totals={10, 11}, seed=0)
+
+    assert {0, 1, 11} <= set(chosen) - {10} == set(chosen)

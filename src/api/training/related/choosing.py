@@ -94,6 +94,7 @@ class Chooser:
             split.target.read(rows),
             classes=bool(split.target.labels),
             times=rows.columns[_TIME],
+            totals={place for place, feature in enumerate(related.features) if feature.is_total},
             seed=request.seed,
         )
         chosen = related.keeping({fields[place].name for place in places})

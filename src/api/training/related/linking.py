@@ -136,6 +136,9 @@ class Linking:
                 db.say(f'left out {undated} rows whose "{self._time}" is NULL')
             if varies and holds_out and "split_by" not in self.options:
                 self.options = {**self.options, "split_by": {"latest": [self._time]}}
+            if self.source.column(self._time).family == "integer":
+                # Read as a code, a year that is yet to come would be unknown.
+                self.options = {**self.options, "columns": {self._time: "number"} | self.options.get("columns", {})}
         if named:
             self._ages = []
             return

@@ -33,7 +33,8 @@ def with_features(db: Database, source: Relation, related: Related | None, as_of
     query = FeatureQuery(db, related, open_tables(db, related, related.paths))
     added = [replace(_TEXT if own.name in query.texts else _NUMBER, name=own.name) for own in related.features]
     text = _features_of(db, read_once(db, source), related, query, as_of)
-    return replace(source, sql=compose("({text})", text=text), columns=(*source.columns, *added), kind=None)
+    columns, computed = (*source.columns, *added), source.computed.union(column.name for column in added)
+    return replace(source, sql=compose("({text})", text=text), columns=columns, computed=computed, kind=None)
 
 
 def feature_sql(db: Database, source: Relation, related: Related) -> Sql:

@@ -189,7 +189,7 @@ class PredictionTable:
     def _kept(self, keep: Sequence[str] | None) -> list[str]:
         source = self._source
         if keep is None:
-            names = source.primary_key or [column.name for column in source.columns]
+            names = source.primary_key or [own.name for own in source.columns if own.name not in source.computed]
             if clashes := [name for name in names if name in self._own]:
                 self._db.say(
                     f"not keeping {listing(clashes)} of the source: the output has columns of its own so named"

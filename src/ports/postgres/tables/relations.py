@@ -35,6 +35,8 @@ class Relation:
     unique_keys: tuple[tuple[str, ...], ...] = ()
     identifiers: frozenset[str] = frozenset()
     hidden: frozenset[str] = frozenset()
+    # The related features that pgfit has added.
+    computed: frozenset[str] = frozenset()
     # Its keys do not cover the rows of the tables that inherit from it.
     is_inherited: bool = False
 
