@@ -123,7 +123,8 @@ class Profiler:
 
     def _found(self, rows: PathRows, values: Sequence[Sql]) -> Sql:
         values = [*values, *aliased([rows.time()], [Sql("time")])]
-        return qualified("SELECT {values} FROM {rows}", values=sql.join(values), rows=rows.joined())
+        # Without OFFSET, Greenplum 6 misplans a grouping by an expression over two tables, and its segments crash.
+        return qualified("SELECT {values} FROM {rows} OFFSET 0", values=sql.join(values), rows=rows.joined())
 
     def _known(self, path: Path) -> Sql:
         return qualified("time < {last}", last=number(self.last)) if path.times else Sql("true")
