@@ -41,5 +41,5 @@ def read_history(
     history.tell(db.say)
     if history.count:
         check_suits(history.summary, layout.frequency, layout.time)
-        layout = replace(layout, rules=layout.rules.settled(history, layout.frequency, db.say))
+        layout = replace(layout, rules=layout.rules.settled(history, layout.frequency, layout.target.name, db.say))
     return replace(forecaster, config=replace(forecaster.config, layout=layout)), history

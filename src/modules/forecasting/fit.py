@@ -129,7 +129,7 @@ def layout_of(history: History, request: ForecastRequest, say: Callable[[str], N
         f"found {history.count} series, with a value for every {frequency}{zone}; "
         'the option "frequency" can name another'
     )
-    rules = request.rules.settled(history, frequency, say)
+    rules = request.rules.settled(history, frequency, request.target.name, say)
     fixed, varying = covariates.choose(history, request.keys, request.known_ahead, say)
     if varying and request.known_ahead is None:
         say(

@@ -22,7 +22,7 @@ def seconds(times):
     return pd.DatetimeIndex(times).as_unit("s").asi8.astype(float)
 
 
-def read(times, values=None, *, keys=None, notation="local", columns=None, chunk=50, **asked):
+def read(times, values=None, *, keys=None, notation="local", columns=None, planned=None, chunk=50, **asked):
     """Returns the layout, the series with two steps ahead, and the notices."""
     times = seconds(times) if notation else np.asarray(times, float)
     values = 100.5 + np.arange(len(times)) % 3 if values is None else np.asarray(values, float)
@@ -30,6 +30,7 @@ def read(times, values=None, *, keys=None, notation="local", columns=None, chunk
     firsts = [json.dumps([str(key)] * 2) if not i or key != keys[i - 1] else None for i, key in enumerate(keys)]
     columns = {Field(name, "text" if isinstance(own, list) else "number"): own for name, own in (columns or {}).items()}
     data = {history.KEY: Categorical.of(firsts), history.TIME: times, history.VALUE: values}
+    data |= {} if planned is None else {history.PLANNED: np.asarray(planned, float)}
     for place, (field, own) in enumerate(columns.items()):
         data[history.numbered(place, field)] = Categorical.of(own) if isinstance(own, list) else own
     rows, notices = history.History(Rows(len(times), data).pieces(chunk), list(columns), ScratchFile(None)), []
@@ -83,7 +84,7 @@ def test_midnights_of_another_zone_than_the_session_s_stay_midnights_when_the_cl
 
     layout, (series,), notices = read(times[:-2], notation="instant")
 
-    assert (series.length, "by the clocks of America/" in notices) == (398, True)
+    assert (series.length, "by the clocks of America/New_York" in notices) == (398, True)
     assert coming(layout, series).tolist() == seconds(times[-2:]).tolist()
 
 
@@ -160,6 +161,15 @@ def test_absent_periods_are_zeros_up_to_the_table_s_end_only_where_no_zero_is_st
     for series in (levels, stated, asked):
         assert np.isnan(series[0].values).tolist() == (counts[0] == 0).tolist()
         assert series[1].length < 116
+
+
+def test_a_calendar_that_also_covers_the_history_leaves_its_absent_periods_zero():
+    sold = [i for i in range(100) if i % 3 != 1]
+    values = [*(1 + i % 2 for i in sold), *[np.nan] * 120]
+
+    _, (series,), _ = read([*DAYS[sold], *DAYS], values, planned=np.isnan(values))
+
+    assert series.values.tolist() == [(1 + i % 2) * (i in sold) for i in range(100)]
 
 
 def test_columns_are_fixed_or_vary_and_a_null_label_is_a_value():

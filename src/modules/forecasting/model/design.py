@@ -41,7 +41,7 @@ class Design:
     def choose(cls, layout: Layout, horizon: int, season: int | None, longest: int, points: int) -> "Design":
         """Takes the periods of the longest series, and of all. A cycle is read only if some series has repeated it."""
         seconds = layout.frequency.period.seconds if layout.frequency.clock.notation != "count" else 0
-        seasons = tuple(own for own in ((season,) if season else layout.frequency.seasons) if 1 < own < longest)
+        seasons = tuple(own for own in ((season,) if season else layout.frequency.seasons) if 1 < own < longest / 1.3)
         context = max(3 * horizon, 4 * min(seasons, default=1), 56 if 0 < seconds <= 2 * DAY else 16)
 
         def repeats(cycle: float, times: float) -> bool:

@@ -20,7 +20,8 @@ def forecasts(history: Array, seasons: tuple[int, ...], horizon: int) -> tuple[A
     """
     suitable = [season for season in seasons if 2 * season <= len(history) and season <= _LONGEST_SEASON]
     # The year of a daily series has too many days to estimate.
-    season = max((own for own in suitable if own == suitable[0] or own <= 7 * suitable[0]), default=1)
+    suitable = [season for season in suitable if season <= 7 * suitable[0]]
+    season = max(suitable, default=1)
     values = _filled(history[-max(_LATEST, 4 * season) :], season)
     points, steps = np.full((len(MODELS), horizon), values[-2:].mean()), np.arange(horizon)
     size = abs(values).mean()
@@ -32,7 +33,7 @@ def forecasts(history: Array, seasons: tuple[int, ...], horizon: int) -> tuple[A
         from statsmodels.tsa.forecasting.theta import ThetaModel
         from statsmodels.tsa.holtwinters import ExponentialSmoothing
 
-        scaled, season = values / size, season if _is_seasonal(values, season) else 1
+        scaled, season = values / size, max((own for own in suitable if _is_seasonal(values, own)), default=1)
         form = "mul" if scaled.min() > 0.02 else "add"
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             with suppress(ValueError, np.linalg.LinAlgError):
@@ -69,7 +70,7 @@ def _filled(values: Array, season: int) -> Array:
 
 def _is_seasonal(values: Array, season: int) -> bool:
     """Tests the autocorrelation at the season's lag, of the values or of their changes, at the 10% level."""
-    if season == 1 or len(values) < 2 * season:
+    if len(values) < 2 * season:
         return False
     for series in (values, np.diff(values)):
         centred = series - series.mean()

@@ -14,6 +14,12 @@ YEAR = 365.2425 * DAY
 # "local" is a date or a timestamp, and "instant" a timestamptz. The rest are numbers; a "count" has no calendar.
 Notation = Literal["local", "instant", "year", "yyyymm", "yyyymmdd", "epoch", "count"]
 
+# Many zones change their clocks together. Of those, these are named.
+_COMMON_ZONES = (
+    *(f"America/{city}" for city in ("New_York", "Chicago", "Denver", "Los_Angeles")),
+    *("Europe/London", "Europe/Berlin", "Europe/Athens", "Australia/Sydney"),
+)
+
 
 @dataclass(frozen=True)
 class Clock:
@@ -107,7 +113,7 @@ def zone_of(instants: Array, session: str) -> str:
         return session
     if len(in_utc) == 1:
         return "UTC"
-    zones = sorted(name for name in zoneinfo.available_timezones() if "/" in name)
+    zones = (*_COMMON_ZONES, *sorted(name for name in zoneinfo.available_timezones() if "/" in name))
     steady = {zone: min(times) for zone in zones if len(times := times_of_day(zone)) == 1}
     # Midnight is the likeliest time of day.
     return min(steady, key=steady.__getitem__, default=session)

@@ -16,6 +16,8 @@ from .spacing import TimeSummary
 # A source gives the rows of a series together. The first has its key: a JSON array of a text and a JSON value for each
 # of the key's columns. The other columns are named by `numbered`.
 KEY, TIME, VALUE = Field("key", "text"), Field("time", "number"), Field("value", "number")
+# Where a source has this column, it is 1 for a row that is no part of the history, and only tells what is known ahead.
+PLANNED = Field("planned", "number")
 MOST_CELLS = 30_000_000
 # The seconds of the years 1 to 9999, and a value whose square is finite.
 _LATEST, _LARGEST = 2.5e11, 1e100
@@ -33,6 +35,7 @@ class RawSeries:
     key: str
     times: Array
     values: Array
+    planned: Array
     columns: list[Array | Categorical]
 
     @property
@@ -89,7 +92,10 @@ class History:
             self.ahead |= {f.name for f, column in zip(self.fields, columns, strict=True) if _has_value(column[later])}
         self.summary.add(np.unique(times[known]))
         self.count, self.rows = self.count + 1, self.rows + int(known.sum())
-        data = pickle.dumps(RawSeries(key, times, values, columns), pickle.HIGHEST_PROTOCOL)
+        planned = (
+            _joined([own[PLANNED] for own in pieces])[order] == 1 if PLANNED in pieces[0] else np.zeros_like(known)
+        )
+        data = pickle.dumps(RawSeries(key, times, values, np.asarray(planned), columns), pickle.HIGHEST_PROTOCOL)
         self._file.append(_LENGTH.pack(len(data)) + data)
 
 

@@ -76,10 +76,12 @@ class Layout:
         size, places = length + horizon, positions - first
         inside = (places >= 0) & (places < size)
         places, values = places[inside], np.where(known, raw.values, np.nan)[inside]
-        absent = np.bincount(places, minlength=size) == 0
+        absent, bare = (
+            np.bincount(own, minlength=size)[:length] == 0 for own in (places[~raw.planned[inside]], places)
+        )
         values = _by_period(places, values, size, summed=self.rules.duplicates == "sum")
         if is_zero:
-            values[:length][absent[:length]] = 0
+            values[:length][absent] = 0
         names = (*(field.name for field in fields), *self.keys)
         columns = dict(zip(names, [*raw.columns, *key_columns(raw)], strict=True))
         channels = []
@@ -87,7 +89,7 @@ class Layout:
             for channel in covariate.encode(columns[covariate.field.name][inside]).T:
                 channels.append(own := _by_period(places, channel, size))
                 if is_zero:
-                    _fill(own[:length], absent[:length], is_flag=covariate.is_flag)
+                    _fill(own[:length], bare, is_flag=covariate.is_flag)
         ticks = (first + np.arange(size)) * frequency.period.every + phase
         fixed = [own.encode(_latest(columns[own.field.name]))[0] for own in self.fixed]
         return Series(

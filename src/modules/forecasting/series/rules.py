@@ -1,5 +1,6 @@
 """Settles what several rows in one period mean, and what a period without a row means."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -13,6 +14,9 @@ from .history import RawSeries
 
 Duplicates = Literal["sum", "mean"]
 Absent = Literal["zero", "unknown"]
+_READINGS = {"average", "avg", "humidity", "latency", "level", "mean", "pct", "percent", "pressure", "price", "rate"}
+_READINGS |= {"ratio", "reading", "speed", "temp", "temperature"}
+_AMOUNTS = {"amount", "count", "profit", "qty", "quantity", "revenue", "sales", "spend", "total", "units"}
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,9 @@ class Rules:
     duplicates: Duplicates | None = None
     absent: Absent | None = None
 
-    def settled(self, history: Iterable[RawSeries], frequency: Frequency, say: Callable[[str], None]) -> "Rules":
+    def settled(
+        self, history: Iterable[RawSeries], frequency: Frequency, target: str, say: Callable[[str], None]
+    ) -> "Rules":
         """Decides what is open and occurs in the history, and says why."""
         if self.duplicates and self.absent:
             return self
@@ -31,7 +37,7 @@ class Rules:
             seen.update(_evidence(series, frequency))
         duplicates, absent = self.duplicates, self.absent
         if not duplicates and seen["shared"]:
-            duplicates, reason = _duplicates(seen)
+            duplicates, reason = _duplicates(seen, target)
             say(
                 f"{seen['shared']} periods have several rows, of which the {duplicates} is taken, since {reason}; "
                 'the option "duplicates" can say "sum" or "mean"'
@@ -51,7 +57,8 @@ def _evidence(series: RawSeries, frequency: Frequency) -> dict[str, float]:
     own = positions[known]
     firsts = np.flatnonzero(np.diff(own, prepend=own[0] - 1))
     counts = np.diff(firsts, append=len(own))
-    absent = int(np.maximum(np.diff(positions[(positions >= own[0]) & (positions <= own[-1])]) - 1, 0).sum())
+    stated = positions[(positions >= own[0]) & (positions <= own[-1]) & ~series.planned]
+    absent = int(np.maximum(np.diff(stated) - 1, 0).sum())
     sums, shared = np.add.reduceat(values, firsts), counts > 1
     spread = (np.maximum.reduceat(values, firsts) - np.minimum.reduceat(values, firsts))[shared]
     return {
@@ -74,9 +81,16 @@ def _comes_near_zero(values: Array) -> bool:
     return bool(len(values) > 2 and values.mean() <= 1.8 * np.diff(values).std())
 
 
-def _duplicates(seen: Counter[str]) -> tuple[Duplicates, str]:
+def _duplicates(seen: Counter[str], target: str) -> tuple[Duplicates, str]:
     if seen["varied"] and seen["repeated"] >= 0.98 * seen["shared"]:
         return "mean", "they repeat one value"
+    if seen["varied"] and seen["shared"] < 0.01 * seen["rows"] and seen["close"] == seen["shared"]:
+        return "mean", "they are rare and close to each other, like corrections"
+    words = set(re.findall("[a-z]+", target.lower()))
+    if words & _READINGS:
+        return "mean", "the column is named like a reading"
+    if words & _AMOUNTS:
+        return "sum", "the column is named like an amount"
     if seen["negative"] > 0.1 * seen["rows"]:
         return "mean", "many values are negative, as readings can be"
     if not seen["fractions"]:

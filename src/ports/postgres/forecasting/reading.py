@@ -15,7 +15,6 @@ from ..tables.reading import TableSource
 from ..tables.relations import Relation
 
 _NEEDED = "The forecaster needs it."
-# A text may also be a year, a month such as 2024-03, or a quarter such as 2024 Q1.
 _TEXT_TIME: LiteralString = """{schema}._number('datetime', {schema}._period_start({value}::pg_catalog.text))"""
 
 
@@ -58,7 +57,7 @@ class SeriesSource:
         names = {Field(history.VALUE.name, self.target.reading): history.VALUE}
         for place, field in enumerate(self.fields):
             names[Field(history.numbered(place, field).name, field.reading)] = history.numbered(place, field)
-        names |= {history.KEY: history.KEY, history.TIME: history.TIME}
+        names |= {own: own for own in (history.KEY, history.TIME, *[history.PLANNED] * bool(self.future))}
         values = sql.join(db.compose("{schema}._text({key}), {schema}._json({key})", key=key) for key in keys)
         # Greenplum keeps an order only up to a LIMIT, and merges its segments' rows by that order alone.
         order = sql.join([*keys, *[Sql("place")] * db.greenplum])
@@ -81,7 +80,8 @@ class SeriesSource:
         keys = [relation.column(name, _NEEDED) for name in self.keys]
         values = {f"key_{place}": sql.name("source", column.name) for place, column in enumerate(keys)}
         values |= {"time": self._time(relation), "value": sql.name("source", relation.column(self.target.name).name)}
-        coming = {"time": self._time(future), "value": Sql("NULL")} if future else {}
+        values |= {"planned": Sql("0")} if future else {}
+        coming = {"time": self._time(future), "value": Sql("NULL"), "planned": Sql("1")} if future else {}
         for place, field in enumerate(self.fields):
             name = history.numbered(place, field).name
             own = relation.column(field.name, _NEEDED) if field.name in self.required else relation.find(field.name)

@@ -1,0 +1,50 @@
+"""The windows, the statistical models and the blend, without a server or Keras."""
+
+import numpy as np
+import pytest
+
+from pgfit.modules.forecasting.model import statistical
+from pgfit.modules.forecasting.model.blend import Blend, Candidates
+from pgfit.modules.forecasting.model.design import NORMAL
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_the_statistical_models_give_finite_numbers_for_any_history(seed):
+    random = np.random.default_rng(seed)
+    length = random.choice([1, 2, 3, 6, 8, 9, 14, 24, 40])
+    values = [random.poisson(0.2, length), random.normal(size=length).cumsum(), 2.0 ** np.arange(length)][seed % 3]
+    values = np.where(
+        random.random(length) < random.choice([0, 0.4]), np.nan, values * 10.0 ** random.choice([-9, 0, 30])
+    )
+
+    points, deviation = statistical.forecasts(values, (int(random.choice([2, 4, 12])),), 5)
+
+    assert np.isfinite(points).all()
+    assert (deviation >= 0).all()
+
+
+def test_the_statistical_models_continue_a_season_across_a_gap():
+    values = (100 + np.arange(60.0)) * np.tile([1, 1.3, 0.8, 1.1], 15)
+    history = np.where(np.arange(56) // 4 == 7, np.nan, values[:56])
+
+    assert statistical.forecasts(history, (4,), 4)[0] == pytest.approx(np.tile(values[56:], (2, 1)), rel=0.03)
+
+
+def test_the_blend_follows_the_better_model_and_widens_intervals_that_are_too_narrow():
+    random = np.random.default_rng(0)
+    actual = random.normal(size=(2, 500, 6))
+
+    def candidates(network, others):
+        quantiles = np.broadcast_to(network + 0.5 * NORMAL, (500, 6, len(NORMAL)))
+        points, floor = np.full((500, 2, 6), others), np.full(500, -np.inf)
+        return Candidates(quantiles=quantiles, points=points, deviation=np.full((500, 6), 0.5), floor=floor)
+
+    network, others = (
+        Blend.fit(own, actual[0], np.ones(500), 500, 0) for own in (candidates(0, 5.0), candidates(5, 0.0))
+    )
+
+    assert not network.is_statistical
+    assert others.weights[0] < 0.05
+    for level in (0.5, 0.7, 0.9):
+        _, low, high = np.moveaxis(network.forecast(candidates(0, 5.0), level), -1, 0)
+        assert np.mean((low <= actual[1]) & (actual[1] <= high)) == pytest.approx(level, abs=0.03)
