@@ -24,7 +24,9 @@ EXTENSION_ONLY = (
     "test_a_dump_restores_models_with_their_owners_and_grants",
     "test_a_keras_model_trains_on_a_loss_from_a_module_that_the_server_lacks",
     "test_a_model_changes_hands_as_a_table_does",
+    "test_a_running_train_shows_to_its_role_alone_and_keeps_a_second_out",
     "test_an_ordinary_role_cannot_reach_the_catalog_or_the_settings",
+    "test_fit_shows_its_progress_before_it_commits",
 )
 
 
