@@ -6,7 +6,7 @@ import re
 import warnings
 from typing import Any
 
-from .literals import JSON, to_json
+from .literals import JSON, json_text, to_json
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _OBJECT = re.compile(rf"""\s*\{{\s*({_QUOTED}|'[^']*')\s*:""")
@@ -34,6 +34,13 @@ def parse_structure(text: str) -> dict[str, Any] | list[Any] | None:
         return found
     elements = (own.strip() for own in _ELEMENT.findall(text))
     return [_element(own) for own in elements if own] if text[0] == "{" else None
+
+
+def leaf_text(value: Any) -> str | None:
+    """Spells a value in a structure as `json_text` does. An object, and what is too deep or too large, give None."""
+    with contextlib.suppress(RecursionError, ArithmeticError):
+        return None if isinstance(value, dict) else json_text(value)
+    return None
 
 
 def _printed(text: str) -> Any:

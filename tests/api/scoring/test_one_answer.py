@@ -53,7 +53,7 @@ TYPES = {
     "blob": ("int4send(k)", "category"),
     "stamp": ("timestamptz '2021-10-30 23:30:00.5Z' + k * interval '13 hours'", "text"),
     "essay": ("to_jsonb('the same \"few\" words, and ' || repeat(chr(97 + k), 4))", "text"),
-    "amount": ("(ARRAY['1.200,50 €', '-3 €', '980', '7,25 $'])[k + 1]", None),
+    "amount": ("(ARRAY['1.200,50 €', '-3 €', '980', '7,25 €'])[k + 1]", None),
     "written": ("to_char(date '2020-03-01' + 200 * k, 'DD/MM/YYYY')", None),
     "packed": ("20200301 + 10000 * k + id % 9", None),
     "absent": ("(ARRAY[-999.9, 0.1, 0.2, 0.3])[k + 1]::real", None),
@@ -159,6 +159,14 @@ def test_every_column_counts_in_the_answer(analyst, expected):
                        madlib.predict_value('every', to_jsonb(t) || jsonb_build_object(%s, to_jsonb(u) -> %s)))
                    FROM every t, every u WHERE t.id = 1 AND u.id < 16"""
         assert analyst.value(query, column, column) > 1, column
+
+
+def test_the_untidy_columns_are_not_mere_categories(analyst, expected):
+    page = analyst.value("SELECT madlib.report('every')")
+
+    for reading in ("decimal comma", "dates in text", "dates in digits", "or -999.9", "or 9999-12-31", "nested.a.n"):
+        assert reading in page
+    assert page.count("tags, and their number") == 6
 
 
 @pytest.mark.slow_after(2)

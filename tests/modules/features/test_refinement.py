@@ -249,6 +249,18 @@ def test_tags_are_read_one_by_one(write):
     assert found.encoded(write(["eco", "red"])) == found.encoded(write(["RED", "Eco", "red"]))
 
 
+def test_recurring_pairs_keep_their_order():
+    found = read(f"{WORDS[k % 4]}/{WORDS[k // 4 % 4]}" for k in STORES)
+
+    assert found.explains(STORES % 4 > STORES // 4 % 4) > 0.999
+
+
+def test_a_list_that_is_too_deep_or_too_large_has_no_known_tags():
+    found = read(map(json.dumps, LISTS))
+
+    assert found.encoded("[1e99999999999999999999]", "[" * 800 + "]" * 800) == found.encoded("[]", "[]")
+
+
 @pytest.mark.parametrize(("write", "reading"), [(dict, "json"), (json.dumps, "text"), (repr, "text")])
 def test_the_leaves_of_objects_are_columns(write, reading):
     objects = [

@@ -98,7 +98,7 @@ class CategorySummary(ColumnSummary):
 
     def replacements(self, column: ColumnProfile, *, alone: bool, guessing: bool) -> tuple[Feature, ...]:
         feature = column.feature
-        if feature.field.reading not in TEXTS or len(self.counts) == 1:
+        if feature.field.reading not in TEXTS or (len(self.counts) == 1 and feature.guessed):
             return ()
         counts = {text: self.counts[text] for text in commonest(self.counts, _TEXTS_TO_RECOGNISE) if not is_blank(text)}
         if feature.treatment in _RECOGNISERS and counts:

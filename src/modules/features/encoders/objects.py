@@ -8,9 +8,9 @@ from functools import cached_property
 from typing import Any, Literal, Self
 
 from ...data import Array, Field, Reading, Rows
-from ...data.literals import JsonNumber, json_text, to_json
+from ...data.literals import JsonNumber, to_json
 from ...data.notations import parse_amount
-from ...data.structures import holds_objects, parse_structure
+from ...data.structures import holds_objects, leaf_text, parse_structure
 from .base import ColumnProfile, ColumnSummary, Derivation, Encoder, Feature, commonest, merged
 from .names import names_codes
 
@@ -128,7 +128,7 @@ class ObjectLeaves(Derivation):
 
     def convert(self, value: Any) -> Sequence[Any]:
         found = (value and parse_structure(value)) or None
-        return [(_number if reading == "number" else _text)(_at(found, path)) for path, reading in self.leaves]
+        return [(_number if reading == "number" else leaf_text)(_at(found, path)) for path, reading in self.leaves]
 
     def restored(self, values: Sequence[Any]) -> str:
         root: dict[Any, Any] = {}
@@ -173,13 +173,6 @@ def _number(value: Any) -> float:
     if isinstance(value, list):
         return sum((_number(item) for item in value if not isinstance(item, list)), 0.0)
     return parse_amount(value, ".")[0] if isinstance(value, str) else math.nan
-
-
-def _text(value: Any) -> str | None:
-    try:
-        return None if isinstance(value, dict) else json_text(value)
-    except (RecursionError, ArithmeticError):
-        return None
 
 
 def _with_lists(value: Any) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ...data import Array, Categorical, Field, Reading, Rows
 from ...data.literals import json_text
-from ...data.structures import is_bracketed, parse_structure
+from ...data.structures import is_bracketed, leaf_text, parse_structure
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, RowEncoder, commonest, merged
 from .names import names_codes
 
@@ -31,7 +31,7 @@ def tags_of(text: str | None, delimiter: str) -> set[str]:
         items = [key for key, value in items.items() if value]
     elif items is None:
         items = text.strip("[]").split(delimiter)
-    return {(json_text(item) or "").strip().lower()[:_TAG_CHARACTERS] for item in items} - {""}
+    return {(leaf_text(item) or "").strip().lower()[:_TAG_CHARACTERS] for item in items} - {""}
 
 
 def as_tags(feature: Feature, counts: Mapping[str, int]) -> tuple[Feature, ...]:
@@ -43,7 +43,11 @@ def as_tags(feature: Feature, counts: Mapping[str, int]) -> tuple[Feature, ...]:
     likely = (own for own in _DELIMITERS if present[own] > 0.02 * rows and _are_tags(counts, own))
     if (delimiter := next(likely, None)) is None and not feature.guessed:
         delimiter = max(_DELIMITERS, key=lambda own: present[own] if own != " " else 0.5 * bool(present[own]))
-    return (replace(feature, treatment="tags", delimiter=delimiter),) if delimiter else ()
+    if delimiter is None:
+        return ()
+    # Recurring texts with one number of parts, such as "JFK/LAX", may mean more than their parts, so they stay too.
+    ordered = feature.guessed and len({text.count(delimiter) for text in counts}) == 1 and rows >= 4 * len(counts)
+    return (replace(feature, treatment="tags", delimiter=delimiter), feature)[: 1 + ordered]
 
 
 def are_lists_of_ids(name: str, lists: Sequence[tuple[int, Sequence[int]]]) -> bool:
@@ -175,7 +179,7 @@ class TagEncoder(Encoder):
         self, typical: Mapping[str, Sequence[tuple[Any, int]]], count: int, random: np.random.Generator
     ) -> Categorical | None:
         counts = dict(typical.get(f"{self.fields[0].name}[]", ()))
-        if not (rows := counts.pop("", 0)):
+        if self.fields[0].name in typical or not (rows := counts.pop("", 0)):
             return None
         sets: list[list[str]] = [[] for _ in range(count)]
         for tag, own in counts.items():
