@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from pgfit.modules.data.rows import Categorical, Field, Rows
 from pgfit.modules.evaluation import sampling
 from pgfit.modules.evaluation.background import Background, Marginals
-from pgfit.modules.evaluation.contributions import contributions
+from pgfit.modules.evaluation.contributions import Reasons, contributions
 from pgfit.modules.evaluation.leaks import GuessingErrors
 from pgfit.modules.features.encoders.base import Input
 from pgfit.modules.features.encoders.categories import CategoryEncoder
@@ -210,3 +210,21 @@ def test_residuals_add_up_to_a_bounded_grid(scale):
     assert len(total.counts) <= 65**2
     assert (total.corners.tolist(), total.counts.tolist()) == (whole.corners.tolist(), whole.counts.tolist())
     assert math.isfinite(total.corners.sum())
+
+
+@pytest.mark.parametrize("width", [5, 40, 150])
+def test_the_first_reason_is_nearly_always_among_the_two_largest_contributions(width):
+    random = np.random.default_rng(0)
+    rows = rows_of(**{f"x{i}": random.normal(size=400) for i in range(width)})
+    weights = random.normal(size=width) / np.arange(1, width + 1) ** 0.5
+
+    def risk(*columns):
+        return 1 / (1 + np.exp(2 - weights @ np.array(columns) - columns[0] * columns[1] / 2))
+
+    predictor, background = known(risk, rows)
+    some = next(iter(rows.pieces(40)))
+
+    firsts = Reasons(predictor, background, None).largest(some, predictor.predict(some, None), 1, None)[:, 0]
+
+    explained = (contributions(predictor, background, row, None, None)[:2] for row in some.pieces(1))
+    assert np.mean([f"x{first:.0f}" in dict(two) for first, two in zip(firsts, explained, strict=True)]) >= 0.9
