@@ -12,7 +12,7 @@ _CALLS = 50
 _REAL = (
     PublicTable("modeldata", "lending_club", "Class", "classification"),
     PublicTable("modeldata", "ames", "Sale_Price", "regression"),
-    PublicTable("modeldata", "small_fine_foods", "score", "classification"),
+    PublicTable("modeldata", "training_data", "score", "classification"),
     PublicTable("nycflights13", "flights", "arr_delay", "regression", ("arr_time", "air_time", "dep_delay")),
 )
 # Each changes a column of the mixed table that its target depends on.

@@ -1,13 +1,14 @@
 """What ordinary rows look like, one column at a time, so that no row can be put together again."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..data import TEXTS, Array, Categorical, Executor, Field, Rows
+from ..features.encoders.base import Encoder
 from ..features.encoding import Encoding
 from ..model import Predictor
 
@@ -27,7 +28,7 @@ class Marginals:
 
     @classmethod
     def of(cls, encoding: Encoding, rows: Rows) -> "Marginals":
-        found = marginals(encoding, encoding.derived(rows))
+        found = marginals(encoding.encoders, encoding.derived(rows))
         counts = {name: own for name, own in found.items() if isinstance(own, Counter)}
         return cls({name: own for name, own in found.items() if isinstance(own, np.ndarray)}, counts)
 
@@ -79,9 +80,9 @@ class Background:
         return {encoding.sources[field].name for field in listed + made_up}
 
 
-def marginals(encoding: Encoding, rows: Rows) -> dict[str, Array | Counter[Any]]:
+def marginals(encoders: Iterable[Encoder], rows: Rows) -> dict[str, Array | Counter[Any]]:
     """Takes rows that have the derived columns."""
-    return {name: own for encoder in encoding.encoders for name, own in encoder.marginals(rows).items()}
+    return {name: own for encoder in encoders for name, own in encoder.marginals(rows).items()}
 
 
 def grouped(values: Array) -> Groups:

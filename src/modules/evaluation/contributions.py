@@ -29,7 +29,7 @@ def contributions(
     """
     names, prediction = [field.name for field in predictor.encoding.fields], predictor.predict(row, executor)
     count = rows_that_fit(predictor, _PREDICTIONS) // (2 * len(names) + 2)
-    paths = _Paths.drawn(predictor, background, 2 * min(max(count, _FEWEST_STARTS), _MOST_STARTS))
+    paths = _Paths.drawn(predictor, background, min(max(count, _FEWEST_STARTS), _MOST_STARTS))
     outputs = _explained(predictor, prediction) if output is None else np.array([output])
     shares = paths.shares(row, prediction, outputs, 0, executor)[0]
     return sorted(zip(names, shares.tolist(), strict=True), key=lambda pair: -abs(pair[1]))
@@ -44,8 +44,8 @@ class Reasons:
 
     def __init__(self, predictor: Predictor, background: Background, executor: Executor) -> None:
         self._predictor, self.fields = predictor, predictor.encoding.fields
-        count = max(rows_that_fit(predictor, _PREDICTIONS) // _QUICKER // (len(self.fields) + 1), 1)
-        self._paths = _Paths.drawn(predictor, background, count - count % 2 or 1)
+        pairs = rows_that_fit(predictor, _PREDICTIONS) // _QUICKER // (2 * len(self.fields) + 2)
+        self._paths = _Paths.drawn(predictor, background, max(pairs, 1))
         rows = background.rows(
             predictor.encoding, rows_that_fit(predictor, _CALIBRATION_ROWS), np.random.default_rng(1)
         )
@@ -81,12 +81,12 @@ class _Paths:
     turns: Array
 
     @classmethod
-    def drawn(cls, predictor: Predictor, background: Background, count: int) -> "_Paths":
-        random, columns, pairs = np.random.default_rng(0), len(predictor.encoding.fields), max(count // 2, 1)
+    def drawn(cls, predictor: Predictor, background: Background, pairs: int) -> "_Paths":
+        random, columns = np.random.default_rng(0), len(predictor.encoding.fields)
         starts = background.rows(predictor.encoding, pairs, random)
         # Each start is walked in one order and in its reverse, which is exact where at most two columns interact.
         forward = random.permuted(np.tile(np.arange(columns), (pairs, 1)), axis=1)
-        return cls(predictor, background, starts, np.concatenate([forward, columns - 1 - forward])[:count])
+        return cls(predictor, background, starts, np.concatenate([forward, columns - 1 - forward]))
 
     @property
     def rows_at_once(self) -> int:

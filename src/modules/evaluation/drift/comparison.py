@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -17,14 +17,14 @@ from ..background import Background, Groups, marginals
 from ..importance import sensitivities
 from ..sampling import first
 from . import clocks
-from .distances import Distance, Test, finite_groups, is_known
+from .distances import LEAST_DISTANCE, Distance, Test, finite_groups, is_known
 from .reference import Reference, Signals, null_marks, prediction_signals, shares, signals
 
 # The chance of a false alarm in any column. The tests' bounds are loose, so it is far rarer.
 _FALSE_ALARMS = 0.02
 # The least share of rows that must differ: in the distribution; in being NULL or unseen; and in the distribution of
 # the other values, where most rows have one and the same. Smaller differences are certain only because rows are many.
-_LEAST_SHIFT, _LEAST_CHANGE, _LEAST_MINORITY_SHIFT = 0.1, 0.05, 0.5
+_LEAST_SHIFT, _LEAST_CHANGE, _LEAST_MINORITY_SHIFT = 0.1, LEAST_DISTANCE, 0.5
 # Without validation rows, the prediction's record is flattered by the fit.
 _LEAST_UNVALIDATED_SHIFT = 0.25
 # A column is important if it has this share of the most important one's importance.
@@ -93,15 +93,16 @@ class DriftCheck:
 
     def warning(self, rows: Rows, seen: int, predictor: Callable[[], Predictor], executor: Executor) -> str | None:
         """Names the important columns that have drifted. The `rows` are a sample of the `seen` ones."""
-        columns = self._columns(rows, max(int(_ENCODED_SHARE * seen), _FEWEST_ENCODED))
+        names = _important(self._importances) if self._importances else None
+        columns = self._columns(rows, max(int(_ENCODED_SHARE * seen), _FEWEST_ENCODED), names)
         if not any(column.drifted for column in columns):
             return None
         ranked = self._ranked(columns, predictor, executor)
-        least = _IMPORTANT * max(column.importance or 0 for column in ranked)
+        names = _important(self._importances or {})
         named = [
             f'"{shorten(str(column.feature))}" ({", ".join(column.changes)})'
             for column in ranked
-            if column.drifted and (column.importance or 0) >= least
+            if column.drifted and column.feature in names
         ]
         more = f" and {len(named) - _MOST_NAMED} more" if len(named) > _MOST_NAMED else ""
         return ", ".join(named[:_MOST_NAMED]) + more or None
@@ -114,14 +115,19 @@ class DriftCheck:
         weighed = (replace(column, importance=known.get(str(column.feature))) for column in columns)
         return sorted(weighed, key=lambda column: (not column.drifted, -(column.importance or 0)))
 
-    def _columns(self, rows: Rows, most_encoded: int) -> list[Drift]:
-        encoding, recorded = self._encoding, self._reference.signals if self._reference else {}
+    def _columns(self, rows: Rows, most_encoded: int, names: Set[str] | None = None) -> list[Drift]:
+        """Compares the source's columns of those `names`, or else all."""
+        encoding = self._encoding
+        read = [own for own in encoding.read_fields if names is None or encoding.sources[own].name in names]
+        known = self._reference.signals if self._reference else {}
+        recorded = {own.name: known[own.name] for own in read if own.name in known}
         if encoding.derivations:
             rows = encoding.derived(first(rows, max(most_encoded, _FEWEST_DERIVED)))
-        listed, nulls = marginals(encoding, rows), null_marks(encoding, rows)
+        encoders = [own for own in encoding.encoders if not set(own.fields).isdisjoint(read)]
+        listed, nulls = marginals(encoders, rows), null_marks(encoding, rows)
         encoded = signals(encoding, first(rows, most_encoded), recorded) if recorded else {}
-        parts: dict[str, list[Drift]] = {source.name: [] for source in encoding.fields}
-        for own in encoding.read_fields:
+        parts: dict[str, list[Drift]] = {encoding.sources[own].name: [] for own in read}
+        for own in read:
             column = self._nulls(own.name, nulls[own.name])
             if (groups := self._background.columns.get(own.name)) and own.name in listed:
                 found = listed[own.name]
@@ -173,10 +179,10 @@ class DriftCheck:
         shift = test.numbers(groups, finite)
         column = column.with_distance(shift._replace(share=shift.share * filled), _LEAST_SHIFT, "another distribution")
         mode = means[len(means) // 2]
-        if (usual := np.isclose(means, mode, 1e-7, 0)).mean() > 0.5 and not usual.all():
+        if len(means) / 2 < np.count_nonzero(usual := abs(means - mode) <= abs(mode) * 1e-7) < len(means):
             # An amount that is mostly zero has its unit in the other rows. Two of their runs may hold zeros too.
             rest = list(zip(means[~usual], sizes[~usual], strict=True))
-            shift = test.numbers(rest, finite[~np.isclose(finite, mode, 1e-7, 0)], slack=int(sizes.max()))
+            shift = test.numbers(rest, finite[abs(finite - mode) > abs(mode) * 1e-7], slack=int(sizes.max()))
             if shift.exceeds(_LEAST_MINORITY_SHIFT):
                 column = column.with_distance(
                     Distance(float(sizes[~usual].sum() / rows), True), 0, "another distribution"
@@ -229,6 +235,11 @@ class DriftCheck:
         }
         fields, clock = self._encoding.read_fields, self._reference and self._reference.clock
         return {own for own in fields if own.name == clock or clocks.is_clock(own, typical.get(own.name, ()))}
+
+
+def _important(importances: Mapping[str, float]) -> set[str]:
+    least = _IMPORTANT * max(importances.values(), default=0)
+    return {name for name, importance in importances.items() if importance >= least}
 
 
 def _known_numbers(counts: Mapping[Any, int]) -> Groups:

@@ -12,6 +12,8 @@ from ...data import Array
 from ...features.encoders.categories import is_other
 from ..background import Groups
 
+# A smaller distance never counts, so it is spared the test.
+LEAST_DISTANCE = 0.05
 _MOST_CATEGORIES = 20
 _FEWEST_IN_A_CATEGORY = 10
 
@@ -34,6 +36,8 @@ class Test:
 
     def shares(self, recorded: float, rows: int, found: float, count: int) -> Distance:
         """Compares the share `recorded` of so many `rows` with the share `found` of `count`."""
+        if abs(found - recorded) < LEAST_DISTANCE:
+            return Distance(abs(found - recorded))
         return self.counts(np.array([recorded, 1 - recorded]) * rows, np.array([found, 1 - found]) * count)
 
     def excess(self, most: float, rows: int, found: float, count: int) -> Distance:
@@ -68,15 +72,16 @@ class Test:
             return Distance()
         rows, ends = int(sizes.sum()), sizes.cumsum()
         # A mean of equal values is only nearly their value, and a column may have changed between real and float8.
-        near = np.minimum(abs(means) * 1e-7, np.ptp(means / 2) * 1e-3 + abs(means) * 1e-12)
+        near = np.minimum(abs(means) * 1e-7, (means[-1] / 2 - means[0] / 2) * 1e-3 + abs(means) * 1e-12)
         below, up_to = np.searchsorted(values, means - near), np.searchsorted(values, means + near, "right")
         most = np.concatenate([ends + slack, rows - ends + sizes + slack]).clip(max=rows) / rows
         found = np.concatenate([below, len(values) - up_to]) / len(values)
         beyond = np.maximum(found, most)
+        if (distance := float((beyond - most).max())) < LEAST_DISTANCE:
+            return Distance(distance)
         tables = np.array([np.array([most, 1 - most]) * rows, np.array([beyond, 1 - beyond]) * len(values)])
         surest = int(_log_ratio(tables).argmax())
-        certain = self.excess(most[surest], rows, found[surest], len(values)).certain
-        return Distance(float((beyond - most).max()), certain)
+        return Distance(distance, self.counts(*tables[..., surest]).certain)
 
 
 def is_known(category: object) -> bool:
@@ -85,8 +90,9 @@ def is_known(category: object) -> bool:
 
 def finite_groups(recorded: Groups) -> tuple[Array, Array]:
     """Returns the means, and their numbers of rows."""
-    means, sizes = np.array([group for group in recorded if group[0] is not None], np.float64).reshape(-1, 2).T
-    return means, sizes.astype(np.int64)
+    finite = recorded[:-1] if recorded and recorded[-1][0] is None else recorded
+    means, sizes = zip(*finite, strict=True) if finite else ((), ())
+    return np.array(means, np.float64), np.array(sizes, np.int64)
 
 
 def _log_ratio(tables: Array) -> Array:
