@@ -135,7 +135,8 @@ class Connection:
         level = None if level is None else float(level)
         with self._source(source) as rows, nullcontext() if future is None else self._source(future) as coming:
             found = _frame(self._session.call("forecast", model=model, source=rows, future=coming, level=level))
-        return found.join(pd.DataFrame(list(found["series"])), rsuffix="_key")
+        keys = pd.DataFrame(list(found["series"]))
+        return found.join(keys[[name for name in keys if name not in found]])
 
     @explained()
     def fit_future(

@@ -177,9 +177,9 @@ def _calibrated(forecaster: Forecaster, census: _Census, count: int) -> tuple[Co
             )
         tallies.append(backtests.Tally(forecaster))
         tallies[-1].add(series, places, seen, forecasts)
-    return replace(config, blend=fitted(plain, everything), informed=fitted(informed, everything)), backtests.joined(
-        tallies
-    )
+    share = float(np.mean([origin / own.length for own, each in tested for origin in each]))
+    blend, with_columns = (fitted(own, everything).narrowed(share) for own in (plain, informed))
+    return replace(config, blend=blend, informed=with_columns), backtests.joined(tallies)
 
 
 def _network(forecaster: Forecaster, tested: Sequence[tuple[Series, list[int]]], shown: np.ndarray) -> Candidates:

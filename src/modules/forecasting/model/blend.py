@@ -71,6 +71,10 @@ class Blend:
             weights = alone
         return cls(tuple(weights.tolist()), _factors(candidates, weights, actual, windows))
 
+    def narrowed(self, share: float) -> "Blend":
+        """Returns the blend for a model that has more history than the backtests, which had only this share of it."""
+        return Blend(self.weights, tuple(factor * share**0.5 for factor in self.factors))
+
     @property
     def is_statistical(self) -> bool:
         return self.weights[0] < 1
