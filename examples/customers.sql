@@ -18,6 +18,7 @@ CREATE TABLE orders AS
 SELECT row_number() OVER () AS id, *, amount + 40 * random() > 90 AS was_late
 FROM (SELECT id AS customer_id, now() - (day + random()) * interval '1 day' AS ordered_at,
              (random() * 100)::numeric(6, 2) AS amount, (ARRAY['web', 'phone'])[1 + day % 2] AS channel
-      FROM customers, generate_series(0, 364) day WHERE random() < CASE WHEN churned THEN 0.005 ELSE 0.04 END) drawn;
+      FROM customers, generate_series(0, 364) day
+      WHERE hashint4(1000 * id + day) & 1023 < CASE WHEN churned THEN 5 ELSE 40 END) drawn;
 ALTER TABLE orders ADD PRIMARY KEY (id), ADD FOREIGN KEY (customer_id) REFERENCES customers;
 CREATE INDEX ON orders (customer_id, ordered_at);

@@ -52,6 +52,8 @@ TABLE = f"""
         id * interval '1 h' AS span, ARRAY[x, 1] AS pair, inet '10.0.0.1' + mod(id, 2) AS host,
         CASE WHEN y THEN $odd${ODD}$odd$ ELSE 'NULL' END AS {QUOTED}
     FROM {POINTS} p;
+    CREATE TABLE planted_events AS SELECT mod(n, 40) AS id, t.day + n AS day, t.day + 2 * n AS due, price, {QUOTED}
+    FROM {QUOTED} t, generate_series(1, 200) n WHERE mod(t.id * n, 97) = 1;
     CREATE FUNCTION planted_cost(c jsonb) RETURNS float8 LANGUAGE sql RETURN (c ->> 'x')::float8;
     CREATE FUNCTION planted_valid(c jsonb) RETURNS bool LANGUAGE sql RETURN true"""
 ROW = """'{"x": 0.5}'"""
@@ -82,6 +84,9 @@ CALLS = f"""
     CALL madlib.best_candidates('planted prior', :table, '(SELECT true AS high)', 'planted_cost', 'planted_best');
     SELECT madlib.tune('planted tuned', :table, :odd, '{{"widths": [4]}}', 'grid', 1, '{{x}}',
         options => '{{"epochs": 1}}');
+    SELECT madlib.fit_future('planted future', :table, 'planted_events', 'sum(price)', '30 days',
+        '{{"related": [{{"table": "planted_events", "on": "id", "time": "day"}}], "features": ["x"], "epochs": 1}}');
+    SELECT madlib.evaluate('planted future', :table), madlib.predict('planted future', t) FROM {QUOTED} t LIMIT 1;
     SELECT * FROM madlib.models, madlib.studies, madlib.checkpoints, madlib.devices LEFT JOIN madlib.progress ON true;
     SELECT madlib.drop_study(:odd);
     SELECT madlib.training_preprocessor_dl(:table, 'planted_packed', :table, 'pair', 100, 2);

@@ -20,7 +20,7 @@ from ...ports.postgres.tables.reading import TableSource
 from ...values import choice
 from ..common import arguments, required
 from . import fit_columns, fit_options, fit_split, refit, run_options
-from .related.linking import Examples, Linking
+from .related.linking import Examples, Linking, is_wanted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,8 +74,10 @@ def read(
     weight = Field(relation.column(options["weight_column"]).name, "number") if "weight_column" in options else None
     excluded = arguments.names("exclude_columns", given.exclude_columns) or []
     earlier = resumed or parent
-    inherited = earlier.encoding.related if earlier else None
-    if linking := Linking.of(db, relation, column.name, options, excluded, given.examples, inherited):
+    linking = None
+    if given.examples or is_wanted(options, earlier):
+        inherited = earlier.encoding.related if earlier else None
+        linking = Linking(db, relation, column.name, options, excluded, given.examples, inherited)
         linking.prepare(named=named is not None, holds_out=given.validation is None and fit.validation_split != 0)
         relation, options, excluded = linking.source, linking.options, linking.excluded
     kinds = options.get("columns", {})

@@ -47,7 +47,7 @@ def with_its_features(db: Database, rows: Relation, live: Version, deploy: bool 
     """Adds the related features that the version would be compared with, if its tables are still there."""
     related = live.encoding.related
     # Without their time, the rows would be scored with all that has happened since.
-    if related and not isinstance(deploy, bool) and (related.as_of is None or rows.find(related.as_of)):
+    if related and not isinstance(deploy, bool) and (not related.is_timed or rows.find(related.as_of or "")):
         with suppress(UserError):
             return sources.in_order(db, sources.with_features(db, rows, related))
     return rows

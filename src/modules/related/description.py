@@ -170,6 +170,10 @@ class Related:
         return [*self.ages, *(feature for path in self.paths for feature in path.features)]
 
     @property
+    def is_timed(self) -> bool:
+        return bool(self.ages) or any(path.times for path in self.paths)
+
+    @property
     def keys(self) -> list[str]:
         """The source's columns that the paths start from."""
         return list(dict.fromkeys(name for path in self.paths for name in path.joins[0].to))

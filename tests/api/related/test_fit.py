@@ -40,7 +40,7 @@ def test_a_fit_leaves_out_what_tells_of_later_times(shop, late):
 def test_fit_future_makes_its_examples_and_validates_on_the_latest_cutoff(shop, lapse):
     version = shop.one("SELECT * FROM madlib.model_versions WHERE model = 'lapse'")
 
-    assert (lapse["task"], version["source"], version["target"]) == ("classification", "buyers", "outcome")
+    assert (lapse["task"], version["source"], version["target"]) == ("classification", "shop.buyers", "outcome")
     assert lapse["metrics"]["roc_auc"] > 0.8
     # The last whole day ends on 25 December.
     assert "at 8 cut-offs from 2024-04-29 to 2024-11-25" in lapse["notices"]

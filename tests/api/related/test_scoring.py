@@ -2,6 +2,7 @@
 
 import json
 import re
+import subprocess
 
 import pytest
 
@@ -132,3 +133,19 @@ def test_an_import_scores_alike_and_takes_no_sql(shop, lapse, undone):
     )
     with refused("22000", "do not fit together"):
         shop.run("SELECT madlib.import_model('moved', %s)", Bundle(changed, bundle.facts).pack())
+
+
+@pytest.mark.slow
+def test_a_dump_keeps_the_version(server, admin, shop, lapse):
+    admin.run("CREATE DATABASE related_copy")
+    try:
+        dump = [server.bindir / "pg_dump", server.dsn, "--schema=shop", "--schema=pgfit_models", "--extension=pgfit"]
+        with server.connect(server.superuser, "related_copy") as copy:
+            copy.run("CREATE EXTENSION pgfit CASCADE")
+        restore = [server.bindir / "psql", "-X", server.dsn_of(server.superuser, "related_copy")]
+        subprocess.run(restore, input=subprocess.check_output(dump), capture_output=True, check=True)
+
+        with server.connect("analyst", "related_copy") as copy:
+            assert copy.value(ONE, "lapse") == shop.value(ONE, "lapse")
+    finally:
+        admin.run("DROP DATABASE related_copy WITH (FORCE)")

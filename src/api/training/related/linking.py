@@ -9,6 +9,7 @@ from ....errors import UserError, listing
 from ....modules.data import Field
 from ....modules.deep_learning.fit.request import FitRequest
 from ....modules.features.encoders.registry import feature_of
+from ....modules.model import Version
 from ....modules.related import Future, Related
 from ....ports.postgres.bridge import Database
 from ....ports.postgres.related import sources, tables
@@ -70,6 +71,18 @@ def described(db: Database, source: Relation) -> Related:
     return Related(zone=zone, chosen_by=db.caller(), source=tables.stored_name(db, source.oid) if source.oid else ())
 
 
+def is_wanted(options: Mapping[str, Any], earlier: Version | None) -> bool:
+    """A warm start and a resumed run keep the related features of the `earlier` version."""
+    inherited = earlier and earlier.encoding.related
+    if earlier and not inherited and options.get("related") and options.get("warm_start"):
+        raise UserError(
+            "the version to start from has no related features", hint='A warm start keeps them, so leave "related" out.'
+        )
+    if "as_of" in options and not (inherited or options.get("related")):
+        raise UserError('option "as_of" is for related tables', hint='Add "related": true, or use "split_by".')
+    return bool(inherited or options.get("related"))
+
+
 class Linking:
     """A fit with related tables. It changes the fit's `source`, its `options`, and the columns that are `excluded`."""
 
@@ -90,6 +103,8 @@ class Linking:
         self._time = column.name if column else None
         if self._time == target:
             raise UserError(f'column "{target}" is the target and cannot also be "as_of"', hint="Name another.")
+        if inherited and inherited.is_timed and not self._as_of:
+            raise UserError("the related features need the time of the rows", hint='Give it in the option "as_of".')
         self._clock = Clock((inherited or described(db, source)).zone)
         sources.time_of(db, source, self._clock, self._as_of)
         if column:
@@ -107,24 +122,6 @@ class Linking:
             if self._as_of and own.family == "datetime" and own.name not in (self._time, target, *source.hidden)
         ]
         self._ages = [name for name in self._ages if name not in {source.column(own).name for own in self.excluded}]
-
-    @classmethod
-    def of(
-        cls,
-        db: Database,
-        source: Relation,
-        target: str,
-        options: Mapping[str, Any],
-        excluded: Sequence[str],
-        examples: Examples | None,
-        inherited: Related | None,
-    ) -> "Linking | None":
-        """A warm start and a resumed run keep the features that they have `inherited`."""
-        if examples or inherited or options.get("related"):
-            return cls(db, source, target, options, excluded, examples, inherited)
-        if "as_of" in options:
-            raise UserError('option "as_of" is for related tables', hint='Add "related": true, or use "split_by".')
-        return None
 
     def prepare(self, *, named: bool, holds_out: bool) -> None:
         """Leaves out the rows with no time and validates on the latest. Keys and other times are no features."""

@@ -150,14 +150,14 @@ class Events:
         own = [sql.name("source", name) for name in readable_columns(source)]
         query = qualified(
             """(WITH "pgfit source" AS (
-                SELECT {own}, {start} AS "pgfit from", {end} AS "pgfit to" FROM {source} AS source)
+                SELECT {own}, {start} AS "pgfit from", {end} AS "pgfit to" FROM {source} AS source OFFSET 0)
             SELECT {own}, CASE WHEN source."pgfit to" > {last} THEN NULL
                 WHEN {found}."pgfit from" IS NULL THEN {empty} ELSE {found}.{name} END AS {name}
             FROM "pgfit source" AS source {join} (
                 SELECT {wanted_key}, "pgfit from", {outcome} AS {name}
-                FROM (SELECT DISTINCT {theirs}, "pgfit from", "pgfit to",
-                        floor("pgfit from" / {size}) + "pgfit steps".step AS "pgfit part"
-                    FROM "pgfit source" AS source, (VALUES (0), (1)) AS "pgfit steps" (step)) AS {wanted}
+                FROM (SELECT keys.*, floor("pgfit from" / {size}) + step AS "pgfit part"
+                    FROM (SELECT DISTINCT {theirs}, "pgfit from", "pgfit to" FROM "pgfit source" AS source) AS keys,
+                        (VALUES (0), (1)) AS steps (step)) AS {wanted}
                 JOIN (SELECT {event}, {time} AS "pgfit time" FROM {rows} OFFSET 0) AS {alias}
                 ON {paired} AND "pgfit part" = floor("pgfit time" / {size})
                     AND "pgfit time" >= "pgfit from" AND "pgfit time" < "pgfit to"

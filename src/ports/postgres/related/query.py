@@ -206,7 +206,7 @@ class FeatureQuery:
             )
         own = [sql.name("source", name) for name in columns]
         return compose(
-            "WITH source AS (SELECT {own} FROM {source} AS source)\nSELECT {columns}\nFROM source{joined}",
+            "WITH source AS (SELECT {own} FROM {source} AS source OFFSET 0)\nSELECT {columns}\nFROM source{joined}",
             own=sql.join([*own, *aliased([as_of], [AS_OF])]),
             source=source,
             columns=sql.join([*own, *self._features(compose("source.{t}", t=AS_OF), times)], ",\n    "),

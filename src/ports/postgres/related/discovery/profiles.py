@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -61,30 +61,38 @@ class Profiler:
                 yield from self.proposals(replace(route, path=daily))
                 return
             path = replace(path, lookback=pace.lookback(self.source_rows))
-        found = (
-            self._attribute(route, *own, [row[f"value_{i}"] for row in sample], moments)
-            for i, own in enumerate(columns)
-        )
-        attributes = list(filter(None, found))
-        stated = route.links[path.main].stated
-        known_at = stated and stated.known_at and route.links[path.main].table.column(stated.known_at).name
-        held = [own for own in attributes if own.kind != "delay" and self._is_held(route, own)]
-        plain = [own for own in attributes if own.kind != "delay" and own not in held]
-        at_once = known_at == path.joins[path.main].time
-        yield candidates.propose(path, [*held * at_once, *plain], pace, self.horizon, route.via)
-        later = [own.column for own in attributes if own.kind == "delay"][:_MOST_LATER]
-        for name in dict.fromkeys([*later, *([known_at] if known_at and not at_once else [])]):
-            own = [own for own in attributes if own.column == name or (name == known_at and own in held)]
-            yield candidates.propose(replace(path, later=name), own, pace, self.horizon, route.via)
+        values = {}
+        for i, column in enumerate(columns):
+            if attribute := self._attribute(route, *column, own := [row[f"value_{i}"] for row in sample], moments):
+                values[attribute] = own
+        for later, attributes in self._by_time(route, values).items():
+            yield candidates.propose(replace(path, later=later), attributes, pace, self.horizon, route.via)
+
+    def _by_time(self, route: Route, values: Mapping[Attribute, Sequence[Any]]) -> dict[str | None, list[Attribute]]:
+        """Groups the columns by the later time from which they are known, or under None if that is the row's own.
+
+        One that is NULL wherever a later time is, as a rating is until the delivery, is filled in at that time.
+        """
+        path, link = route.path, route.links[route.path.main]
+        known_at = link.table.column(link.stated.known_at).name if link.stated and link.stated.known_at else None
+        absent = {own: np.array([value is None for value in column], bool) for own, column in values.items()}
+        delays = [own for own in values if own.kind == "delay"]
+        groups: dict[str | None, list[Attribute]] = {None: [], **{own.column: [own] for own in delays[:_MOST_LATER]}}
+        for own in (own for own in values if own.kind != "delay"):
+            waits = [other for other in delays if absent[other].sum() > 2 and absent[own][absent[other]].all()]
+            later = (
+                max(waits, key=lambda other: absent[other].sum()).column if waits and own.join == path.main else None
+            )
+            if self.withheld(route, own.join, own.column):
+                later = None if known_at == path.joins[path.main].time else known_at
+            groups.setdefault(later, []).append(own)
+        return groups
 
     def _rows(self, route: Route) -> PathRows:
         tables = {
             (join.schema, join.table): link.table for join, link in zip(route.path.joins, route.links, strict=True)
         }
         return PathRows(self.db, route.path, tables, self.clock)
-
-    def _is_held(self, route: Route, attribute: Attribute) -> bool:
-        return bool(self.withheld(route, attribute.join, attribute.column))
 
     def _grain(self, route: Route) -> int:
         rows = self._rows(route)
