@@ -72,7 +72,8 @@ def test_without_a_source_a_grantee_gets_the_findings_of_the_fit(server, analyst
         assert workers(stranger) == []
     analyst.run("SELECT madlib.drop_model('reported')")
 
-    assert ["rmse", f"{first['rmse']:.4g}", f"{first['baseline_rmse']:.4g}"] in page.tables["metrics"]
+    shown = f"{first['rmse']:.4g} ± {first['rmse_se']:.4g}"
+    assert ["rmse", shown, f"{first['baseline_rmse']:.4g}"] in page.tables["metrics"]
     assert [row[0] for row in page.tables["importance"][:2]] == ["size", "place"]
     assert [row[0] for row in page.tables["versions"][1:]] == ["2, deployed", "1"]
     assert {"learning", "residuals"} <= page.tables.keys()
