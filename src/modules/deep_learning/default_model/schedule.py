@@ -14,6 +14,8 @@ _OPTIMIZER = Optimizer("AdamW", {"learning_rate": 0.002, "weight_decay": 0.01})
 _MOST_EPOCHS = 500
 _STEPS_BETWEEN_MERGES = 200
 _FEWEST_WATCHED, _MOST_WATCHED = 3000, 100_000
+_MOST_ROWS_IN_A_PASS = 512
+_LARGE_COUNT = 50
 _SMALL_TABLE = 4000
 _IMAGE_STEPS = 6000
 # A convolutional network does best in few epochs of a falling rate, and is slow to wait out.
@@ -45,6 +47,14 @@ def default_optimizer(network: Architecture) -> Optimizer:
 def watched_share(rows: int) -> float:
     """Returns the share of that many cross-validated rows on which each epoch is judged."""
     return min(max(_FEWEST_WATCHED, rows / 10), _MOST_WATCHED) / rows
+
+
+def passes_of_counts(rows: int, observations: float) -> int:
+    """A few rows of large counts are exact. Batches of them, or stopping early, would only add noise.
+
+    So an epoch is several full passes, and the run goes to its end.
+    """
+    return 8 if rows <= _MOST_ROWS_IN_A_PASS and observations >= _LARGE_COUNT * rows else 1
 
 
 def schedule(

@@ -85,7 +85,9 @@ def _trend(
     halves = [slope + _slope(steps[half], errors[half]) for half in (steps < 0, steps >= 0)]
     if clarity < _STANDARD_ERRORS or any(half / slope < share for half, share in zip(halves, _HALVES, strict=True)):
         return None
+    # The line goes through the rows' mean, so that the network starts with nothing to make up for.
     span = high - low
+    center += span * float(np.clip(steps.mean() - values.mean() / slope, -2, 2))
     return clarity, TrendEncoder(
         fields=(field,), center=center, reach=_REACH * span, slope=slope / span, sentinels=sentinels
     )

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from ...model import Version, Weights
 from ..architecture import Architecture
 from ..default_model.network import is_ensemble
-from ..default_model.schedule import IMAGE_RATE, Schedule, image_lengths, merges_per_epoch, schedule
-from ..parameters import TensorBoard
+from ..default_model.schedule import IMAGE_RATE, Schedule, image_lengths, merges_per_epoch, passes_of_counts, schedule
+from ..parameters import EarlyStopping, TensorBoard
 from ..stored.kind import network_of
 from ..training.batches import SpoolBatches, in_order
 from ..training.engine import TrainingControls, TrainingSpec
@@ -54,10 +54,15 @@ def plan_training(request: FitRequest, dataset: Dataset, fingerprints: Fingerpri
     request = with_image_defaults(request, dataset)
     fit, limits, encoded, target = request.fit, request.limits, dataset.encoded, dataset.target
     validated, rows = dataset.validation_rows > 0, [spool.rows for spool in encoded.training]
+    repeats = passes_of_counts(sum(rows), dataset.summary.weight) if dataset.split.counted and not fit.batch_size else 1
+    if repeats > 1:
+        fit, rows = replace(fit, batch_size=max(rows)), [own * repeats for own in rows]
     own_optimizer = request.compile.optimizer is None
     planned = schedule(
         dataset.network, fit, rows, limits.patience, limits.max_steps, own_optimizer=own_optimizer, validated=validated
     )
+    if repeats > 1 and not (fit.early_stopping or limits.patience):
+        planned = replace(planned, stopping=EarlyStopping(patience=planned.epochs))
     if limits.monitor:
         planned = replace(planned, stopping=replace(planned.stopping, monitor=limits.monitor))
     by_class = None if fit.class_weight is None else target.class_weights(fit.class_weight, dataset.summary.target)
@@ -65,6 +70,7 @@ def plan_training(request: FitRequest, dataset: Dataset, fingerprints: Fingerpri
         SpoolBatches(
             spool=spool,
             batch_size=planned.batch_size,
+            repeats=repeats,
             shuffle=fit.shuffle,
             steps_per_pass=fit.steps_per_epoch,
             most_chunk_steps=request.steps_per_execution,
