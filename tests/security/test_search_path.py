@@ -84,7 +84,7 @@ CALLS = f"""
     CALL madlib.best_candidates('planted prior', :table, '(SELECT true AS high)', 'planted_cost', 'planted_best');
     SELECT madlib.tune('planted tuned', :table, :odd, '{{"widths": [4]}}', 'grid', 1, '{{x}}',
         options => '{{"epochs": 1}}');
-    SELECT madlib.fit_future('planted future', :table, 'planted_events', 'sum(price)', '30 days',
+    SELECT madlib.fit_future('planted future', :table, 'planted_events', 'pg_catalog.count(*)', '30 days',
         '{{"related": [{{"table": "planted_events", "on": "id", "time": "day"}}], "features": ["x"], "epochs": 1}}');
     SELECT madlib.evaluate('planted future', :table), madlib.predict('planted future', t) FROM {QUOTED} t LIMIT 1;
     SELECT * FROM madlib.models, madlib.studies, madlib.checkpoints, madlib.devices LEFT JOIN madlib.progress ON true;

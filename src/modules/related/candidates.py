@@ -56,7 +56,13 @@ class Pace:
         most = min(max(_PAIRS / source_rows, _FEWEST_MOMENTS), _MOST_MOMENTS)
         if self.moments / 2 <= most:
             return None
-        return max((w for w in _WINDOWS if w <= self.span * most / self.moments), default=1)
+        # Every row then has its full share of pairs, and such keys tend to come several at a time.
+        reach = self.span * max(most / 5, _FEWEST_MOMENTS) / self.moments
+        return max((window for window in _WINDOWS if window <= reach), default=1)
+
+    def pairs(self, lookback: int | None) -> float:
+        """Returns the moments that an average row of the source is paired with."""
+        return self.moments * min(lookback / self.span if lookback and self.span else 1, 0.5)
 
     def windows(self, lookback: int | None, horizon: float) -> list[int]:
         gap = self.gap or self.span

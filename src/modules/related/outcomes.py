@@ -110,6 +110,8 @@ class _Parser:
             return tree
         if self._take("case"):
             return self._case()
+        if self._take("pg_catalog"):
+            self._expect(".")
         token = self._tokens.popleft()
         if token[0] == "'":
             return Expression("string", token[1:-1].replace("''", "'"))

@@ -84,7 +84,7 @@ class Chooser:
         taken = [*(column.name for column in sample.columns), *(age.name for age in related.ages)]
         related = replace(related, paths=candidates.bounded([path for own in proposed.values() for path in own], taken))
 
-        wide = sources.with_features(db, sample, related, self.as_of)
+        wide = sources.with_features(db, samples.affordable(db, sample, sum(profiler.pairs)), related, self.as_of)
         fields = [Field(own.name, wide.column(own.name).reading or "text") for own in related.features]
         own = [feature.field for feature in request.features if feature.field.reading not in ("array", "image")]
         rows = self._training_rows(sources.in_order(db, wide, samples.DRAW), split, [_TIME, *fields, *own])

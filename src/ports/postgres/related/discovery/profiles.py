@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,8 @@ class Profiler:
     horizon: float
     withheld: Callable[[Route, int, str], str | None]
     left_out: dict[str, str]
+    # For each proposed path, the moments that a row is paired with.
+    pairs: list[float] = field(default_factory=list)
 
     def proposals(self, route: Route) -> Iterator[Path]:
         """Yields the path with its candidates, and one more for each later time that its rows have."""
@@ -66,6 +68,7 @@ class Profiler:
             if attribute := self._attribute(route, *column, own := [row[f"value_{i}"] for row in sample], moments):
                 values[attribute] = own
         for later, attributes in self._by_time(route, values).items():
+            self.pairs.append(pace.pairs(path.lookback))
             yield candidates.propose(replace(path, later=later), attributes, pace, self.horizon, route.via)
 
     def _by_time(self, route: Route, values: Mapping[Attribute, Sequence[Any]]) -> dict[str | None, list[Attribute]]:

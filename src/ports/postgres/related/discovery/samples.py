@@ -13,7 +13,9 @@ from ..templates import qualified
 from . import times
 
 TIME, DRAW = "pgfit time", "pgfit draw"
-_SAMPLE_ROWS = 25_000
+_SAMPLE_ROWS, _FEWEST_ROWS = 25_000, 4000
+# With all the candidates, a pair of a row and a moment takes up to some kilobytes of a sort's temporary files.
+_SAMPLE_PAIRS = 3_000_000
 _FLOAT8 = 701
 
 
@@ -55,6 +57,14 @@ def sample(db: Database, source: Relation, time: Sql, key: Sequence[str]) -> Rel
     )
     added = classify(db, [(TIME, _FLOAT8, -1), (DRAW, _FLOAT8, -1)])
     return replace(source, sql=temporary_table(db, query), columns=(*source.columns, *added), kind="r")
+
+
+def affordable(db: Database, sample: Relation, pairs: float) -> Relation:
+    """Cuts a sample down if each of its rows is paired with that many moments."""
+    if (rows := max(int(_SAMPLE_PAIRS / max(pairs, 1)), _FEWEST_ROWS)) >= _SAMPLE_ROWS:
+        return sample
+    query = compose("SELECT * FROM {t} ORDER BY {draw} LIMIT {rows}", t=sample.sql, draw=sql.name(DRAW), rows=rows)
+    return replace(sample, sql=temporary_table(db, query))
 
 
 def start_column(db: Database, source: Relation, events: Events) -> str | None:
