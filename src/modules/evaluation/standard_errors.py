@@ -4,7 +4,8 @@ A block holds whole groups, or one period, so rows that depend on each other do 
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from operator import add
 
@@ -12,11 +13,14 @@ import numpy as np
 
 from ..data import Array, Rows
 from ..features.split import Split
-from ..features.targets.base import Tally
+from ..features.targets.base import Tally, Target
 
 MAIN_METRICS = ("accuracy", "f1", "roc_auc", "pr_auc", "log_loss", "rmse", "mae", "r2")
 SUFFIX = "_se"
 _BLOCKS = 32
+# The folds of a cross-validation train on each other's rows, and a member differs from the ensemble that is deployed.
+# The jackknife sees neither.
+_FOLD_WIDENING = 1.25
 
 
 @dataclass(frozen=True)
@@ -26,11 +30,10 @@ class Blocks:
     tallies: dict[int, Tally]
 
     @classmethod
-    def of(cls, split: Split, rows: Rows, predictions: Array, numbers: Array) -> "Blocks":
-        actual, weights = split.target.read(rows), split.weights(rows)
-        members = {number: numbers == number for number in np.unique(numbers).tolist()}
-        tally = split.target.tally
-        return cls({n: tally(actual[own], predictions[own], weights[own]).thinned() for n, own in members.items()})
+    def of(cls, target: Target, rows: Rows, predictions: Array, weights: Iterable[Array]) -> "Blocks":
+        """Takes for each block the weight that every row has in it."""
+        actual, parts = target.read(rows), ((number, own, own > 0) for number, own in enumerate(weights))
+        return cls({n: target.tally(actual[i], predictions[i], own[i]).thinned() for n, own, i in parts if i.any()})
 
     def __add__(self, other: "Blocks") -> "Blocks":
         both = {n: (own + other.tallies[n]).thinned() for n, own in self.tallies.items() if n in other.tallies}
@@ -59,27 +62,35 @@ class Uncertainty:
     groups: Blocks
     single: Blocks
     periods: Blocks
+    cross_validated: bool
 
     @classmethod
     def of(cls, split: Split, rows: Rows, predictions: Array) -> "Uncertainty":
         def blocks(numbers: Array) -> Blocks:
-            return Blocks.of(split, rows, predictions, numbers)
+            return Blocks.of(split.target, rows, predictions, (weights * (numbers == n) for n in range(_BLOCKS)))
 
-        by, none = split.by, Blocks({})
-        return cls(
-            blocks(_block(split.draws(rows))),
-            blocks(_block(rows.draws)) if by and by.groups and rows.draws is not None else none,
-            blocks(np.searchsorted(split.periods, by.ranks(rows))) if by and split.periods else none,
-        )
+        by, none, weights, draws = split.by, Blocks({}), split.weights(rows), split.draws(rows)
+        periods = blocks(np.searchsorted(split.periods, by.ranks(rows))) if by and split.periods else none
+        crossed = split.crossed and not split.needs_backtest
+        if by and by.groups:
+            return cls(blocks(_block(draws)), blocks(_block(replace(split, by=None).draws(rows))), periods, crossed)
+        if not split.counted:
+            return cls(blocks(_block(draws)), none, periods, crossed)
+        # The observations that a row stands for are independent, so they are dealt out one by one.
+        random = np.random.default_rng(draws.view(np.uint64).sum())
+        dealt = random.multinomial(weights.clip(1, 2**53).astype(np.int64), [1 / _BLOCKS] * _BLOCKS)
+        return cls(Blocks.of(split.target, rows, predictions, dealt.T.astype(np.float64)), none, periods, crossed)
 
     def __add__(self, other: "Uncertainty") -> "Uncertainty":
-        return Uncertainty(self.groups + other.groups, self.single + other.single, self.periods + other.periods)
+        blocks = self.groups + other.groups, self.single + other.single, self.periods + other.periods
+        return Uncertainty(*blocks, self.cross_validated)
 
     def standard_errors(self) -> dict[str, float]:
         errors, over_time = self.groups.standard_errors(), self.periods.standard_errors()
         # What changes with time does not average out, so the time to come may differ as much as one period does.
         ahead = math.sqrt(len(self.periods.tallies) + 1)
-        return {name + SUFFIX: max(error, ahead * over_time.get(name, 0)) for name, error in errors.items()}
+        widening = _FOLD_WIDENING if self.cross_validated else 1
+        return {name + SUFFIX: max(widening * error, ahead * over_time.get(name, 0)) for name, error in errors.items()}
 
     def independent_share(self, metric: str) -> float:
         """Returns what a row is worth beside an independent one."""

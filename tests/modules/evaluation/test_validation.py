@@ -164,6 +164,15 @@ def test_errors_that_change_with_time_widen_the_standard_error():
     assert timed["rmse_se"] > 5 * plain["rmse_se"]
 
 
+def test_a_count_gives_the_standard_error_of_as_many_observations():
+    own = table(np.arange(40) % 2 == 0, n=np.full(40, 250))
+    split = replace(own.split, weight=own.features[0], counted=True)
+
+    errors = Uncertainty.of(split, own.rows, np.full((40, 2), 0.5)).standard_errors()
+
+    assert errors["accuracy_se"] == pytest.approx(0.5 / 10_000**0.5, rel=0.3)
+
+
 def test_partial_leaks_are_found_and_strong_features_are_not():
     d = Draw(0)
     x, often = d.row(), d.row() < 0.5

@@ -199,5 +199,8 @@ def _encode_validation(table: ShardedTable, encode: EncodeRows, request: FitRequ
     if not usable:
         raise no_usable_validation()
     if usable < rows:
-        say(f"left out {rows - usable} validation rows whose target is NULL or unknown")
+        say(
+            f"left out {rows - usable} validation rows whose target is NULL or unknown"
+            + ", or an outlier" * bool(encode.split.outliers)
+        )
     return encoded

@@ -11,10 +11,13 @@ def _words(words: str) -> re.Pattern[str]:
     return re.compile(rf"(^|_)({'|'.join(words.split())})s?(_|$|id$)")
 
 
-_IDENTIFIER = re.compile(r"(^|_)(id|uid|uuid|guid|key|ref|fk|mrn|email|serial)$|^id_")
+_IDENTIFIER = re.compile(r"(^|_)(id|[upc]id|uuid|guid|key|ref|fk|mrn|email|serial)$|^id_")
 _NUMBERED = re.compile(r"_(no|nr|num|number|code|name)$")
 _SUBJECTS = _words("patient subject participant respondent session encounter specimen recording speaker mrn")
-_PARTIES = _words("customer cust client user member account person employee student household device machine player")
+_PARTIES = _words(
+    "customer cust client user member subscriber account acct borrower person employee student driver player "
+    "household device machine"
+)
 _FIXTURES = _words(
     "store shop branch site location zip postcode postal city county state country region area district route station "
     "product item sku article brand category type model movie vendor supplier merchant seller carrier warehouse"
