@@ -29,6 +29,7 @@ BENCHMARKS = (
     "default_cost",
     "text",
     "untidy_columns",
+    "honest_metrics",
     "images",
     "prior_fitted",
     "related",
