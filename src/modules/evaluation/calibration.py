@@ -12,6 +12,7 @@ from ..model import Predictor, Version
 from ..model.serialization import encoding_part
 
 _SAMPLE_ROWS = 30_000
+_DRIFTS = 4
 
 
 def calibrated(version: Version, table: ShardedTable, split: Split, rows: int) -> Version:
@@ -20,6 +21,10 @@ def calibrated(version: Version, table: ShardedTable, split: Split, rows: int) -
     predictions, errors, disagreements, weights = found[np.isfinite(found).all(axis=1)].T
     if len(errors) < 2:
         return version
+    if split.folds and split.needs_backtest:
+        # That member's drift tells how far the deployed ones will be off, but not in which direction.
+        for band in np.array_split(np.argsort(predictions, kind="stable"), min(_DRIFTS, len(errors))):
+            errors[band[::2]] -= 2 * np.median(errors[band])
     # One member errs by more than the members' mean does, by as much as it differs from that.
     squares = np.minimum(np.square(errors), 25)
     shrinking = np.sqrt(max(1 - np.minimum(disagreements, 25).sum() / max(squares.sum(), 1e-12), 0.25))
@@ -51,7 +56,9 @@ class _SampleErrors:
         mean, members = predictor.members(rows, executor)
         predictions, spreads, others = mean[:, 0], members[..., 1].mean(axis=1), np.zeros(rows.count)
         if judges is not None:
-            predictions, spreads = members[np.arange(rows.count), judges].T
+            predictions, own = members[np.arange(rows.count), judges].T
+            # Beyond its rows, a member's spread says little about the others'.
+            spreads = spreads if self.split.needs_backtest else own
             others = members[..., 0].var(axis=1, where=np.arange(members.shape[1]) != judges[:, None])
         errors = (target.encode(target.read(rows))[:, 0] - predictions) / spreads
         return np.stack([predictions, errors, others / spreads**2, self.split.weights(rows)], axis=1)
