@@ -16,7 +16,7 @@ from ...data.structures import is_bracketed, leaf_text, parse_structure
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, RowEncoder, commonest, merged
 from .names import names_codes
 
-_DELIMITERS = ("|", ";", ",", "\n", "\t", "/", "+", "&", ">", ":", "~", "^", "#", " ")
+_DELIMITERS = ("|", ";", ",", "\n", "\t", "/", "+", "&", ">", "~", "^", "#", " ")
 _MOST_TAGS = 1024
 _MOST_IN_A_CONTEXT = 16
 _TAG_CHARACTERS = 200
