@@ -166,7 +166,7 @@ def test_the_untidy_columns_are_not_mere_categories(analyst, expected):
 
     for reading in ("decimal comma", "dates in text", "dates in digits", "or -999.9", "or 9999-12-31", "nested.a.n"):
         assert reading in page
-    assert page.count("tags, and their number") >= 6
+    assert page.count("tags, and their number") == 6
 
 
 @pytest.mark.slow_after(2)

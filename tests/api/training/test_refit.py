@@ -54,6 +54,15 @@ def test_a_clearly_worse_version_is_stored_and_one_as_good_is_deployed(analyst, 
     assert deployed(analyst, model) == 3
 
 
+def test_a_much_worse_version_is_not_deployed_under_another_split(analyst):
+    refit(analyst, "resplit")
+
+    refit(analyst, "resplit", features=["z"], split_by={"latest": "id"})
+
+    assert deployed(analyst, "resplit") == 1
+    assert "not deploying the new version: on" in analyst.notices[-1]
+
+
 @pytest.mark.slow
 def test_a_refit_whose_rows_the_deployed_version_cannot_score_goes_on(analyst):
     refit(analyst, "reshaped", "(SELECT id, ARRAY[x, z] AS v, gone FROM members)", features=["v"])

@@ -20,6 +20,8 @@ from .request import Champion, FitRequest
 # one gains over guessing.
 _STANDARD_ERRORS = 2
 _SHARE_OF_GAIN = 0.05
+# Under another split, the deployed version has trained on the compared rows' groups or their time.
+_SHARE_IF_FLATTERED = 0.5
 
 
 @dataclass(frozen=True)
@@ -70,9 +72,9 @@ def compare(table: ShardedTable, split: Split, version: Version, request: FitReq
         if champion.required:
             raise _other_target(champion.version)
         return None
-    if split.by and HeldOut.at_most(split.by).columns != HeldOut.of(champion.version).columns:
-        # The deployed version has trained on these rows' groups or their time, which flatters it.
-        return Comparison("loss", 0, math.nan, math.nan) if champion.required else None
+    flattered = split.by and HeldOut.at_most(split.by).columns != HeldOut.of(champion.version).columns
+    if flattered and champion.required:
+        return Comparison("loss", 0, math.nan, math.nan)
     try:
         results = [result for result in table.run(_Compare(version, champion, split, request.key)) if result]
     except UserError as error:
@@ -87,7 +89,7 @@ def compare(table: ShardedTable, split: Split, version: Version, request: FitReq
     metric = monitor if champion.required and monitor in new and monitor in old else "loss"
     guess = total.old.tally.baseline(None)
     gain = guess.get("log_loss", guess.get("rmse", 0) * guess.get("rmse", 0)) - old["loss"]
-    margin = max(_STANDARD_ERRORS * total.excess.standard_error, _SHARE_OF_GAIN * gain)
+    margin = max(_STANDARD_ERRORS * total.excess.standard_error, (_SHARE_IF_FLATTERED if flattered else _SHARE_OF_GAIN) * gain)
     worse = total.excess.mean > margin
     if request.fit.class_weight and "balanced_accuracy" in new:
         # Class weights raise the loss on purpose.
