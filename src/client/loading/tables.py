@@ -90,6 +90,7 @@ def write(
     check_column_count(len(content.columns))
     bar = progress_bar(progress, total=content.size, unit=content.unit, unit_scale=True)
     with cursor.connection, bar, ExitStack() as stack:
+        cursor.execute("SET LOCAL array_nulls = on")
         existing, chunks = find(cursor, table, if_exists, content.key), content.chunks
         name = (existing.name if existing else table).sql
         if existing and is_reused(existing, if_exists):
