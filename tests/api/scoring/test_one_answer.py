@@ -154,11 +154,13 @@ def drawn_settings(seed):
 
 def test_every_column_counts_in_the_answer(analyst, expected):
     """Otherwise a column that is always misread would go unnoticed."""
+    # A row that leaves all hidden units at 0 would not move. The one furthest from the usual answer does not.
+    row = 1 + int(abs(expected["every"] - np.median(expected["every"])).argmax())
     for column in TYPES | ONLY_IN_SQL:
         query = """SELECT count(DISTINCT
                        madlib.predict_value('every', to_jsonb(t) || jsonb_build_object(%s, to_jsonb(u) -> %s)))
-                   FROM every t, every u WHERE t.id = 1 AND u.id < 16"""
-        assert analyst.value(query, column, column) > 1, column
+                   FROM every t, every u WHERE t.id = %s AND u.id < 16"""
+        assert analyst.value(query, column, column, row) > 1, column
 
 
 def test_the_untidy_columns_are_not_mere_categories(analyst, expected):

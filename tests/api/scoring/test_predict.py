@@ -163,4 +163,5 @@ def test_evaluate_counts_unknown_labels_as_wrong_and_skips_null(analyst, churn):
     source = "(SELECT 20 AS age, 'free' AS plan, 1 AS spend, unnest(ARRAY['true', 'maybe', NULL]) AS churned)"
 
     assert evaluate(analyst, churn, source)["accuracy"] == 0.5
-    assert len(analyst.notices) == 2
+    assert "left out 1 rows" in analyst.notices[0]
+    assert "1 rows have a label that the model does not know" in analyst.notices[1]

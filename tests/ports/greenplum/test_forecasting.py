@@ -1,5 +1,9 @@
+import pytest
+
 from support.forecasting import LAST_DAY, SALES, fit_forecast, forecast
 from support.sql import evaluate, predict_table, refused
+
+pytestmark = pytest.mark.greenplum
 
 
 def test_series_that_are_spread_over_the_segments_are_fitted_and_forecast(analyst):
