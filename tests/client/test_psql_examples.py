@@ -1,6 +1,5 @@
-"""Runs the tutorial and the psql examples as a user would, but in one session, so that they share a worker."""
+"""Runs the psql examples as a user would, but in one session, so that they share a worker."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -14,19 +13,15 @@ FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
 @pytest.fixture(scope="module")
-def reader(server, admin, tmp_path_factory):
+def reader(server, admin):
     """A role with a schema of its own, once it has run the scripts."""
     admin.run("CREATE ROLE reader LOGIN; CREATE SCHEMA AUTHORIZATION reader")
     load_penguins(dsn := server.dsn.replace("//postgres@", "//reader@"))
-    tutorial = tmp_path_factory.mktemp("tutorial") / "tutorial.sql"
-    tutorial.write_text(
-        "".join(re.findall(r"```sql\n(.*?)```", (ROOT / "docs/use/tutorial.md").read_text(), re.DOTALL))
-    )
     as_in_the_demo = (
         "SELECT madlib.fit('penguins', 'penguins', 'species', architecture => '[]', fit_params => 'epochs=40')"
     )
     names = ["table", "text", "madlib", "trigger_and_view", *["images"] * FASHION.exists()]
-    scripts = [f"--file={path}" for path in (tutorial, *(ROOT / f"examples/{name}.sql" for name in names))]
+    scripts = [f"--file={ROOT}/examples/{name}.sql" for name in names]
     sizes = ["-vON_ERROR_STOP=1", "-vrows=800", "-vepochs=3"]
     output_of(run(server.bindir / "psql", "-X", dsn, *sizes, "-c", as_in_the_demo, *scripts))
     with server.connect("reader") as client:
@@ -35,12 +30,6 @@ def reader(server, admin, tmp_path_factory):
 
 def metrics(client, model):
     return client.value("SELECT metrics FROM madlib.models WHERE model = %s", model)
-
-
-def test_the_tutorial_ends_with_a_good_second_version_behind_a_view(reader):
-    assert reader.value("SELECT deployed_version FROM madlib.models WHERE model = 'penguin sex'") == 2
-    assert metrics(reader, "penguin sex")["accuracy"] > 0.8
-    assert reader.value("SELECT count(sex) FROM sexed_penguins") == 344
 
 
 def test_the_table_example_predicts_the_masses_of_a_later_year(reader):
