@@ -89,7 +89,9 @@ def compare(table: ShardedTable, split: Split, version: Version, request: FitReq
     metric = monitor if champion.required and monitor in new and monitor in old else "loss"
     guess = total.old.tally.baseline(None)
     gain = guess.get("log_loss", guess.get("rmse", 0) * guess.get("rmse", 0)) - old["loss"]
-    margin = max(_STANDARD_ERRORS * total.excess.standard_error, (_SHARE_IF_FLATTERED if flattered else _SHARE_OF_GAIN) * gain)
+    margin = max(
+        _STANDARD_ERRORS * total.excess.standard_error, (_SHARE_IF_FLATTERED if flattered else _SHARE_OF_GAIN) * gain
+    )
     worse = total.excess.mean > margin
     if request.fit.class_weight and "balanced_accuracy" in new:
         # Class weights raise the loss on purpose.

@@ -20,6 +20,7 @@ _MOST_WHOLE_NUMBER_CLASSES = 20
 # These losses depend only on the difference between target and prediction, so the target can be standardised.
 _DIFFERENCE_LOSSES = ("MeanSquaredError", "MeanAbsoluteError", "Huber", "LogCosh")
 _UNBOUNDED_POSITIVE = ("relu", "softplus", "exponential")
+_FARTHEST_FLOOR = 30
 _CELLS = 64
 _LARGEST = 1e150
 
@@ -150,7 +151,9 @@ class Regression(Target):
         return replace(self, non_negative=trained.lowest >= 0)
 
     def floor(self, trained: ValueSummary, loss: str | None) -> tuple[float, float] | None:
-        if trained.lowest < 0 or loss not in (None, *_DIFFERENCE_LOSSES):
+        # A floor that lies very far below would only cost the network's float32 its precision.
+        far = trained.mean > _FARTHEST_FLOOR * trained.deviation
+        if trained.lowest < 0 or far or loss not in (None, *_DIFFERENCE_LOSSES):
             return None
         # The more skewed an amount is, the more of its range has effects that multiply.
         variation = trained.deviation / trained.mean
