@@ -94,7 +94,14 @@ def test_a_monitored_metric_ranks_the_trials_and_a_threshold_ends_the_search(ana
 @pytest.mark.slow
 def test_the_default_space_begins_with_what_fit_would_make(admin, analyst):
     tune(analyst, "hurried", None, target="y", time_budget=1e-6, epochs=1)
-    fit(analyst, "unhurried", "tuned_points", "y", features=["a", "b"], options={"epochs": 1, "validation_fraction": 0.2})
+    fit(
+        analyst,
+        "unhurried",
+        "tuned_points",
+        "y",
+        features=["a", "b"],
+        options={"epochs": 1, "validation_fraction": 0.2},
+    )
 
     assert trials(analyst, "hurried", "origin, config") == [("baseline", {})]
     assert gap(weights(admin, "hurried"), weights(admin, "unhurried")) == 0

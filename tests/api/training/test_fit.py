@@ -250,7 +250,7 @@ BEFORE_READING = [
     ({"options": {"epoch": 3}}, "22023", 'Perhaps you meant "epochs"'),
     ({"options": {"seed": "x"}}, "22023", "seed"),
     ({"options": [1]}, "22023", "JSON object"),
-    ({"options": {"columns": {"age": "datetime"}}}, "42804", "cannot be read as"),
+    ({"options": {"columns": {"age": "image"}}}, "42804", "cannot be read as"),
     ({"validation": "(SELECT true AS churned)"}, "42703", '"age"'),
 ]
 

@@ -136,7 +136,7 @@ def test_files_are_stretched_to_the_input_of_a_keras_network(analyst, bars):
 def test_arrays_of_mixed_sizes_are_resized_in_two_segments(analyst, bars):
     source = "(SELECT id, CASE WHEN id % 3 = 0 THEN pixels[1:11][1:10] ELSE pixels END AS pixels, upright FROM bars)"
 
-    with refused("2202E", '"columns" calls them "image"'):
+    with refused("2202E", '"image" to resize'):
         fit(analyst, "mixed_bars", source, "upright")
     options = {"image_size": [8, 6], "epochs": 12, "segments": 2}
     result = fit(analyst, "mixed_bars", source, "upright", options=options)

@@ -114,11 +114,11 @@ def test_sentences_are_told_from_categories_names_and_codes(pattern, different, 
         ColumnProfile(Feature(BODY, "category", guessed=g), summary, different * copies) for g in (True, False)
     )
 
-    assert (bool(summary.refined(guessed, alone=False)), bool(summary.refined(guessed, alone=True))) == (
-        beside_others,
-        alone,
-    )
-    assert not summary.refined(stated, alone=True)
+    def is_text(column, alone):
+        return [own.treatment for own in summary.replacements(column, alone=alone, guessing=True)] == ["text"]
+
+    assert (is_text(guessed, False), is_text(guessed, True)) == (beside_others, alone)
+    assert not is_text(stated, True)
 
 
 @pytest.mark.parametrize(("declared", "fields"), [(1, (NUMBER,)), (2, (NUMBER, BODY)), (None, (NUMBER, BODY))])
