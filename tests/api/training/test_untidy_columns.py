@@ -38,6 +38,7 @@ def notices(analyst):
             ALTER TABLE untidy_branches ADD PRIMARY KEY (number);
             ALTER TABLE untidy ADD FOREIGN KEY (branch) REFERENCES untidy_branches"""
     )
+    analyst.notices.clear()
     fit(analyst, "untidy", "untidy", "y", options={"epochs": 25})
     return list(analyst.notices)
 
