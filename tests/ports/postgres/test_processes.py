@@ -216,3 +216,26 @@ def test_an_unusable_spool_directory_is_named(analyst, admin, quick):
 def test_a_bad_setting_is_refused_when_it_is_written(admin, row):
     with refused("22023", row[0]):
         admin.run("INSERT INTO madlib.settings VALUES (%s, %s)", *row)
+
+
+def test_a_call_that_is_interrupted_twice_leaves_no_half_message_for_the_next(server, churn):
+    """Greenplum's cancel raises KeyboardInterrupt anywhere in Python, also in the handler of an earlier one."""
+    predict = "SELECT madlib.predict('churn', c) FROM analyst.customers c WHERE id = 1"
+    with server.connect(server.superuser) as client:
+        expected = client.value(predict)
+        client.run(
+            """DO LANGUAGE plpython3u $$
+            from unittest.mock import patch
+            relay = next(value for key, value in GD.items() if key.startswith("pgfit "))
+            channel = relay._children.channel
+            channel._write(b"half")
+            with patch.object(channel, "send", side_effect=KeyboardInterrupt):
+                with patch.object(relay, "_stop", side_effect=KeyboardInterrupt):
+                    try:
+                        relay.call("madlib", "ping")
+                    except KeyboardInterrupt:
+                        pass
+            $$; SET statement_timeout = '30s'"""
+        )
+
+        assert client.value(predict) == expected

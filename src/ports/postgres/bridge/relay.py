@@ -202,7 +202,7 @@ class Relay:
         self._plpy, self._python, self._version, self._role = plpy, python, version, role
         self._may_query = True
         self._held: bytes | None = None
-        self._statement, self._interrupted = 0.0, False
+        self._statement, self._interrupted, self._unfinished = 0.0, False, False
         self._no_op = plpy.prepare("SELECT 1")
         self._plans: dict[str, Any] = {}
         self._children: _Children | None = None
@@ -230,7 +230,10 @@ class Relay:
         """Anyone can name a function by text. No SQL argument arrives as a name in bytes, so those are trusted."""
         self._schema, self._error = schema, None
         depth, cursors = self._depth, len(self._cursors)
-        self._depth += 1
+        if not depth and self._unfinished:
+            # Greenplum may cancel twice, and so break off the handler below too, with half a message sent.
+            self._stop()
+        self._depth, self._unfinished = depth + 1, True
         try:
             outcome, value = self._send_call(function, arguments)
         except BaseException as error:
@@ -241,6 +244,7 @@ class Relay:
         finally:
             self._depth = depth
             del self._cursors[cursors:]
+        self._unfinished = depth > 0
         if outcome == "result":
             return value
         self._error = value
