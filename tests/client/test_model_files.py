@@ -105,7 +105,7 @@ def replaced(old, new):
         ("pgfit.json", replaced('"format": 2', '"format": 99'), "later release"),
         ("pgfit.json", replaced('"metrics": {', '"metrics": {"x": "<b>", '), "metrics cannot be"),
         ("pgfit.json", replaced('"source"', '"created_by": "postgres", "source"'), "created_by"),
-        ("parts/architecture", replaced('"class_name": "Dropout"', '"class_name": "Lambda"'), "Lambda"),
+        ("parts/architecture", replaced('"class_name": "InputLayer"', '"class_name": "Lambda"'), "Lambda"),
         ("parts/weights", lambda data: data[:-4], "network is damaged"),
         ("parts/weights", lambda data: pack_arrays(unpack_arrays(data)[::-1]), "do not match"),
         ("parts/weights", lambda data: pack_arrays([a * np.nan for a in unpack_arrays(data)]), "not finite"),
