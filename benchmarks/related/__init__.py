@@ -1,4 +1,4 @@
-"""Related tables: generated features against hand-written ones, and what they cost."""
+"""Related tables: generated features against ones written for each task, and what they cost."""
 
 from .quality import run
 

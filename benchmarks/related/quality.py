@@ -1,4 +1,4 @@
-"""Compares pgfit with CatBoost on hand-written features, and on the entity's table, and with the best count."""
+"""Compares pgfit with CatBoost on the task's written features, and on the entity's table, and with the best count."""
 
 import json
 import os
@@ -33,7 +33,7 @@ def run(bench: Bench) -> Iterator[str]:
                 yield line
     mean = float(np.exp(np.log(ratios).mean()))
     yield (
-        f"error over that of the hand-written features: {mean:.3f} in the geometric mean "
+        f"error over that of the written features: {mean:.3f} in the geometric mean "
         f"({'met' if mean < 1 else 'MISSED'}); behind by over two standard errors on {behind} of {len(ratios)} tasks"
     )
 
@@ -59,7 +59,7 @@ def baselines(
 
     best = min(counts, key=lambda name: _error(training.y.to_numpy(), by_count(name, training)))
     return {
-        "by hand": _catboost(training, test, [name for name in training if name not in left_out]),
+        "written": _catboost(training, test, [name for name in training if name not in left_out]),
         "own table": _catboost(training, test, own),
         "one count": by_count(best, test),
     }
@@ -96,12 +96,12 @@ def compared(task: Task, test: pd.DataFrame, guesses: dict[str, np.ndarray]) -> 
     actual, random = test.y.to_numpy(), np.random.default_rng(0)
     groups = pd.factorize(test.as_of.dt.date if task.key == "id" else test[task.key])[0]
     weights = (random.poisson(size=groups.max() + 1)[groups] for _ in range(_RESAMPLES))
-    spread = np.std([_error(actual, guesses["pgfit"], w) - _error(actual, guesses["by hand"], w) for w in weights])
+    spread = np.std([_error(actual, guesses["pgfit"], w) - _error(actual, guesses["written"], w) for w in weights])
     errors = {name: _error(actual, guess) for name, guess in guesses.items()}
-    classes, met = actual.dtype == bool, errors["pgfit"] - errors["by hand"] <= 2 * spread
+    classes, met = actual.dtype == bool, errors["pgfit"] - errors["written"] <= 2 * spread
     shown = ", ".join(f"{name} {1 - error if classes else error:.4f}" for name, error in errors.items())
     line = f"{task.name}, {len(test)} rows, {'AUC' if classes else 'RMSE'}: {shown}; standard error {spread:.4f}"
-    return f"{line} ({'met' if met else 'MISSED'})", errors["pgfit"] / errors["by hand"], met
+    return f"{line} ({'met' if met else 'MISSED'})", errors["pgfit"] / errors["written"], met
 
 
 def _error(actual: np.ndarray, guess: np.ndarray, weights: np.ndarray | None = None) -> float:

@@ -1,4 +1,4 @@
-"""The six tasks, each with 20 features written by hand. They were fixed before pgfit was run on them."""
+"""The six tasks, each with 20 features that a language model wrote. They were fixed before pgfit ran on them."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -10,7 +10,7 @@ from .databases import BASEBALL, FLIGHTS, GROCER, Database
 class Task:
     """`examples` has the entity's columns, its `key`, `as_of` and `y`. The rows from `split` on are the test.
 
-    `features` adds the hand-written ones to the table `examples`, and the names of its counts begin with "n_".
+    `features` adds the written ones to the table `examples`, and the names of its counts begin with "n_".
     A task with a `future` is fitted by `fit_future` on those arguments, with the events from `split` on taken away.
     """
 
