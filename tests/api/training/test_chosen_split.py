@@ -46,7 +46,7 @@ def test_an_entity_stays_on_one_side_from_fit_to_fit(run):
     assert "holding out" not in silent
 
 
-def test_a_comparison_keeps_the_deployed_split_if_it_must_be_made_and_is_else_not_made(run):
+def test_a_comparison_keeps_the_deployed_split_only_if_it_is_asked_for(run):
     run("takings", "takings", "rising", ["x"], split_by=False)
 
     _, required = run("takings", "takings", "rising", ["x"], deploy="if_better")
@@ -55,7 +55,7 @@ def test_a_comparison_keeps_the_deployed_split_if_it_must_be_made_and_is_else_no
     assert "splitting the rows at random: the earlier version did so, although the target moves with time" in required
     assert "rows that neither was trained on" in required
     assert '"day" is 2025-02-04 00:00:00+00:00 or later: the target moves with time' in free
-    assert "no rows are known to compare" in free
+    assert "rows that neither was trained on" in free
 
 
 def test_a_resumed_run_keeps_its_chosen_split(analyst, run):

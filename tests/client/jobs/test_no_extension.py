@@ -166,6 +166,10 @@ def test_models_are_managed_in_plain_sql_and_only_by_their_owners(db, no_extensi
         assert stranger.rows("SELECT * FROM madlib.models") == []
 
 
+def difference(actual, predicted):
+    return actual - predicted
+
+
 def test_the_database_chooses_no_onnx_code_or_path_on_this_host(db, no_extension, tmp_path):
     db.fit("tampered", "varied", "y", exclude_columns="id", **SMALL)
     expected = db.evaluate("tampered", "varied")
@@ -180,7 +184,7 @@ def test_the_database_chooses_no_onnx_code_or_path_on_this_host(db, no_extension
         superuser.query(TABLE.format("public.open"))
         for options in ({"tensorboard": str(tmp_path)}, {"object_table": "losses"}):
             assert error_of(superuser.fit, "m", "open", "y", **options)[0] == "0A000"
-        assert error_of(superuser.register_function, error_of)[0] == "0A000"
+        assert error_of(superuser.register_function, difference)[0] == "0A000"
         assert superuser.query("SELECT to_regclass('madlib.settings')").iat[0, 0] is None
 
 
