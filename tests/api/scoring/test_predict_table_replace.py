@@ -168,3 +168,13 @@ def test_a_foreign_table_of_other_rows_may_replace(client, looped):
     client.run("BEGIN")
     assert replace(client, "(SELECT * FROM other LIMIT 4)", "own") == 4
     client.run("ROLLBACK")
+
+
+def test_a_table_that_dblink_reads_by_a_computed_name_keeps_its_rows(client, looped):
+    query = "'SELECT id, age, plan, spend FROM replacing.o' || 'wn LIMIT 3'"
+    source = f"(SELECT * FROM public.dblink('loop', {query}) AS t (id int, age int, plan text, spend numeric))"
+
+    with refused("55006", "calls dblink"):
+        replace(client, source, "own")
+
+    assert client.value("SELECT count(*) FROM own") == 1000

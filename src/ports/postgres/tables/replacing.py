@@ -8,7 +8,7 @@ from .relations import Relation
 
 UPDATE_HINT = """To set only the predictions of its rows, give options => '{"if_exists": "update"}'."""
 
-_NAMED_REMOTELY = r"""
+_REMOTE_READS = r"""
     WITH RECURSIVE reads(id, reader) AS (
         SELECT refobjid, ev_class FROM pg_depend JOIN pg_rewrite r ON classid = r.tableoid AND objid = r.oid
         WHERE refobjid <> ev_class AND ev_class >= 16384 GROUP BY 1, 2
@@ -25,8 +25,9 @@ _NAMED_REMOTELY = r"""
         SELECT concat(ftoptions, CASE WHEN concat(ftoptions) !~ 'table_name=' THEN relname END)
         FROM locked JOIN pg_foreign_table ON ftrelid = id JOIN pg_foreign_server s ON s.oid = ftserver
         WHERE concat(srvoptions) !~ 'dbname=' OR 'dbname=' || current_database() = ANY (srvoptions))
-    SELECT 1 FROM remote, readers JOIN pg_class c ON c.oid = id
-    WHERE body ~* ('(^|\W)' || regexp_replace(relname, '\W', '.', 'g') || '($|\W)')"""
+    SELECT body ~* ('(^|\W)' || regexp_replace(relname, '\W', '.', 'g') || '($|\W)') AS named,
+        body ~* 'dblink\w*"?\s*\(' AS linked
+    FROM remote, readers JOIN pg_class c ON c.oid = id"""
 
 
 class ReplaceGuard:
@@ -80,8 +81,10 @@ class ReplaceGuard:
         # The DELETE scans each heap once.
         scanned = now["scans"] - self._counts["scans"] > len(self._heaps)
         is_read = scanned if self._read_before else self._is_read()
-        if not self._is_independent(source) and (is_read or self._is_read_remotely(source)):
-            raise self._read_by_source()
+        if not self._is_independent(source):
+            if is_read:
+                raise self._read_by_source()
+            self._check_remote_reads(source)
         if now["deleted_elsewhere"] > self._counts["deleted_elsewhere"]:
             raise self._cascading("A trigger on it deletes rows of another table.")
 
@@ -91,14 +94,21 @@ class ReplaceGuard:
         query = "SELECT 1 FROM pg_locks WHERE pid = pg_backend_pid() AND relation = ANY ($1::oid[]) AND mode = ANY ($2)"
         return bool(self._db.read_catalog(query, self._heaps, modes))
 
-    def _is_read_remotely(self, source: Relation) -> bool:
-        """Tells whether a foreign table or a call of dblink that the source uses names the table, or a view of it.
+    def _check_remote_reads(self, source: Relation) -> None:
+        """Refuses a foreign table that names the table or a view of it, and dblink, whose query may be computed.
 
         Another connection leaves no lock or count here, so this goes by the words of the definitions.
         """
         if not self._db.read_catalog("SELECT 1 FROM pg_foreign_data_wrapper"):  # dblink has one too.
-            return False
-        return bool(self._db.read_catalog(_NAMED_REMOTELY, [*self._heaps, str(self._table.oid)], source.sql.text))
+            return
+        reads = self._db.read_catalog(_REMOTE_READS, [*self._heaps, str(self._table.oid)], source.sql.text)
+        if any(read["named"] for read in reads):
+            raise self._read_by_source()
+        if any(read["linked"] for read in reads):
+            raise object_in_use(
+                f"cannot tell whether the source reads {self._table.shown}, since it calls dblink",
+                hint="Copy its rows into a temporary table, and give that as the source.",
+            )
 
     def _is_independent(self, source: Relation) -> bool:
         """Tells a source that reads only its own rows, and shares none with the table."""
