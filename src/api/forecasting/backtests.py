@@ -5,24 +5,24 @@ from ...modules.forecasting import backtests, kind
 from ...modules.forecasting.model.forecaster import Config, Forecaster
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables import relations
-from ..common import Call
+from ..common import Call, required
 from .loading import load, read_history
 
 
-def evaluate(call: Call, stored: versions.StoredVersion, source: str) -> dict[str, float]:
-    findings = backtest(call, load(call, stored), source)
+def evaluate(call: Call, stored: versions.StoredVersion, *, source: str | None) -> dict[str, float]:
+    findings = backtest(call, load(call, stored), required("source", source))
     if findings.warning:
         call.db.say(findings.warning, "warning")
     return findings.metrics
 
 
-def report(call: Call, stored: versions.StoredVersion, source: str | None) -> str:
+def report(call: Call, stored: versions.StoredVersion, *, source: str | None) -> dict[str, str]:
     from ...modules.report.forecasts import render
     from ...ports.postgres.catalog.history import history
 
     version = versions.load(call.db, stored, whole=True, networks=True)
     findings = kind.findings_of(version) if source is None else backtest(call, load(call, stored), source)
-    return render(version, Config.of(version), history(call.db, stored), source, findings)
+    return {"page": render(version, Config.of(version), history(call.db, stored), source, findings)}
 
 
 def backtest(call: Call, forecaster: Forecaster, source: str) -> backtests.BacktestFindings:

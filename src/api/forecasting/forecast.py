@@ -50,9 +50,16 @@ def forecast(
     return [{"series": series.key, **row} for series, rows in forecasts.by_series(level) for row in rows]
 
 
-def forecast_table(
-    call: Call, stored: versions.StoredVersion, source: str, output: str, keep: list[str] | None, options: Any
+def predict_table(
+    call: Call,
+    stored: versions.StoredVersion,
+    *,
+    source: str | None,
+    output: str | None,
+    keep: list[str] | None,
+    options: Any,
 ) -> int:
+    source, output = required("source", source), required("output", output)
     chosen, forecaster = arguments.options(options, _TABLE_OPTIONS), load(call, stored)
     layout = forecaster.config.layout
     table = ForecastTable(call.db, layout, source, output, chosen.get("if_exists", "error"))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ...errors import wrong_object_type
+from ...modules.forecasting.kind import FORECASTER
 from ...modules.forecasting.model.forecaster import Config, Forecaster
 from ...modules.forecasting.series.history import History
 from ...modules.forecasting.series.spacing import check_suits
@@ -14,7 +15,7 @@ from ..common import Call
 
 
 def load(call: Call, stored: versions.StoredVersion) -> Forecaster:
-    if not stored.forecasts:
+    if stored.kind != FORECASTER.name:
         raise wrong_object_type(f'model "{stored.model}" is no forecaster', hint="Make one with fit_forecast.")
     version = versions.load_for_scoring(call.db, stored, networks=True)
     return Forecaster(Config.of(version), OnnxScorer(version.parts["onnx"]), call)

@@ -12,15 +12,12 @@ from ...ports.postgres.related.sources import with_features
 from ...ports.postgres.tables import relations
 from ...ports.postgres.tables.reading import TableSource
 from ..common import Call, required
+from .by_kind import by_kind
 from .drift import warn_of_drift
 
 
-def evaluate(call: Call, *, model: str | None, source: str | None) -> dict[str, float]:
-    stored = versions.find(call.db, required("model", model))
-    if stored.forecasts:
-        from ..forecasting import backtests
-
-        return backtests.evaluate(call, stored, required("source", source))
+@by_kind
+def evaluate(call: Call, stored: versions.StoredVersion, *, source: str | None) -> dict[str, float]:
     version = versions.load_for_scoring(call.db, stored)
     rows = labelled_rows(call.db, version, source)
     results = call.engine.scan(rows, WithSample(Evaluate(version), version))

@@ -13,6 +13,7 @@ from ...ports.postgres.tables.predictions import IfExists, PredictionTable
 from ...ports.postgres.tables.reasons import MOST_REASONS, ReasonsColumn
 from ...values import choice, invalid, text, whole
 from ..common import Call, Reader, arguments, placement, required
+from .by_kind import by_kind
 from .drift import warn_of_drift
 from .explain import background_of
 from .predict import check_quantiles
@@ -36,25 +37,27 @@ _TABLE_OPTIONS: dict[str, Reader] = {
 }
 
 
+@by_kind
 def predict_table(
-    call: Call, *, model: str | None, source: str | None, output: str | None, keep: list[str] | None, options: Any
+    call: Call,
+    stored: versions.StoredVersion,
+    *,
+    source: str | None,
+    output: str | None,
+    keep: list[str] | None,
+    options: Any,
 ) -> int:
     db = call.db
-    stored = versions.find(db, required("model", model))
-    if stored.forecasts:
-        from ..forecasting.forecast import forecast_table
-
-        return forecast_table(call, stored, required("source", source), required("output", output), keep, options)
     chosen = arguments.options(options, _TABLE_OPTIONS)
     if_exists = chosen.get("if_exists", "error")
     predictor = call.table_predictor(stored, chosen)
     related, output = predictor.encoding.related, required("output", output)
     if "as_of" in chosen and not related:
-        raise UserError(f'model "{model}" has no related features', hint='Leave the option "as_of" out.')
+        raise UserError(f'model "{stored.model}" has no related features', hint='Leave the option "as_of" out.')
     rows = with_features(db, relations.resolve(db, required("source", source)), related, chosen.get("as_of"))
     reasons = _reasons(call, stored, predictor, chosen["reasons"]) if chosen.get("reasons") else None
     if shares := chosen.get("quantiles", ()):
-        check_quantiles(str(model), predictor)
+        check_quantiles(stored.model, predictor)
     table = PredictionTable(db, rows, output, arguments.names("keep", keep), if_exists, predictor, reasons, shares)
     written = table.write(stored.version, call.scoring)
     warn_of_drift(call, stored, table.samples)

@@ -9,18 +9,15 @@ from ...modules.report.page import Report, render
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.catalog.history import history
 from ...ports.postgres.tables import relations
-from ..common import Call, required
+from ..common import Call
+from .by_kind import by_kind
 from .drift import drift_table
 from .evaluate import labelled_rows, measure
 from .explain import importances
 
 
-def report(call: Call, *, model: str | None, source: str | None) -> dict[str, str]:
-    stored = versions.find(call.db, required("model", model))
-    if stored.forecasts:
-        from ..forecasting import backtests
-
-        return {"page": backtests.report(call, stored, source)}
+@by_kind
+def report(call: Call, stored: versions.StoredVersion, *, source: str | None) -> dict[str, str]:
     version = versions.load(call.db, stored, whole=True)
     profile = Profile.of(version)
     column = version.target.column

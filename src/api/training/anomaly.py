@@ -1,6 +1,5 @@
 """`fit` with the task "anomaly"."""
 
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,25 +11,21 @@ from ...ports.postgres.catalog import ownership
 from ...ports.postgres.tables import relations
 from ...ports.postgres.tables.reading import TableSource
 from ..common import Call, arguments, required
-from . import fit_columns, refit
+from . import fit_columns, refit, storing
 from .fit_request import FitArguments
 
 _TAKEN = ("columns", "deploy", "image_size", "keep_versions", "seed")
 
 
-def is_wanted(call: Call, given: FitArguments) -> bool:
-    """A refit keeps the deployed version's task."""
-    if given.task is not None:
-        return given.task.strip().lower() == Anomaly.task
-    deployed = refit.deployed(call.db, given.model) if given.target is None else None
-    return deployed is not None and deployed.target.task == Anomaly.task
-
-
-def fit(call: Call, given: FitArguments, options: Mapping[str, Any], started: float) -> dict[str, Any]:
-    """Adds the version, and returns the row of `fit`."""
-    db = call.db
+def fit_if_wanted(call: Call, given: FitArguments, options: Mapping[str, Any], started: float) -> dict[str, Any] | None:
+    """Adds the version and returns the row of `fit`, unless the task is another. A refit keeps the deployed one's."""
+    if not (given.target is None if given.task is None else given.task.strip().lower() == Anomaly.task):
+        return None
+    db, deployed = call.db, refit.deployed(call.db, given.model)
+    if given.task is None and (deployed is None or deployed.target.task != Anomaly.task):
+        return None
     _check(given, options)
-    relation, deployed = relations.resolve(db, required("source", given.source)), refit.deployed(db, given.model)
+    relation = relations.resolve(db, required("source", given.source))
     named, excluded = (
         arguments.names("features", given.features),
         arguments.names("exclude_columns", given.exclude_columns) or [],
@@ -45,13 +40,15 @@ def fit(call: Call, given: FitArguments, options: Mapping[str, Any], started: fl
     db.say("task: anomaly detection" + f", from a sample of {sample.count} of the {rows} rows" * (sample.count < rows))
     columns = [column.name for column in relation.columns]
     version = fitting.fit(sample, features, columns, size, options.get("seed", 0), call, db.say)
-    result = {"training_rows": rows, "metrics": {}, "seconds": round(time.monotonic() - started, 3)}
+    facts = {
+        "source": given.source,
+        "options": given.options,
+        "training_rows": rows,
+        "validation_rows": 0,
+        "metrics": {},
+    }
     model = ownership.owned_or_new(db, given.model)
-    facts = result | {"source": given.source, "options": given.options, "validation_rows": 0}
-    number = model.add_version(version, facts, deploy=options.get("deploy", True))
-    if "keep_versions" in options:
-        model.prune_versions(options["keep_versions"])
-    return result | {"model": given.model, "version": number, "task": Anomaly.task}
+    return storing.add_version(model, version, facts, None, options, started, deploy=options.get("deploy", True))
 
 
 def _check(given: FitArguments, options: Mapping[str, Any]) -> None:

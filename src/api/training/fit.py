@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import jobs, ownership, runs
 from ..common import Call, arguments, required
 from ..forecasting.hint import hint_at_forecasting
-from . import anomaly, fit_options, fit_request, prior_fitted, refit, run_options
+from . import anomaly, fit_options, fit_request, prior_fitted, refit, run_options, storing
 from .fit_request import FitArguments
 from .observers import CheckpointBuffer, CheckpointWriter
 
@@ -45,8 +45,8 @@ def run(
 ) -> dict[str, Any]:
     """Fits and stores a version, given the options as their readers made them."""
     db, name = call.db, given.model
-    if anomaly.is_wanted(call, given):
-        return anomaly.fit(call, given, options, started)
+    if row := anomaly.fit_if_wanted(call, given, options, started):
+        return row
     if prior_fitted.is_wanted(given, options):
         return store(db, given, prior_fitted.fit(call, given, options), options, started)
     in_job = jobs.current(db) is not None
@@ -82,24 +82,13 @@ def store(
     db: Database, given: FitArguments, fitted: fitting.FitResult, options: Mapping[str, Any], started: float
 ) -> dict[str, Any]:
     """Adds the version, and returns the row of `fit`."""
-    result = {
-        "training_rows": fitted.training_rows,
-        "metrics": fitted.metrics,
-        "seconds": round(time.monotonic() - started, 3),
-    }
     db.say(fitted.profile.comparison(fitted.version.target))
     for warning in fitted.profile.warnings:
         db.say(warning, "warning")
     if advice := thresholds.advice(fitted.version.target, fitted.profile.scores):
         db.say(advice)
     hint_at_forecasting(db, given.source, fitted.version)
-    outcome = fitted.outcome
-    facts, log = {**_facts(given), **result, "validation_rows": fitted.validation_rows}, outcome.log if outcome else []
-    if outcome:
-        facts |= {"epochs": log[-1].epoch, "best_epoch": outcome.kept.epoch, "stop_reason": outcome.stop_reason}
+    facts = _facts(given) | {key: getattr(fitted, key) for key in ("training_rows", "validation_rows", "metrics")}
     model = ownership.owned_or_new(db, given.model)
     deploy = refit.should_deploy(model, fitted, options.get("deploy"))
-    version = model.add_version(fitted.version, facts, [asdict(epoch) for epoch in log], deploy=deploy)
-    if "keep_versions" in options:
-        model.prune_versions(options["keep_versions"])
-    return result | {"model": given.model, "version": version, "task": fitted.version.target.task}
+    return storing.add_version(model, fitted.version, facts, fitted.outcome, options, started, deploy=deploy)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -11,6 +10,7 @@ from ...modules.data import Field
 from ...modules.deep_learning.fit.fixed_run import RunRequest
 from ...modules.forecasting import fit as fitting
 from ...modules.forecasting.backtests import BacktestFindings
+from ...modules.forecasting.kind import FORECASTER
 from ...modules.forecasting.model.design import MOST_STEPS
 from ...modules.forecasting.series.clock import is_zone
 from ...modules.forecasting.series.frequency import Period
@@ -25,7 +25,7 @@ from ...ports.postgres.tables.columns import NUMBERS
 from ...ports.postgres.tables.relations import Relation
 from ...values import choice, flag, invalid, text, whole
 from ..common import Call, Reader, arguments, placement, required
-from . import run_options
+from . import run_options, storing
 from .observers import CheckpointBuffer, CheckpointWriter
 
 _OF_RUNS = ("checkpoint_seconds", "checkpoint_steps", "keep_checkpoints", "keep_versions", "max_steps", "resume")
@@ -87,7 +87,7 @@ def fit_forecast(
     with runs.running(db, name, "fit_forecast", alone=interval is not None) as progress:
         keep = chosen.get("keep_checkpoints", run_options.DEFAULT_KEPT_CHECKPOINTS)
         writer = CheckpointWriter(db, name, progress, facts, keep, temporary=bool(interval and interval.temporary))
-        resumed = writer.resume(lambda checkpoint: checkpoint.kind.forecasts, wanted=chosen.get("resume", False))
+        resumed = writer.resume(lambda checkpoint: checkpoint.kind is FORECASTER, wanted=chosen.get("resume", False))
         if interval:
             writer.warn_of_restart()
         buffer = CheckpointBuffer(call, progress, writer, keep)
@@ -101,15 +101,9 @@ def fit_forecast(
         )
         fitted = fitting.fit(engine, call, history, request, run)
         buffer.flush()
-        findings, last = fitted.findings, fitted.outcome.kept
+        findings = fitted.findings
         _tell(db, findings, history.count)
-        result = {
-            "training_rows": history.rows,
-            "metrics": findings.metrics,
-            "seconds": round(time.monotonic() - started, 3),
-        }
-        facts |= result | {"validation_rows": findings.forecasts, "stop_reason": fitted.outcome.stop_reason}
-        facts |= {"epochs": last.epoch, "best_epoch": last.epoch}
+        facts |= {"training_rows": history.rows, "validation_rows": findings.forecasts, "metrics": findings.metrics}
         owned = ownership.owned_or_new(db, name)
         deploy = chosen.get("deploy", owned.deployed is None or findings.warning is None)
         if not deploy and "deploy" not in chosen:
@@ -118,11 +112,9 @@ def fit_forecast(
                 f'deployed; {db.schema_name}.deploy, or the option "deploy": true, overrides that',
                 "warning",
             )
-        number = owned.add_version(fitted.version, facts, [asdict(own) for own in fitted.outcome.log], deploy=deploy)
-        if "keep_versions" in chosen:
-            owned.prune_versions(chosen["keep_versions"])
+        row = storing.add_version(owned, fitted.version, facts, fitted.outcome, chosen, started, deploy=deploy)
         writer.finish()
-    return result | {"model": name, "version": number, "task": fitted.version.target.task}
+    return row
 
 
 def _request(

@@ -33,7 +33,6 @@ from .series.layout import MOST_PERIODS
 class ForecasterKind(ModelKind):
     name = "forecaster"
     scoring_parts = ("encoding", "config", "onnx")
-    forecasts = True
     refusal = wrong_object_type(
         "the model is a forecaster, which reads whole series and no single rows",
         hint="Use forecast, predict_table, evaluate or report.",

@@ -49,8 +49,6 @@ class ModelKind(ABC):
     scoring_parts: ClassVar[tuple[str, ...] | None] = None
     # Whether it is one Keras network, which has layers to embed with, weights to start from, and files of its own.
     is_network: ClassVar[bool] = False
-    # Whether it reads whole series, through `forecast`, in place of single rows.
-    forecasts: ClassVar[bool] = False
     # Why it does not predict, if it does not.
     refusal: ClassVar[UserError | None] = None
 

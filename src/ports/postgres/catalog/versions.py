@@ -41,10 +41,6 @@ class StoredVersion:
     scorer: str
     readable: bool
 
-    @property
-    def forecasts(self) -> bool:
-        return kind_named(self.kind, self.format).forecasts
-
 
 def check_name(name: str) -> str:
     """Accepts the name of a model as a whole."""
