@@ -35,6 +35,7 @@ _FUNCTIONS = {
     "training.fit_forecast": "fit_forecast",
     "forecasting.forecast": "forecast",
     "scoring.predict_table": "predict_table",
+    "scoring.predict_rows": "next_predictions predict_rows",
     "scoring.evaluate": "evaluate",
     "scoring.explain": "confusion_matrix explain",
     "scoring.drift": "drift",
@@ -118,7 +119,9 @@ def _run(call: Call, function: str, arguments: str, payload: bytes | None) -> st
         raise _on_segment(function)
     if call.db.remote and _MODULES[function].startswith("madlib.") and function not in ("help", "train_test_split"):
         raise feature_not_supported(f"{function} needs the extension", hint="Use fit, tune and predict_table.")
-    call.check_memory()
+    # Reading the settings takes as long as scoring a thousand rows. As for one row, loading the version checks.
+    if _MODULES[function] != "scoring.predict_rows":
+        call.check_memory()
     run = getattr(import_module(f"{__package__}.{_MODULES[function]}"), function)
     result = run(call, **by_name(arguments, payload))
     call.db.tidy_up()

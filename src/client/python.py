@@ -187,6 +187,12 @@ class Connection:
         return scored.sort_values(_POSITION).drop(columns=_POSITION).set_axis(source.index)
 
     @explained()
+    def predict_rows(self, model: str, source: Source, key: str | None = None) -> pd.DataFrame:
+        """Returns the rows of `predict_rows`. Only a data frame is written, to a temporary table."""
+        with self._source(source) as rows:
+            return _frame(self._session.call("predict_rows", model=model, source=rows, key=key))
+
+    @explained()
     def predict_proba(self, model: str, source: Source) -> pd.DataFrame:
         """Returns a column of probabilities for each class, and a row for each row of the source."""
         with self._source(source, numbered=True) as rows:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, Self
 
+import numpy as np
+
 from ....errors import UserError, datatype_mismatch
 from ...data import Array, Field, Rows, show_shape
 from .summary import TargetColumn, TargetSummary
@@ -36,6 +38,14 @@ class OutputColumn:
     labels: tuple[str | None, ...] = ()
     threshold: float | None = None
     is_value: bool = False
+
+    def read(self, scores: Array) -> Array:
+        """Returns its value in each row of a matrix of `table_scores`, or the position of its label."""
+        own = scores[:, self.score]
+        if self.threshold is not None:
+            above = own >= self.threshold
+            own = above + 1 if self.labels else np.where(above, own, 1 - own)
+        return own.astype(int) if self.labels else own
 
 
 class Loss(Protocol):
@@ -262,6 +272,10 @@ class Target(ABC):
     @abstractmethod
     def predicted(self, predictions: Array) -> Array:
         """Returns each row's label or value."""
+
+    def expected(self, predictions: Array) -> Array:
+        """Returns each row's answer "value". Only one that has that answer is asked."""
+        return predictions
 
     @property
     @abstractmethod

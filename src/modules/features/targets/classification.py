@@ -251,6 +251,9 @@ class Classification(Target):
     def predicted(self, predictions: Array) -> Array:
         return np.array(self.labels, object).take(self.decide(predictions))
 
+    def expected(self, predictions: Array) -> Array:
+        return np.asarray(predictions @ np.array(self._values))
+
     @property
     def output_columns(self) -> tuple[OutputColumn, ...]:
         if self.positive is None:

@@ -35,10 +35,10 @@ def unpacked(packer: Packer, packed: Sequence[bytes]) -> Iterator[Rows]:
 def packing(db: Database, relation: Relation, fields: Iterable[Field]) -> Packing:
     """Matches fields to the relation's columns by name."""
     columns = {field: relation.column(field.name, "The model needs it.") for field in fields}
-    return Packing(db.schema, columns, _identifying_columns(relation), sent=db.remote)
+    return Packing(db.schema, columns, identifying_columns(relation), sent=db.remote)
 
 
-def _identifying_columns(relation: Relation) -> list[Column]:
+def identifying_columns(relation: Relation) -> list[Column]:
     """Returns the columns by which a person would find a row. A view or a query declares none."""
     for names in (relation.primary_key, sorted(relation.identifiers)[:1], ["id"]):
         columns = [column for name in names if (column := relation.find(name)) and column.name not in relation.hidden]
