@@ -27,6 +27,7 @@ BEGIN
         WHEN 'ray_threads' THEN '^[1-9][0-9]{0,3}$'
         WHEN 'ray_wait_seconds' THEN '^[1-9][0-9]{0,5}$'
         WHEN 'threads' THEN '^[1-9][0-9]{0,3}$'
+        WHEN 'shared_mb' THEN '^[0-9]{1,8}$'
         WHEN 'spool_directory' THEN '^/'
         WHEN 'spool_mb' THEN '^[1-9][0-9]{0,8}$'
         WHEN 'wait_seconds' THEN '^[0-9]{1,6}$'
@@ -35,8 +36,8 @@ BEGIN
     IF pattern IS NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = format('unknown setting "%s"', NEW.name),
             HINT = 'The settings are idle_seconds, max_role_workers, max_segments, max_workers, memory_mb, '
-                   'ray_address, ray_threads, ray_wait_seconds, spool_directory, spool_mb, threads, wait_seconds '
-                   'and worker_memory_mb.';
+                   'ray_address, ray_threads, ray_wait_seconds, shared_mb, spool_directory, spool_mb, threads, '
+                   'wait_seconds and worker_memory_mb.';
     ELSIF NEW.value !~ pattern THEN
         RAISE invalid_parameter_value USING MESSAGE = format('invalid value for setting "%s": "%s"', NEW.name, NEW.value),
             HINT = format('It must match %s.', pattern);
@@ -55,7 +56,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     limits text := (
         SELECT string_agg(name || ':' || value, ' ' ORDER BY name) FROM @extschema@.settings
-        WHERE name IN ('max_role_workers', 'max_workers', 'memory_mb', 'spool_mb', 'threads', 'worker_memory_mb'));
+        WHERE name IN ('max_role_workers', 'max_workers', 'memory_mb', 'shared_mb', 'spool_mb', 'threads',
+                       'worker_memory_mb'));
 BEGIN
     EXECUTE format('ALTER DATABASE %I SET pgfit.server_limits = %s', current_database(),
                    coalesce(quote_literal(limits), 'DEFAULT'));

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import socket
-import sys
 import time
 from collections.abc import Sequence
 from importlib import import_module
@@ -15,6 +14,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from .. import __version__
 from ..errors import UserError, feature_not_supported, shorten, undefined_function
+from ..modules.model.runtime import warm_up
 from ..ports.postgres.bridge import Database
 from ..ports.postgres.bridge.link import Link
 from ..ports.postgres.bridge.relay import Channel
@@ -135,12 +135,10 @@ def _on_segment(function: str) -> UserError:
     )
 
 
-def main(role: str, descriptor: int) -> None:
-    # When memory runs out, the kernel should end this process or a worker. Ending a backend restarts the cluster.
-    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "w") as adjustment:
-        adjustment.write("1000")
+def preload() -> None:
+    """Does in the fork server what each coordinator would do alike."""
+    warm_up()
+
+
+def main(descriptor: int, role: str) -> None:
     Coordinator(Channel(socket.socket(fileno=descriptor), lambda: None), role).run()
-
-
-if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))

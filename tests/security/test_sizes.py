@@ -73,7 +73,7 @@ def capped(server, admin):
         for function in ("fit(NULL, NULL, NULL)", "tune(NULL, NULL, NULL)", "ask(NULL)", "export_model(NULL)"):
             with pytest.raises(psycopg2.errors.NullValueNotAllowed):
                 client.run(f"SELECT madlib.{function}")
-        coordinator = descendants(client, "pgfit.api.coordinator")[-1]
+        coordinator = descendants(client)[0]
         coordinator.rlimit(resource.RLIMIT_AS, (coordinator.memory_info().vms + SPARE_MEMORY,) * 2)
         yield client, coordinator
 

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -49,14 +50,18 @@ class FragileServer:
             yield
         (self._disk / "ballast").unlink()
 
-    def leftovers(self):
-        """Returns pgfit's processes from any start of this server, and whatever takes up its disks."""
-        found = [
+    def processes(self, kind):
+        """Returns pgfit's processes of that kind, from any start of this server."""
+        return [
             process
             for process in psutil.process_iter(["environ", "cmdline"])
             if (process.info["environ"] or {}).get("TMPDIR") == str(self.spool)
-            and "pgfit" in " ".join(process.info["cmdline"][1:])
+            and re.search(rf"^pgfit {kind}|/{kind}\.py", " ".join(process.info["cmdline"]))
         ]
+
+    def leftovers(self):
+        """Returns the processes that work for a connection, and whatever takes up the server's disks."""
+        found = self.processes("coordinator") + self.processes("worker")
         found += [*self._disk.iterdir(), *(self.cluster.data / "pg_stat_tmp").glob("pgfit_*")]
         used = psutil.disk_usage(str(self._disk)).used
         return [*found, f"{used} bytes of spool"] if used else found

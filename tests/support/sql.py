@@ -3,7 +3,8 @@
 import json
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 import psycopg2
@@ -66,20 +67,19 @@ def refused(sqlstate, fragment, *, hint=True):
     assert diag.message_hint or not hint
 
 
-def descendants(client, containing=""):
-    """Returns the live processes under a connection's backend whose command line has that text."""
+def descendants(client, kind=""):
+    """Returns the live processes that work for a connection, or those of one kind: first its coordinator."""
     found = []
-    for process in psutil.Process(client.pid).children(recursive=True):
-        try:
-            if process.status() != psutil.STATUS_ZOMBIE and containing in " ".join(process.cmdline()):
-                found.append(process)
-        except psutil.NoSuchProcess:
-            pass
-    return found
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.NoSuchProcess):
+            title = Path(f"/proc/{pid}/cmdline").read_bytes().rstrip(b"\0 ").decode(errors="replace")
+            if title.startswith(f"pgfit {kind}") and title.endswith(f" for {client.pid}"):
+                found.append(("coordinator" not in title, pid, psutil.Process(pid)))
+    return [process for *_, process in sorted(found)]
 
 
 def workers(client):
-    return descendants(client, "pgfit.ports.local.worker")
+    return descendants(client, "worker")
 
 
 def wait_until(condition, seconds=120):

@@ -3,7 +3,8 @@
 from ...ports.local.ledger import Ledger
 from ...ports.local.memory import MemoryAccount, limit_growth
 from ...ports.local.resources import Resources
-from ...ports.postgres.catalog.settings import Settings
+from ...ports.local.shared_weights import SharedWeights
+from ...ports.postgres.catalog.settings import FORK_SERVER_MB, Settings
 
 _account: MemoryAccount | None = None
 
@@ -22,3 +23,12 @@ def account(settings: Settings) -> MemoryAccount:
     _account.resources = settings.resources
     _account.set_budget(settings.memory_mb << 20)
     return _account
+
+
+def forks_workers(settings: Settings) -> bool:
+    return settings.shared_mb >= FORK_SERVER_MB
+
+
+def shared_weights(settings: Settings) -> SharedWeights:
+    """Networks get what the workers' fork server leaves of the setting "shared_mb"."""
+    return SharedWeights(settings.backend.folder, (settings.shared_mb - FORK_SERVER_MB * forks_workers(settings)) << 20)

@@ -162,8 +162,20 @@ class Call:
         if stored.digest not in predictors:
             # A connection that only scores learns its idle time and its budget here.
             self.check_memory()
-            predictors[stored.digest] = Predictor(versions.load_for_scoring(self.db, stored))
+            predictors[stored.digest] = Predictor(self._with_shared_weights(stored))
         return predictors[stored.digest]
+
+    def _with_shared_weights(self, stored: versions.StoredVersion) -> Version:
+        """Loads a version for scoring. A large network comes from the file that the server's connections share."""
+        parts = stored.scoring_parts
+        if self.db.remote or "onnx" not in parts:
+            return versions.load_for_scoring(self.db, stored)
+        shared, key = budget.shared_weights(self.settings), f"{self.settings.backend.database} {stored.content}"
+        if onnx := shared.find(key):
+            others = [name for name in parts if name != "onnx"]
+            return versions.load_for_scoring(self.db, stored, only=others).with_parts({"onnx": onnx})
+        version = versions.load_for_scoring(self.db, stored)
+        return version.with_parts({"onnx": shared.share(key, version.parts["onnx"])})
 
     def derived(
         self, model: str, digest: str | None, key: tuple[str | None, ...], make: Callable[[Version], Any]

@@ -80,6 +80,7 @@ def limits_of(db: Database, settings: Settings) -> Limits:
         spool_directory=settings.spool_directory,
         temp_file_limit=settings.backend.temp_file_limit,
         wait_seconds=settings.wait_seconds,
+        fork_server_seconds=settings.idle_seconds if budget.forks_workers(settings) else 0,
         waiting=partial(waiting, db, settings.backend),
     )
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import onnxruntime
 
 from ..data import Executor
 from ..data.rows import Array, Rows, inference_batch_size
+from .runtime import session
 from .version import Scorer, Version
 
 
@@ -15,11 +15,7 @@ class OnnxScorer(Scorer):
     """Runs a network in this process. `score` gives only its first `outputs`: those of `with_hidden` may follow."""
 
     def __init__(self, onnx: bytes, outputs: int = 1) -> None:
-        options = onnxruntime.SessionOptions()
-        # Every connection that scores has one of these, so none may keep a pool of threads.
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(onnx, options, ["CPUExecutionProvider"])
+        self._session = session(onnx)
         self._names = {input.name: int(input.name.rpartition("_")[2]) for input in self._session.get_inputs()}
         self._wanted = [f"output_{place}" for place in range(outputs)]
         self.outputs = len(self._session.get_outputs())

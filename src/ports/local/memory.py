@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import os
+import re
 import resource
 import signal
 import time
@@ -31,9 +32,10 @@ def private_bytes(pid: int) -> int:
     return (resident - shared) * _PAGE
 
 
-def lift_limit(pid: int) -> None:
-    """Frees a new child of the limit that `limit_growth` has put on this process."""
-    resource.prlimit(pid, resource.RLIMIT_DATA, _INHERITED_LIMIT)
+def _inherited_bytes() -> int:
+    """Returns how much of this process's `private_bytes` it still shares with its fork server."""
+    sizes = dict(re.findall(rb"(\w+): +(\d+)", Path("/proc/self/smaps_rollup").read_bytes()))
+    return max(int(sizes[b"Anonymous"]) - int(sizes[b"Private_Dirty"]), 0) << 10
 
 
 class MemoryAccount:
@@ -46,8 +48,8 @@ class MemoryAccount:
         self.ledger, self.resources, self.budget = ledger, resources, budget
         self.spooled = 0
         self._children: frozenset[int] = frozenset()
-        self._granted = self._allowed = 0
-        self._claimed_at = 0.0
+        self._granted = self._allowed = self._inherited = 0
+        self._claimed_at = self._measured_at = 0.0
         self._guarding = False
 
     def add_child(self, pid: int) -> None:
@@ -102,7 +104,12 @@ class MemoryAccount:
             self._claim()
 
     def _used(self) -> int:
-        return sum(map(private_bytes, (os.getpid(), *self._children))) + self.spooled
+        if (now := time.monotonic()) - self._measured_at > _SECONDS_BETWEEN_CLAIMS:
+            self._measured_at = now
+            # Linux has that figure since 4.14.
+            with contextlib.suppress(FileNotFoundError):
+                self._inherited = _inherited_bytes()
+        return sum(map(private_bytes, (os.getpid(), *self._children))) - self._inherited + self.spooled
 
     def _claim(self) -> int:
         """Claims what is in use, as far as there is room, and returns the bytes in use."""

@@ -1,22 +1,20 @@
 """Starts worker processes and talks to them."""
 
-import contextlib
 import os
 import pickle
 import signal
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import wait
-from pathlib import Path
 from typing import Any, Protocol, cast
 
 from ...errors import UserError, configuration_limit_exceeded, external_routine_exception, shorten
 from ...modules.deep_learning.training.devices import CPU, Device
-from .memory import lift_limit, private_bytes
+from .children import Child
+from .memory import private_bytes
 from .quota import Limits, WorkerQuota
 
 _NICENESS = 10
@@ -28,6 +26,10 @@ class ProcessConfig(Protocol):
 
     @property
     def module(self) -> str: ...
+
+    @property
+    def is_forked(self) -> bool:
+        """Whether it may be a copy of a process that has imported the module."""
 
     def environment(self) -> dict[str, str]: ...
 
@@ -45,6 +47,11 @@ class WorkerConfig:
     threads: int
     device: Device = CPU
     module = f"{__package__}.worker"
+
+    @property
+    def is_forked(self) -> bool:
+        """A device's driver may not survive a fork, and reads its mask only once."""
+        return self.device == CPU
 
     def environment(self) -> dict[str, str]:
         return self.device.environment() | {
@@ -72,19 +79,18 @@ class WorkerProcess:
         # TensorFlow's output does not belong in the server's log, but its last line explains a crash.
         self._stderr = tempfile.TemporaryFile()  # noqa: SIM115
         self.reply_pending = self._configured = False
+        self._counted = 0
         with theirs:
-            self._process = subprocess.Popen(
-                [sys.executable, "-I", "-m", config.module, str(theirs.fileno())],
-                env=os.environ | config.environment(),
-                pass_fds=[theirs.fileno()],
-                stderr=self._stderr,
-                start_new_session=True,
+            self._process = Child(
+                sys.executable,
+                config.module,
+                theirs.fileno(),
+                errors=self._stderr.fileno(),
+                environment=config.environment(),
+                niceness=_NICENESS,
+                cores=limits.cores,
+                keep_seconds=limits.fork_server_seconds if config.is_forked else 0,
             )
-        if limits.account:
-            limits.account.add_child(self._process.pid)
-        with contextlib.suppress(OSError):
-            lift_limit(self._process.pid)
-            _deprioritize(self._process.pid, limits.cores)
 
     @property
     def usable(self) -> bool:
@@ -133,11 +139,14 @@ class WorkerProcess:
 
     def check_memory(self) -> None:
         """Ends a worker that has outgrown a limit. Under a limit of the kernel's, TensorFlow would just abort."""
-        limit = self.limits.worker_memory_mb
+        limit, account, pid = self.limits.worker_memory_mb, self.limits.account, self._process.pid
         try:
-            if self.limits.account:
-                self.limits.account.check()
-            if limit and self._process.poll() is None and private_bytes(self._process.pid) > limit << 20:
+            if account:
+                if pid and not self._counted:
+                    self._counted = pid
+                    account.add_child(pid)
+                account.check()
+            if limit and private_bytes(pid) > limit << 20:
                 raise configuration_limit_exceeded(
                     f'a pgfit worker has outgrown the limit "worker_memory_mb" of {limit} MB',
                     hint="Use a smaller batch size or network, or ask a superuser to raise that setting.",
@@ -147,12 +156,11 @@ class WorkerProcess:
             raise
 
     def stop(self) -> None:
-        self._process.kill()
-        self._process.wait()
+        self._process.stop()
         self._link.close()
         self._stderr.close()
         if self.limits.account:
-            self.limits.account.remove_child(self._process.pid)
+            self.limits.account.remove_child(self._counted)
 
     def _send(self, method: str, arguments: Sequence[object]) -> None:
         request = pickle.dumps((method, arguments), pickle.HIGHEST_PROTOCOL)
@@ -183,15 +191,6 @@ def wait_for_replies(workers: Sequence[WorkerProcess]) -> list[WorkerProcess]:
         for worker in workers:
             worker.check_memory()
     return ready
-
-
-def _deprioritize(pid: int, cores: int | None) -> None:
-    """Gives a new process a lower priority than the database's own, and the cores that all workers share."""
-    os.setpriority(os.PRIO_PROCESS, pid, _NICENESS)
-    if cores:
-        os.sched_setaffinity(pid, sorted(os.sched_getaffinity(0))[-cores:])
-    # Where Linux groups processes by session, a priority counts only within its group, and every backend is one.
-    Path(f"/proc/{pid}/autogroup").write_text(str(_NICENESS))
 
 
 class Pool:

@@ -23,6 +23,7 @@ class Limits:
 
     `role` is the caller's oid, `cores` the number to which workers are pinned, and `temp_file_limit` is in bytes.
     A call that has to wait for a worker does so inside `waiting`, which it gives the reason.
+    With `fork_server_seconds`, workers are forked from a process that stays for so long after the last of them.
     """
 
     account: MemoryAccount | None = None
@@ -35,6 +36,7 @@ class Limits:
     spool_directory: str | None = None
     temp_file_limit: int | None = None
     wait_seconds: int = 0
+    fork_server_seconds: int = 0
     waiting: Waiting = contextlib.nullcontext
 
 

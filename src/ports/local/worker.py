@@ -1,10 +1,16 @@
 """A segment worker's process."""
 
-import sys
+from importlib import import_module
 
 from ...modules.deep_learning.backend.runtime.failures import explain
 from ...modules.deep_learning.backend.service import KerasService
 from .rpc import serve
 
-if __name__ == "__main__":
-    serve(int(sys.argv[1]), KerasService(), explain)
+
+def preload() -> None:
+    """Loads more of what every fit needs. It may run no operation of TensorFlow, whose threads a fork would lose."""
+    import_module("tf2onnx")
+
+
+def main(descriptor: int) -> None:
+    serve(descriptor, KerasService(), explain)

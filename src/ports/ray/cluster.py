@@ -18,6 +18,7 @@ class RayCluster:
     threads: int
     wait_seconds: int
     module = f"{__package__}.driver"
+    is_forked = False
 
     def environment(self) -> dict[str, str]:
         return {

@@ -6,7 +6,6 @@ import logging
 import os
 import pickle
 import socket
-import sys
 from collections.abc import Collection, Iterator, Sequence
 from itertools import zip_longest
 from typing import Any
@@ -157,6 +156,6 @@ def _init(address: str) -> None:
     init()
 
 
-if __name__ == "__main__":
+def main(descriptor: int) -> None:
     driver = Driver()
-    serve(int(sys.argv[1]), driver, driver.explain)
+    serve(descriptor, driver, driver.explain)

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 
 import psycopg2.errors
 import pytest
@@ -9,7 +10,7 @@ from support.sql import Background, evaluate, fit, refused, wait_until
 
 pytestmark = pytest.mark.greenplum
 
-WORKER = "pgfit.ports.local.worker"
+WORKER = "worker"
 ENDLESS = {"epochs": 100_000, "patience": 100_000}
 
 
@@ -18,13 +19,13 @@ def processes(admin):
     return {(host, pid): (parent, command) for (text,) in lists for host, pid, parent, command in json.loads(text)}
 
 
-def children(admin, session, containing="pgfit"):
-    """Returns the processes under any of a session's backends, each with the title of that backend."""
+def children(admin, session, kind=""):
+    """Returns the processes that work for any of a session's backends, each with the title of that backend."""
     every, found = processes(admin), {}
-    for (host, pid), (parent, command) in every.items():
-        while containing in command and not command.startswith("postgres") and (host, parent) in every:
-            parent, title = every[host, parent]
-            if title.startswith("postgres") and f" con{session} " in title:
+    for (host, pid), (_, command) in every.items():
+        if backend := re.match(rf"pgfit {kind}\w* for (\d+)", command):
+            title = every.get((host, int(backend[1])), (0, ""))[1]
+            if f" con{session} " in title:
                 found[host, pid] = title
     return found
 

@@ -18,7 +18,7 @@ from support.sql import Background, descendants, fit, train, wait_until, workers
 
 pytestmark = pytest.mark.slow
 
-FAULTS = int(os.environ.get("PGFIT_FAULTS") or 12)
+FAULTS = int(os.environ.get("PGFIT_FAULTS") or 8)
 SEED = int(os.environ.get("PGFIT_FAULT_SEED") or 0)
 ROWS = 400
 SETUP = f"""
@@ -119,8 +119,8 @@ class Faults:
     def strike(self, count):
         """Begins with one of each kind, and yields the name of each fault that found its mark."""
         aimed = [self.cancel, self.terminate, self.kill_coordinator, self.kill_worker]
-        kinds = [*aimed, self.fill_disk, self.stop_server]
-        later = (self._random.choices(kinds, [6, 5, 5, 4, 2, 1])[0] for _ in itertools.count())
+        kinds = [*aimed, self.kill_fork_server, self.kill_keeper, self.fill_disk, self.stop_server]
+        later = (self._random.choices(kinds, [6, 5, 5, 4, 2, 2, 2, 1])[0] for _ in itertools.count())
         for fault in itertools.islice(itertools.chain(kinds, later), count):
             time.sleep(self._random.expovariate(1))
             # The four that train have the most to lose, and get half of the faults.
@@ -138,11 +138,27 @@ class Faults:
         return self._signal(user, "pg_terminate_backend")
 
     def kill_coordinator(self, user):
-        # The keeper's command line ends with the coordinator's.
-        return self._kill(user, descendants(user.client, "pgfit.api.coordinator")[1:])
+        return self._kill(user, descendants(user.client, "coordinator"))
 
     def kill_worker(self, user):
         return self._kill(user, workers(user.client))
+
+    def kill_fork_server(self, user):
+        """It costs at most the call for which it was forking. Where nothing is shared, there is none."""
+        for each in self._users:
+            each.excuses += 1
+        for process in self._random.sample(found := self._fragile.processes("fork server"), min(len(found), 1)):
+            process.kill()
+        return True
+
+    def kill_keeper(self, user):
+        for each in self._users:
+            each.excuses += 1
+        for process in descendants(user.client, "coordinator"):
+            keeper = process.parent()
+            if "keeper.py" in " ".join(keeper.cmdline()):
+                keeper.kill()
+                return True
 
     def fill_disk(self, user):
         for each in self._users:
@@ -172,7 +188,7 @@ class Faults:
         return processes
 
 
-@pytest.mark.parametrize("adopts", [True, False][: 1 + (FAULTS >= 100)], ids=lambda adopts: f"adopts={adopts}")
+@pytest.mark.parametrize("adopts", [False, True], ids=lambda adopts: f"adopts={adopts}")
 def test_faults_lose_nothing_and_leave_nothing(tmp_path_factory, adopts):
     with embedded_server(tmp_path_factory.mktemp("faults")) as server:
         server.add_roles()
@@ -199,9 +215,11 @@ def test_faults_lose_nothing_and_leave_nothing(tmp_path_factory, adopts):
         with contextlib.suppress(AssertionError):
             wait_until(lambda: not fragile.leftovers(), 20)
         assert fragile.leftovers() == []
+        assert bool(fragile.processes("keeper")) != adopts, "the postmaster adopts no keeper"
         assert "terminating any other active server processes" not in server.log.read_text()
         # A child's traceback starts a line. PL/Python adds one of its own to a cancel that comes as it loads the relay.
         assert "\nTraceback" not in server.log.read_text()
+    wait_until(lambda: not fragile.processes("keeper") + fragile.processes("fork server"), 20)
 
 
 def check_stored(client):

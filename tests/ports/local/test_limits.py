@@ -72,7 +72,7 @@ def test_a_connection_that_only_scores_is_bounded_too(server, admin, small_model
     with settings(admin, memory_mb=3000), server.connect() as client:
         client.run("SELECT madlib.predict('within limits', c) FROM customers c LIMIT 1")
 
-        _, coordinator = descendants(client)
+        (coordinator,) = descendants(client)
         most, _ = coordinator.rlimit(psutil.RLIMIT_DATA)
         assert 0 < most - coordinator.memory_info().data < 3100 << 20
 
@@ -139,7 +139,7 @@ def test_calls_wait_for_a_worker_cancellably_and_take_an_idle_one(server, analys
         wait_until(lambda: phase(admin, "late") == "waiting")
         assert workers(waiting) == []
 
-        _, coordinator, _ = descendants(busy)
+        coordinator, _ = descendants(busy)
         assert worker.cpu_affinity() == [max(os.sched_getaffinity(0))]
         assert worker.nice() == 10
         assert not (group := Path(f"/proc/{worker.pid}/autogroup")).exists() or group.read_text().endswith("nice 10\n")

@@ -29,7 +29,7 @@ def client(server, steady):
 
 def start_endless_fit(client):
     running = Background(lambda: fit(client, "steady", "customers", "churned", options={"epochs": 10**9}))
-    wait_until(lambda: sum(worker.cpu_times().user for worker in workers(client)) > 1)
+    wait_until(lambda: sum(worker.cpu_times().user for worker in workers(client)) > 0.5)
     return running
 
 
@@ -46,7 +46,7 @@ def test_a_cancel_ends_the_fit_and_all_its_processes(client):
 
     with refused("57014", "user request", hint=False):
         running.result()
-    assert len(started) == 3
+    assert len(started) == 2
     assert not any(process.is_running() for process in started)
     check_nothing_changed(client)
 
@@ -71,7 +71,7 @@ def test_statement_timeout_ends_a_call_in_any_phase(client, call):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("victim", "fragment"), [(-1, "worker ended"), (1, "coordinator process ended")])
+@pytest.mark.parametrize(("victim", "fragment"), [(-1, "worker ended"), (0, "coordinator process ended")])
 def test_a_killed_child_is_one_error_and_the_next_fit_works(client, quick, victim, fragment):
     running = start_endless_fit(client)
     started = descendants(client)
@@ -130,7 +130,7 @@ def test_a_connection_with_a_short_timeout_gets_warm(client, analyst, admin, sco
         return answer
 
     assert wait_until(score, 60) == [(pytest.approx(expected, abs=1e-5),)]
-    assert len(seen) == (3 if scorer == "keras" else 2), "no process was started twice"
+    assert len(seen) == (2 if scorer == "keras" else 1), "no process was started twice"
 
 
 @pytest.mark.slow
@@ -161,7 +161,7 @@ def test_the_answer_to_a_canceled_call_goes_to_no_other(client, analyst, loaded)
     client.run(SCORE if loaded else "SELECT madlib._ping()")
     started = descendants(client)
 
-    with stopped(started[1]):
+    with stopped(started[0]):
         assert [scores_in_time(client, proba, id) for id in (1, 2)] == [None, None]
 
     assert [client.value(proba, id) for id in (3, 4)] == [analyst.value(proba, id) for id in (3, 4)]
@@ -187,7 +187,7 @@ def test_processes_that_outlived_a_cancel_leave_when_idle_and_come_back(client, 
         before = client.rows(SCORE)
     finally:
         admin.run("DELETE FROM madlib.settings")
-    with stopped(descendants(client)[1]):
+    with stopped(descendants(client)[0]):
         assert scores_in_time(client, SCORE_STORED, store(admin, "never loaded")) is None
 
     wait_until(lambda: not descendants(client))
@@ -198,7 +198,7 @@ def test_processes_that_outlived_a_cancel_leave_when_idle_and_come_back(client, 
 def test_a_fit_leaves_no_spool_open(analyst, quick):
     quick("tidy")
 
-    _, coordinator, *_ = descendants(analyst)
+    coordinator, *_ = descendants(analyst)
     unnamed = [file for file in Path(f"/proc/{coordinator.pid}/fd").iterdir() if "deleted" in str(file.readlink())]
     assert len(unnamed) == len(workers(analyst)), "only each worker's error output stays"
 

@@ -25,7 +25,7 @@ def peak_mb(pid):
 def growth_mb(client, query):
     """Returns by how much a query raises the peak memory of the backend or the coordinator, whichever is more."""
     client.run("SELECT madlib._ping()")
-    pids = client.pid, descendants(client)[1].pid
+    pids = client.pid, descendants(client)[0].pid
     for pid in pids:
         # This sets the peak to the present size.
         Path(f"/proc/{pid}/clear_refs").write_text("5")

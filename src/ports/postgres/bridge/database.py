@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, LiteralString
 from ....errors import invalid_transaction_termination
 from .ascii import ascii_only
 from .link import DatabaseError, Link, Stream
-from .relay import MAX_CHUNK_BYTES
+from .relay import MAX_CHUNK_BYTES, REMOTE
 from .sql import Sql, compose, name
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 Row = dict[str, Any]
 Value = str | int | float | bool | bytes | Sequence[str | None] | None
 
-REMOTE = "remote"
 MOST_NOTICES = 200
 
 _TYPES = {bool: "bool", int: "int8", float: "float8", bytes: "bytea", list: "text[]", tuple: "text[]"}

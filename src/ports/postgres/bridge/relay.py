@@ -1,4 +1,4 @@
-"""The only pgfit code that runs inside a PostgreSQL backend.
+"""The relay: with `local/children.py`, the only pgfit code that runs inside a PostgreSQL backend.
 
 It hands a call to the coordinator process and serves that process's requests until the call ends, so all SQL runs
 with the caller's rights, snapshot and transaction. The server loads this file by path into its own Python, which may
@@ -16,12 +16,24 @@ import re
 import select
 import socket
 import struct
-import subprocess
 import time
 from operator import itemgetter
-from typing import Any, Callable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, Callable
+
+if TYPE_CHECKING or __package__:
+    from ...local import children as launching
+else:
+    from importlib.machinery import SourceFileLoader
+
+    launching = type(os)("pgfit_children")
+    launching.__file__ = os.path.normpath(f"{__file__}/../../../local/children.py")
+    SourceFileLoader(launching.__name__, launching.__file__).exec_module(launching)
 
 QUERY_CANCELED = "57014"
+REMOTE = "remote"
 MAX_CHUNK_BYTES = 16 << 20
 _LENGTH = struct.Struct("!Q")
 _POLL_MILLISECONDS = 100
@@ -33,6 +45,7 @@ _FEED_BYTES, _ROW_BYTES = 4 << 20, 256
 _PACKED = itemgetter("packed")
 # The next call waits for an abandoned one until this long after its cancel. Loading TensorFlow must fit in that.
 _ABANDONED_SECONDS = 30
+_FORK_SERVER_SECONDS = 300
 _REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
 _VERSIONS = (
     "SELECT digest FROM {}._usable_versions WHERE model OPERATOR(pg_catalog.=) $1 AND version OPERATOR(pg_catalog.=)"
@@ -127,27 +140,25 @@ class Channel:
 
 
 class _Children:
-    """The keeper and, under it, the coordinator at the other end of `channel`.
+    """The coordinator at the other end of `channel`, and the workers that end with it.
 
     `busy_until` is set while the coordinator has yet to end what no call waits for: its start, or an abandoned call.
     """
 
     def __init__(self, python: str, role: str, on_wait: Callable[[], object]) -> None:
         ours, theirs = socket.socketpair()
-        keeper = os.path.join(os.path.dirname(__file__), "keeper.py")
-        coordinator = [python, "-I", "-m", "pgfit.api.coordinator", role, str(theirs.fileno())]
         with theirs:
-            # A cancel signals the backend's whole process group. Outside that group the keeper lives on to reap
-            # the workers, so that the postmaster never adopts one.
-            self._keeper = subprocess.Popen(
-                [python, "-I", "-S", keeper, *coordinator],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                cwd="/",
-                start_new_session=True,
+            self.process = launching.Child(
+                python,
+                "pgfit.api.coordinator",
+                theirs.fileno(),
+                [role],
+                keep_seconds=_FORK_SERVER_SECONDS,
+                # A backend works in the data directory. The path of a socket is too short for the whole name.
+                folder="" if role == REMOTE else "pg_stat_tmp",
+                on_wait=on_wait,
             )
-        self.pid, self.channel = self._keeper.pid, Channel(ours, on_wait)
+        self.channel = Channel(ours, on_wait)
         self.messages = 0
         self.busy_until: float | None = math.inf
 
@@ -175,9 +186,7 @@ class _Children:
 
     def stop(self) -> None:
         self.channel.close()
-        assert self._keeper.stdin
-        self._keeper.stdin.close()
-        self._keeper.wait()
+        self.process.stop()
 
 
 class _Stream:

@@ -12,8 +12,7 @@ from psycopg2 import extensions
 from ....errors import UserError
 from ...local import host
 from .ascii import TOKEN
-from .database import REMOTE
-from .relay import Relay
+from .relay import REMOTE, Relay
 from .spi import Spi
 
 
@@ -27,11 +26,11 @@ class RemoteRelay(Relay):
 
     def progress(self) -> dict[str, Any] | None:
         """Returns what the view `progress` would show of the running call. Any thread may ask."""
-        children = self._children
+        keeper = children.process.own_keeper if (children := self._children) else None
         for path in host.folder().glob("pgfit_*.run"):
             with suppress(OSError, ValueError):
                 run: dict[str, Any] = json.loads(path.read_bytes())
-                if children and run["pid"] == children.pid:
+                if keeper and run["pid"] == keeper.pid:
                     return run
         return None
 

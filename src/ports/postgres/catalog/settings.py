@@ -15,6 +15,8 @@ from ...local.resources import WORKER_BYTES, Resources
 from ..bridge import Database, Sql
 
 IDLE_SECONDS = 300
+# What the process takes from which workers are forked.
+FORK_SERVER_MB = 256
 _UNITS = {"": 1, "kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}
 # A trigger on `settings` copies a database's limits to the catalog that all databases share.
 _OTHER_DATABASES = Sql("""(
@@ -68,6 +70,7 @@ class Settings:
     resources: Resources
     memory_mb: int
     worker_memory_mb: int
+    shared_mb: int
     threads: int
     pinned: bool
     max_workers: int
@@ -106,6 +109,7 @@ class Settings:
             # By default one worker, and a gigabyte for it, stay free for another role.
             "max_role_workers": values.get("max_workers", max(workers - 1, 1)),
             "worker_memory_mb": max(memory - 1024, min(memory, 2048)),
+            "shared_mb": memory // 8,
         }
         return cls(backend=backend, resources=resources, **defaults | values)
 

@@ -41,6 +41,16 @@ class StoredVersion:
     scorer: str
     readable: bool
 
+    @property
+    def content(self) -> str:
+        """The digest, whatever the caller's privilege."""
+        return self.digest.removeprefix("score ")
+
+    @property
+    def scoring_parts(self) -> Sequence[str]:
+        """The parts that scoring needs. It is empty if that takes all."""
+        return (self.scorer == "onnx" and kind_named(self.kind, self.format).scoring_parts) or ()
+
 
 def check_name(name: str) -> str:
     """Accepts the name of a model as a whole."""
@@ -151,7 +161,7 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool, o
         db.as_owner if private else db.read_catalog,
         parts=sql.name("pgfit_models", "parts") if private else sql.name(db.schema_name, "_usable_parts"),
     )
-    wanted = only or (None if whole or stored.scorer != "onnx" else kind.scoring_parts)
+    wanted = only or (None if whole else stored.scoring_parts)
     if db.remote:
         wanted = None
 
