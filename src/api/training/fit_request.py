@@ -139,7 +139,7 @@ def read(
     fields = [feature.field for feature in request.features] + list(filter(None, (target.label, target.value, weight)))
     fields += split_by.fields if split_by else ()
     if "split_by" not in options and given.validation is None and request.validation_fraction:
-        candidates = fit_split.candidates(plain, replace(request, features=own))
+        candidates = fit_split.candidates(db, plain, replace(request, features=own))
         request = replace(request, split_candidates=candidates)
         fields += candidates.fields
     compared = [*champion.version.encoding.fields, champion.version.target.field] if champion else []

@@ -11,6 +11,7 @@ import numpy as np
 from ..data import Array, Categorical, Field, Rows, StoredImage
 from ..data.collation import Difference, folded
 from ..data.hashing import mix
+from ..data.links import Links
 from ..data.notations import DateOrder, parse_moment
 from .targets.base import Target
 from .targets.summary import TargetSummary
@@ -63,13 +64,20 @@ class SplitBy:
     """Holds out the `latest` rows by a column, whole `groups` of rows that agree in some columns, or both.
 
     With both, the latest rows of a third of the groups validate, and the earlier rows of the other groups train.
-    If the time is read as text, its dates are written in that `order`.
+    If the time is read as text, its dates are written in that `order`. With `links`, the groups are near-copies in
+    those columns.
     """
 
     latest: Field | None = None
     groups: tuple[Field, ...] = ()
     ignored: tuple[Difference, ...] = ()
     order: DateOrder | None = None
+    links: Links | None = None
+
+    @property
+    def rule(self) -> "SplitBy":
+        """The split without what it has found in the rows of one table."""
+        return replace(self, links=self.links and Links())
 
     @property
     def fields(self) -> tuple[Field, ...]:
@@ -83,7 +91,10 @@ class SplitBy:
         return np.asarray(-(moments(column, self.order) if self.order else column))
 
     def group_draws(self, rows: Rows) -> Array:
-        """Returns one draw for each group, and NaN where all its columns are NULL."""
+        """Returns one draw for each group, and NaN where all its columns are NULL.
+
+        A row whose near-copies are unknown draws more than 1, so that it does not validate.
+        """
         hashes, known = None, np.zeros(rows.count, bool)
         for column in map(rows.columns.__getitem__, self.groups):
             if self.ignored and isinstance(column, Categorical):
@@ -92,6 +103,9 @@ class SplitBy:
             known |= own != 0 if isinstance(column, Categorical) else column.ndim > 1 or ~np.isnan(column)
             hashes = own if hashes is None else mix(hashes) ^ own
         assert hashes is not None
+        if self.links:
+            tags, linked = self.links.tags(hashes)
+            return np.where(linked | self.links.complete, _draws(tags), 1 + _draws(hashes))
         return np.where(known, _draws(hashes), np.nan)
 
     def sides(self, rows: Rows, threshold: float) -> tuple[Array, Array]:

@@ -53,6 +53,7 @@ def choose_threshold(by: SplitBy, sample: Ranks, fraction: float, highest: float
             f'cannot split by column "{by.fields[0].name}", which has fewer than two different values',
             hint='Choose another column, or leave "split_by" out.',
         )
+    highest = highest if by.latest else min(highest, 1)
     allowed = int((ranks[:-1] < highest).sum()) or len(ranks) - 1
     shares = counts.cumsum()[:allowed] / counts.sum()
     return math.nextafter(float(ranks[abs(shares - fraction).argmin()]), math.inf)
@@ -67,7 +68,7 @@ def periods(sample: Ranks, threshold: float) -> tuple[float, ...]:
 def describe(by: SplitBy | None, threshold: float) -> str:
     if by is None:
         return "splitting the rows at random"
-    groups = listing(field.name for field in by.groups)
+    groups = "near-copies in " * bool(by.links) + listing(field.name for field in by.groups)
     if not by.latest:
         return f"holding out whole groups of {groups}"
     first = -math.nextafter(threshold, -math.inf)

@@ -46,6 +46,39 @@ def test_an_entity_stays_on_one_side_from_fit_to_fit(run):
     assert "holding out" not in silent
 
 
+def test_near_copies_stay_on_one_side_in_later_fits_and_imports(analyst, run):
+    analyst.run(
+        """CREATE TABLE remeasured AS
+           SELECT a + random() / 500 AS a, b + random() / 500 AS b, c + random() / 500 AS c, y
+           FROM (SELECT random() a, random() b, random() c, random() < 0.5 y FROM generate_series(1, 100)) originals,
+               generate_series(1, 5)"""
+    )
+
+    first, said = run("remeasured", "remeasured", "y")
+    analyst.run("SELECT madlib.import_model('remeasured_copy', madlib.export_model('remeasured'))")
+    _, again = run("remeasured_copy", "remeasured", "y", deploy="if_better")
+
+    assert 'whole groups of near-copies in "a", "b", "c": some rows are nearly the same as others' in said
+    assert first["training_rows"] == 80 * 5
+    assert "on 100 rows that neither was trained on" in again
+
+
+@pytest.mark.slow
+def test_a_unique_key_that_numbers_rows_makes_an_entity(analyst, run):
+    analyst.run(
+        """CREATE TABLE readings_of AS
+           SELECT k, n, random() AS x, own + random() / 2 AS y
+           FROM (SELECT k, random() AS own FROM generate_series(1, 80) k) owners, generate_series(1, 5) n
+           ORDER BY random()"""
+    )
+    _, before = run("readings_of", "readings_of", "y", deploy=False)
+    analyst.run("ALTER TABLE readings_of ADD PRIMARY KEY (k, n)")
+    _, after = run("readings_of", "readings_of", "y", deploy=False)
+
+    assert "splitting the rows at random" in before
+    assert 'holding out whole groups of "k"' in after
+
+
 def test_a_comparison_keeps_the_deployed_split_only_if_it_is_asked_for(run):
     run("takings", "takings", "rising", ["x"], split_by=False)
 

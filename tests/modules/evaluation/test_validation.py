@@ -1,14 +1,18 @@
 """The choice of a split, standard errors, partial leaks and outliers, on simulated tables and with no network."""
 
+import io
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
-from pgfit.modules.data import Categorical, Field, Rows
+from pgfit.modules.data import Categorical, Field, Rows, StoredImage
+from pgfit.modules.data.links import Links
 from pgfit.modules.evaluation.leaks import GuessingErrors
 from pgfit.modules.evaluation.outliers import find_outliers
-from pgfit.modules.evaluation.splitting.choice import candidates_among, choose_split
+from pgfit.modules.evaluation.splitting.arrivals import Declared
+from pgfit.modules.evaluation.splitting.choice import candidates_among, choose_split, with_texts_read
 from pgfit.modules.evaluation.splitting.survey import TakeSurvey, survey
 from pgfit.modules.evaluation.standard_errors import Uncertainty
 from pgfit.modules.features.split import Split, SplitBy, with_draws
@@ -18,6 +22,7 @@ from pgfit.modules.features.targets.regression import Regression
 ROWS = 1200
 OWNER, TIME = np.arange(ROWS) // 6, np.arange(ROWS) / ROWS
 DAYS = (np.datetime64("2023-01-01") + np.arange(ROWS)).astype("M8[s]")
+TURNS = np.arange(ROWS) % 200
 MONTHS = DAYS[np.arange(ROWS) % 6 * 30]
 
 
@@ -41,13 +46,22 @@ class Table:
         pieces = list(self.rows.pieces(self.rows.count // 3))
         return [job(pieces[:2], None), job(pieces[2:], None)]
 
-    def chosen(self, excluded=()):
+    def by(self, excluded=(), **declared):
         features = tuple(field for field in self.features if field.name not in excluded)
         others = [field for field in self.features if field.name in excluded]
-        found = candidates_among(self.features, others)
-        sample = survey(self, TakeSurvey(self.split, features, found.times, found.identifiers), self.rows.count)
-        by = choose_split(sample, features, found, len(self.split.target.labels), 0.2).by
-        return " ".join(field.name for field in by.fields) if by else ""
+        found = candidates_among(
+            [own for own in self.features if own.reading not in ("array", "image")],
+            others,
+            {f: declared[f.name] for f in self.features if f.name in declared},
+        )
+        job = TakeSurvey(self.split, features, found.times, found.identifiers, compares=True)
+        sample = with_texts_read(survey(self, job, self.rows.count))
+        choice = choose_split(sample, features, found, len(self.split.target.labels), 0.2)
+        return replace(choice.by, links=choice.near.links(self, self.split, sample, None)) if choice.near else choice.by
+
+    def chosen(self, excluded=(), **declared):
+        by = self.by(excluded, **declared)
+        return "near " * bool(by.links) + " ".join(field.name for field in by.fields) if by else ""
 
     def outliers(self):
         sample = survey(self, TakeSurvey(self.split, self.features), self.rows.count)
@@ -59,6 +73,10 @@ class Table:
 
 
 def _column(name, values):
+    if values.ndim > 1:
+        return Field(name, "array"), values
+    if isinstance(values[0], StoredImage):
+        return Field(name, "image"), Categorical.of(values.tolist())
     if values.dtype.kind in "UO":
         return Field(name, "text"), Categorical.of(values.tolist())
     return Field(name, "datetime" if values.dtype.kind == "M" else "number"), values.astype(float)
@@ -78,6 +96,22 @@ class Draw:
 
     def code(self, values, *, owned=False):
         return self.random.integers(values, size=200)[OWNER] if owned else self.random.integers(values, size=ROWS)
+
+    def jittered(self, names="abcde", noise=0.02, owners=OWNER):
+        return {name: self.row(owners.max() + 1)[owners] + noise * self.row(len(owners)) for name in names}
+
+    def edited(self, words=12, edits=1):
+        """Each owner's sentence, with some words replaced in each row."""
+        texts = self.random.zipf(1.2, (200, words))[OWNER] % 3000
+        for _ in range(edits):
+            texts[np.arange(ROWS), self.code(words)] = self.code(3000)
+        return np.array([" ".join(f"w{word}" for word in text) for text in texts])
+
+    def retouched(self):
+        files = [io.BytesIO() for _ in OWNER]
+        for file, pixels in zip(files, self.random.integers(240, size=(200, 6, 6))[OWNER], strict=True):
+            Image.fromarray((pixels + self.random.integers(9, size=(6, 6))).astype(np.uint8)).save(file, "PNG")
+        return np.array([StoredImage(file.getvalue(), "photo") for file in files])
 
 
 table = Table.of
@@ -110,8 +144,30 @@ SPLITS = {
     ),
     "independent": (lambda d: table((x := d.row()) + d.row() > 1, x=x, day=DAYS, customer_id=OWNER), ""),
     "stores": (lambda d: table(5 * d.owner() + d.row(), store_id=OWNER, x=d.row(), area=d.owner()), ""),
-    "a reference": (lambda d: table(5 * d.owner() + d.row(), customer_id=OWNER, x=d.row()), ""),
-    "a lookup": (lambda d: table(d.owner() > 0, kind=OWNER.astype(str), x=d.row()), ""),
+    "a reference": (lambda d: table(5 * d.row(200)[TURNS] + d.row(), customer_id=TURNS, x=d.row()), ""),
+    "a lookup": (lambda d: table(d.row(200)[TURNS] > 0, kind=TURNS.astype(str), x=d.row()), ""),
+    "visits in a row": (lambda d: table(d.owner() + d.row(), pz=OWNER, x=d.row()), "pz"),
+    "stores that come and go": (lambda d: table(d.owner() + 2 * d.row(), store_id=OWNER, day=DAYS), "store_id"),
+    "an export by town": (
+        lambda d: table(d.row(200)[town := np.sort(d.code(15) * d.code(12))] + d.row(), ort=town),
+        "",
+    ),
+    "a panel by any name": (lambda d: table(d.owner() + d.row(), pz=OWNER, day=MONTHS), ""),
+    "regulars": (lambda d: table(d.row(15)[own := d.code(15)] + d.row(), speaker=own, day=DAYS), ""),
+    "some neighbours": (
+        lambda d: table(
+            d.row(ROWS)[own := np.maximum(np.arange(ROWS) // 2 * 2, np.arange(ROWS) * (TIME > 0.4))] + d.row() / 2,
+            dis=d.row()[own],
+            nox=d.row()[own],
+        ),
+        "",
+    ),
+    "a smooth surface": (lambda d: table(np.sin(3 * (a := d.row()) * (b := d.row())), a=a, b=b), ""),
+    "a chessboard": (lambda d: table((a := d.row()) // 0.5 % 2 == (b := d.row()) // 0.5 % 2, a=a, b=b), ""),
+    "a sparse grid": (lambda d: table((a := d.code(60)) * (b := d.code(60)) % 500.0, a=a, b=b), ""),
+    "a few clusters": (lambda d: table((own := d.code(12)) % 2 == 0, **d.jittered("ab", owners=own)), ""),
+    "near rows, other targets": (lambda d: table(d.row(), **d.jittered()), ""),
+    "houses in towns": (lambda d: table(d.owner() + d.row(), **d.jittered("uv", 0.001), a=d.row(), b=d.row()), ""),
     "few patterns": (lambda d: table((a := d.code(9)) * (b := d.code(9)) % 3 == 0, a=a, b=b), ""),
     "an age": (lambda d: table(TIME + d.row() / 2, birth_date=DAYS), ""),
     "a model year": (lambda d: table((year := d.code(20)) + d.row(), year=2000 + year), ""),
@@ -125,9 +181,91 @@ def test_the_split_keeps_apart_what_would_flatter_and_nothing_else(kind):
     assert [make(Draw(seed)).chosen() for seed in range(5)] == [expected] * 5
 
 
+NEAR_COPIES = {
+    "jitter": lambda d: table(d.owner() > 0, **d.jittered()),
+    "faint jitter": lambda d: table(d.owner() > 0, **d.jittered("ab", 1e-6)),
+    "coarse jitter": lambda d: table(d.owner() > 0, **d.jittered("abcdefgh", 0.1)),
+    "replicates": lambda d: table(d.owner() + d.row(), **d.jittered()),
+    "beside others": lambda d: table(d.owner() > 0, **d.jittered(), x=d.row(), n=np.arange(ROWS), on=DAYS[d.code(900)]),
+    "with categories": lambda d: table(d.owner() > 0, **d.jittered("abc"), k=d.code(3, owned=True).astype(str)),
+    "amounts in text": lambda d: table(
+        d.owner() > 0, **{k: np.array([f"${x:,.2f}" for x in 1e4 * np.exp(v)]) for k, v in d.jittered().items()}
+    ),
+    "edited texts": lambda d: table(d.owner() > 0, note=d.edited()),
+    "texts beside others": lambda d: table(d.owner() > 0, note=d.edited(40, 3), x=d.row(), z=d.row()),
+    "embeddings": lambda d: table(d.owner() > 0, v=np.column_stack(list(d.jittered(range(30), 0.1).values()))),
+    "images": lambda d: table(d.owner() > 0, photo=d.retouched()),
+}
+
+
+def share_with_their_own(own, owners):
+    """Returns the share of the validating rows that are in the group of their owner's last row, and the groups."""
+    draws = own.by().group_draws(own.rows)
+    last = np.zeros(owners.max() + 1)
+    last[owners] = draws
+    return (draws == last[owners])[draws < 1].mean(), len(np.unique(draws[draws < 1]))
+
+
+@pytest.mark.parametrize("kind", NEAR_COPIES)
+def test_near_copies_stay_together(kind):
+    for seed in range(3):
+        together, groups = share_with_their_own(NEAR_COPIES[kind](Draw(seed)), OWNER)
+        assert together > 0.98
+        assert groups > 160
+
+
+def test_a_few_near_copies_are_found_and_the_other_rows_stay_single():
+    d, owners = Draw(0), np.maximum(np.arange(ROWS) // 2, np.arange(ROWS) - 100)
+
+    together, groups = share_with_their_own(table(d.row()[owners] > 0, **d.jittered(owners=owners)), owners)
+
+    assert together > 0.995
+    assert groups > 1050
+
+
+def test_only_rows_whose_near_copies_are_known_validate_in_a_large_table(monkeypatch):
+    monkeypatch.setattr("pgfit.modules.evaluation.splitting.survey._MOST_ROWS", 1500)
+    d, owners = Draw(0), np.arange(15_000) // 5
+
+    together, groups = share_with_their_own(
+        table(d.row(3000)[owners] > 0, **d.jittered(noise=0.005, owners=owners)), owners
+    )
+
+    assert together > 0.99
+    assert 1000 < groups < 1500
+
+
+def test_a_group_of_near_copies_keeps_its_side_as_it_grows():
+    keys, groups = np.arange(300, dtype=np.uint64), np.arange(300) % 50
+    earlier = Links.of(keys[:100], groups[:100], None, complete=True)
+
+    later = Links.of(keys, groups, earlier, complete=True)
+
+    assert later.tags(keys)[0].tolist() == earlier.tags(keys[:50])[0].tolist() * 6
+
+
+@pytest.mark.parametrize(
+    ("name", "declared", "expected"),
+    [
+        ("k", Declared(), ""),
+        ("k", Declared(owns_rows=True), "k"),
+        ("k", Declared(table="t", rows=5000), "k"),
+        ("k", Declared(table="t", rows=200), ""),
+        ("k", Declared(table="patients", rows=200), "k"),
+        ("k", Declared(table="stores", rows=5000), ""),
+        ("session", Declared(is_enum=True), ""),
+    ],
+)
+def test_the_catalog_tells_an_entity_from_a_category(name, declared, expected):
+    d = Draw(0)
+    own = table(d.row(200)[TURNS] + d.row(), x=d.row(), **{name: TURNS.astype(str)})
+    assert own.chosen(**{name: declared}) == expected
+
+
 def test_columns_that_are_no_features_choose_the_split_too():
     d = Draw(0)
     assert table(d.owner() + d.row(), member_id=OWNER, x=d.row()).chosen(["member_id"]) == "member_id"
+    assert table(d.owner() + d.row(), pz=OWNER, x=d.row()).chosen(["pz"]) == "pz"
     assert table(TIME + d.row() / 2, day=DAYS, x=d.row()).chosen(["day"]) == "day"
 
 

@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 from ...data import Field, Reading
 from ...data.collation import Difference
+from ...data.links import Links
 from ...data.notations import DateOrder
 from ...features.split import Folds, Split, SplitBy
 from ...model import Version
@@ -33,11 +34,13 @@ class HeldOut:
     order: DateOrder | None = None
     trimmed: bool = False
     folds: Folds | None = None
+    links: Links | None = None
 
     @classmethod
     def of(cls, version: Version) -> "HeldOut":
         stored = json.loads(version.parts.get(PART, b'{"key": []}'))
-        return cls(**stored | {"folds": stored.get("folds") and Folds(**stored["folds"])})
+        nested = {name: kind(**stored[name]) for name, kind in (("folds", Folds), ("links", Links)) if stored.get(name)}
+        return cls(**stored | nested)
 
     @classmethod
     def planned(cls, request: FitRequest) -> "HeldOut":
@@ -48,7 +51,15 @@ class HeldOut:
 
     @classmethod
     def at_most(cls, by: SplitBy) -> "HeldOut":
-        return cls(list(by.latest or ()), math.inf, ranked=True, groups=by.groups, ignored=by.ignored, order=by.order)
+        return cls(
+            list(by.latest or ()),
+            math.inf,
+            ranked=True,
+            groups=by.groups,
+            ignored=by.ignored,
+            order=by.order,
+            links=by.links,
+        )
 
     @classmethod
     def by(cls, request: FitRequest, split: Split | None) -> "HeldOut":
@@ -70,12 +81,12 @@ class HeldOut:
         if time and time.reading == "text" and not self.order:
             return SplitBy(groups=(time,))
         groups = tuple(Field(*group) for group in self.groups)
-        return SplitBy(time, groups, tuple(self.ignored), self.order) if time or groups else None
+        return SplitBy(time, groups, tuple(self.ignored), self.order, self.links) if time or groups else None
 
     @property
     def columns(self) -> object:
         """What two versions must have in common to be split alike."""
-        return replace(by, ignored=()) if (by := self.split_by) else self.key
+        return replace(by.rule, ignored=()) if (by := self.split_by) else self.key
 
     def __and__(self, other: "HeldOut") -> "HeldOut":
         if self.columns != other.columns:

@@ -10,7 +10,7 @@ import numpy as np
 from ....errors import data_error
 from ...data import ShardedTable
 from ...evaluation.outliers import find_outliers
-from ...evaluation.splitting.choice import choose_split
+from ...evaluation.splitting.choice import choose_split, with_texts_read
 from ...evaluation.splitting.survey import TakeSurvey, survey
 from ...features import split_by
 from ...features.split import Split
@@ -83,18 +83,25 @@ def _surveyed(table: ShardedTable, split: Split, request: FitRequest, rows: int,
     if not (candidates or trims):
         return split, ""
     features = tuple(feature.field for feature in request.features)
-    job = TakeSurvey(split, features, *((candidates.times, candidates.identifiers) if candidates else ()))
+    job = TakeSurvey(split, features)
+    if candidates:
+        job = replace(job, times=candidates.times, others=candidates.identifiers, compares=True)
     sample, key = survey(table, job, rows), () if set(features) >= set(request.key) else request.key
     if trims and (outliers := find_outliers(table, split, sample, features, key)):
         split = replace(split, outliers=outliers)
         sample = survey(table, replace(job, split=split), rows)
     if not candidates:
         return split, ""
+    sample, kept = with_texts_read(sample), candidates.kept
     choice = choose_split(sample, features, candidates, len(target.labels), fraction)
     named = {feature.field for feature in request.features if feature.named}
-    if candidates.settled and choice.by != candidates.kept:
+    if candidates.settled and choice.by != (kept and kept.rule):
         better = f", although {choice.reason}" * bool(choice.by)
-        return replace(split, by=candidates.kept), f"the earlier version did so{better}"
+        return replace(split, by=kept), f"the earlier version did so{better}"
+    if choice.by and choice.near:
+        earlier = kept.links if kept else None
+        links = earlier if request.resumed else choice.near.links(table, split, sample, earlier)
+        return replace(split, by=replace(choice.by, links=links)), choice.reason
     if choice.identifier in (None, *named) or request.resumed or request.parent:
         return replace(split, by=choice.by), choice.reason
     return replace(split, by=choice.by, identifier=choice.identifier), f"{choice.reason}; the column is no feature"

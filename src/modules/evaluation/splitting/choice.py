@@ -1,26 +1,30 @@
 """Chooses between a split at random, by groups, by time, and by both."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from dataclasses import field as default
 from typing import cast
 
 import numpy as np
 
 from ....errors import listing
-from ...data import Array, Categorical, Field
-from ...data.notations import DateOrder
-from ...features.encoders.base import Feature
-from ...features.encoders.written import WrittenTime, as_times
-from ...features.split import SplitBy, moments
+from ...data import Array, Field
+from ...data.links import Links
+from ...data.notations import is_blank
+from ...features.encoders.base import Derivation, Feature
+from ...features.encoders.written import WrittenTime, as_numbers, as_times
+from ...features.split import SplitBy
 from . import entities, names, trends
+from .arrivals import Arrivals, Declared
 from .entities import Grouping
+from .near_copies import NearCopies
 from .residuals import residuals, responses
-from .survey import Survey, SurveyColumn
+from .survey import Survey
 
 _FEWEST_ROWS = 40
 _TEXTS_TRIED = 1000
-_MOST_CANDIDATES = 20
+_MOST_CANDIDATES, _MOST_UNNAMED = 20, 5
 # A later date stands for "never".
 _YEAR_2200 = 7.3e9
 # From here on a number is a date in digits, or counts the seconds since 1970.
@@ -31,13 +35,13 @@ _YEAR_AND_MONTH = 190_000
 class SplitCandidates:
     """The columns that may tell a row's time, and the identifiers that are no features. They are read with those.
 
-    The `references` are the features that are foreign keys. If an earlier version has `settled` the split, it is the
-    one that is `kept`.
+    `declared` is what the catalog says of these and of the features. If an earlier version has `settled` the split, it
+    is the one that is `kept`.
     """
 
     times: tuple[Field, ...] = ()
     identifiers: tuple[Field, ...] = ()
-    references: tuple[Field, ...] = ()
+    declared: Mapping[Field, Declared] = default(default_factory=dict)
     settled: bool = False
     kept: SplitBy | None = None
 
@@ -50,12 +54,14 @@ class SplitCandidates:
 class SplitChoice:
     """A split, which is at random without `by`, and the `reason` for it.
 
-    The `identifier` is a feature that says nothing about new rows, since they are of other entities.
+    The `identifier` is a feature that says nothing about new rows, since they are of other entities. If the groups
+    are `near` copies, the split lacks their links, which take the whole table.
     """
 
     by: SplitBy | None
     reason: str
     identifier: Field | None = None
+    near: NearCopies | None = None
 
 
 def choose_split(
@@ -63,13 +69,17 @@ def choose_split(
 ) -> SplitChoice:
     if survey.count < _FEWEST_ROWS:
         return SplitChoice(None, "there are too few to tell whether that flatters the model")
-    survey, orders = _with_dates_read(survey)
+    orders = {
+        field: cast(WrittenTime, own).order or "MDY"
+        for field, own in survey.parsers.items()
+        if own.outputs[0].reading == "datetime"
+    }
     times = [own for own in candidates.times if _dates_rows(survey, own, own.reading == "datetime" or own in orders)]
     plain = [survey.columns[field] for field in features if field in survey.columns and field not in times]
     response = responses(survey.target, classes)
     rest = residuals(response, [column for column in plain if column.numeric or column.collisions > 0.05])
-    groupings = entities.groupings(survey, features, candidates.identifiers, candidates.references, rest)
-    groupings = [own for own in groupings if own.is_whole_row or orders.keys().isdisjoint(own.fields)]
+    groupings = entities.groupings(Arrivals(survey, times, candidates.declared), features, candidates.identifiers, rest)
+    groupings = [own for own in groupings if own.is_whole_row or own.near or orders.keys().isdisjoint(own.fields)]
     grouping = entities.widest(groupings)
     groups = grouping.key.codes if grouping else None
     moved = {
@@ -86,23 +96,27 @@ def choose_split(
         return SplitChoice(None, _why_at_random(groupings))
     copies = grouping.is_whole_row and not grouping.entity
     reason = "some rows are copies of others" if copies else "the rows of a group are alike, and so is their target"
+    reason = "some rows are nearly the same as others, and so is their target" if grouping.near else reason
     identifies = grouping.entity and grouping.same_target > 0.9 and len(features) > 1
     return SplitChoice(
-        SplitBy(time, grouping.fields, order=order),
+        SplitBy(time, grouping.fields, order=order, links=Links() if grouping.near else None),
         "the target moves with time, and " * bool(time) + reason,
         grouping.fields[0] if identifies and grouping.fields[0] in features else None,
+        grouping.near,
     )
 
 
-def _with_dates_read(survey: Survey) -> tuple[Survey, dict[Field, DateOrder]]:
-    """Turns the texts that are dates into seconds, and returns the order in which each column writes them."""
-    columns, orders = dict(survey.columns), {}
+def with_texts_read(survey: Survey) -> Survey:
+    """Turns the texts that are dates, times or numbers into numbers."""
+    parsers: dict[Field, Derivation] = {}
     for field, texts in survey.texts.items():
-        found = as_times(Feature(field, guessed=True), Counter(filter(None, texts[:_TEXTS_TRIED])))
-        if found and found[0].field.reading == "datetime":
-            orders[field] = order = cast(WrittenTime, found[0].derivations[0]).order or "MDY"
-            columns[field] = SurveyColumn.of(moments(Categorical.of(texts.tolist()), order))
-    return replace(survey, columns=columns), orders
+        feature, counts = (
+            Feature(field, guessed=True),
+            Counter(own for own in texts[:_TEXTS_TRIED] if not is_blank(own)),
+        )
+        if counts and (found := as_times(feature, counts) or as_numbers(feature, counts)):
+            parsers[field] = found[0].derivations[0]
+    return survey.parsed(parsers)
 
 
 def _dates_rows(survey: Survey, field: Field, is_moment: bool) -> bool:
@@ -145,9 +159,15 @@ def _why_at_random(groupings: Sequence[Grouping]) -> str:
     return reason
 
 
-def candidates_among(times: Sequence[Field], identifiers: Sequence[Field]) -> SplitCandidates:
-    """Takes the columns of dates, numbers and text, and those of whole numbers and of text that are no features."""
+def candidates_among(
+    times: Sequence[Field], others: Sequence[Field], declared: Mapping[Field, Declared]
+) -> SplitCandidates:
+    """Takes the columns of dates, numbers and text, and those of whole numbers and of text that are no features.
+
+    Of the `others`, a text is only read if it is named or declared like an identifier, since it may be very long.
+    """
     dating = [own for own in times if names.may_date_rows(own.name, is_number=own.reading == "number")]
-    naming = [own for own in identifiers if names.entity(own.name) in ("subject", "other")]
     dating.sort(key=lambda own: own.reading == "text")
-    return SplitCandidates(tuple(dating[:_MOST_CANDIDATES]), tuple(naming[:_MOST_CANDIDATES]))
+    likely = [own for own in others if own in declared or names.entity(own.name)]
+    numbers = [own for own in others if own.reading == "number" and own not in likely][:_MOST_UNNAMED]
+    return SplitCandidates(tuple(dating[:_MOST_CANDIDATES]), (*likely[:_MOST_CANDIDATES], *numbers), declared)

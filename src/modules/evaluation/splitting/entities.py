@@ -14,33 +14,37 @@ import numpy as np
 
 from ...data import Array, Field
 from . import names
+from .arrivals import MOST_ROWS_EACH, Arrivals
+from .near_copies import NearCopies, find_near_copies
 from .survey import Survey, SurveyColumn, combined
 
 _FEWEST_PAIRS = 10
 _FEWEST_GROUPS = 30
 _FEWEST_NAMED_GROUPS = 10
-# An entity with more rows than this is known well enough to be a category.
-_MOST_ROWS_EACH = 50
 _MOST_COLUMNS_LEFT_OUT = 20
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """The rows of a survey, grouped by the `fields`, whose values make the `key`."""
+    """The rows of a survey, grouped by the `fields`, whose values make the `key`, or are `near` each other."""
 
     fields: tuple[Field, ...]
     key: SurveyColumn
-    survey: Survey
+    arrivals: Arrivals
     features: Sequence[Field]
     residuals: Array
-    references: Sequence[Field]
     is_whole_row: bool = False
+    near: NearCopies | None = None
+
+    @property
+    def survey(self) -> Survey:
+        return self.arrivals.survey
 
     @cached_property
     def entity(self) -> names.Entity | None:
-        if len(self.fields) > 1:
+        if len(self.fields) > 1 or self.near or len(self.key.counts) < _FEWEST_NAMED_GROUPS or not self._shared:
             return None
-        return names.entity(self.fields[0].name) or ("other" if self.fields[0] in self.references else None)
+        return self.arrivals.entity(self.fields[0], self.pairs, self.size, len(self.alike))
 
     @cached_property
     def pairs(self) -> tuple[Array, Array]:
@@ -57,8 +61,12 @@ class Grouping:
     @cached_property
     def effect(self) -> float:
         """The share of the residuals' variance that a group's rows have in common, or 0 if luck explains it."""
+        return self._shared if len(self.key.counts) >= _FEWEST_GROUPS or self.entity else 0.0
+
+    @cached_property
+    def _shared(self) -> float:
         counts = self.key.counts
-        if len(counts) < (_FEWEST_NAMED_GROUPS if self.entity else _FEWEST_GROUPS) or self.size < 1.03:
+        if self.size < 1.03:
             return 0.0
         if len(self.pairs[0]) < _FEWEST_PAIRS or counts[self.key.codes[self.pairs[0]]].max() > len(self.pairs[0]) / 3:
             return 0.0
@@ -90,14 +98,20 @@ class Grouping:
         """Tells whether a model would be measured on what it has learned by heart, and new rows would not repeat."""
         if self.effect < 0.05:
             return False
+        if self.near:
+            # Large groups are dense regions of the data, in which new rows will fall as well.
+            sizes = self.key.counts[self.key.codes[self.pairs[0]]]
+            return self.effect > 0.15 and bool((sizes > MOST_ROWS_EACH).mean() < 0.2)
         if len(self.fields) > 1 or self.is_whole_row:
             columns = [self.survey.columns[field] for field in self.fields if field in self.survey.columns]
             by_chance = math.prod(column.collisions for column in columns)
             unlikely = self.key.collisions > 3 * by_chance or any(column.is_precise for column in columns)
             return self.same_target > 0.7 and unlikely
-        labelled, small, alike = self.same_target > 0.9, self.size <= _MOST_ROWS_EACH, len(self.alike)
+        if self.fields[0] not in self.features:
+            return self.entity in ("subject", "other")
+        labelled, small, alike = self.same_target > 0.9, self.size <= MOST_ROWS_EACH, len(self.alike)
         mostly_alike = alike >= max(len(self._others) / 2, 1)
-        if self.entity == "subject" or (self.entity == "other" and self.fields[0] not in self.features):
+        if self.entity == "subject":
             return True
         if self.entity == "other":
             return (labelled and (small or alike > 0)) or (small and (alike > 1 or mostly_alike))
@@ -106,7 +120,9 @@ class Grouping:
         precise = sum(column.is_precise for column in (self.key, *self.alike))
         if labelled:
             return precise > 0 or alike > 2
-        return precise > 1 and small and mostly_alike and self.effect > 0.3
+        # Snapshots come in like numbers. Neighbours share a distance only here and there, and towns differ in size.
+        even = self.size >= 2 and self.key.counts.var() < 2 * self.key.counts.mean()
+        return bool(precise > 1 and small and even and mostly_alike and self.effect > 0.3)
 
     def _agreement(self, column: SurveyColumn) -> float:
         """Cohen's kappa of the pairs' values."""
@@ -120,13 +136,14 @@ class Grouping:
 
 
 def groupings(
-    survey: Survey, features: Sequence[Field], others: Sequence[Field], references: Sequence[Field], residuals: Array
+    arrivals: Arrivals, features: Sequence[Field], others: Sequence[Field], residuals: Array
 ) -> list[Grouping]:
     """Returns the keys to consider. `others` are identifiers that are no features."""
+    survey = arrivals.survey
     surveyed = [field for field in features if field in survey.columns]
 
-    def by(fields: Sequence[Field], key: SurveyColumn, whole: bool = False) -> Grouping:
-        return Grouping(tuple(fields), key, survey, surveyed, residuals, references, whole)
+    def by(fields: Sequence[Field], key: SurveyColumn, whole: bool = False, near: NearCopies | None = None) -> Grouping:
+        return Grouping(tuple(fields), key, arrivals, surveyed, residuals, whole, near)
 
     def key_of(hashes: Array) -> SurveyColumn:
         return SurveyColumn(hashes, np.zeros(survey.count), False)
@@ -136,6 +153,7 @@ def groupings(
         *(by([field], survey.columns[field]) for field in single),
         by(features, key_of(survey.whole), True),
         *(by(own, key_of(combined([survey.columns[field] for field in own]))) for own in _lasting(survey, surveyed)),
+        *(by(own.fields, key_of(own.groups), near=own) for own in find_near_copies(survey, surveyed, residuals)),
     ]
 
 
@@ -153,4 +171,6 @@ def widest(candidates: Sequence[Grouping]) -> Grouping | None:
     flattering = [grouping for grouping in candidates if grouping.flatters()]
     most = max((len(grouping.pairs[0]) for grouping in flattering), default=0)
     wide = [grouping for grouping in flattering if len(grouping.pairs[0]) >= 0.9 * most]
-    return min(wide, key=lambda own: (not own.entity, not own.is_whole_row, -len(own.key.counts)), default=None)
+    return min(
+        wide, key=lambda own: (not own.entity, bool(own.near), not own.is_whole_row, -len(own.key.counts)), default=None
+    )

@@ -176,11 +176,19 @@ def _ignored_by(db: Database, collation: Sql) -> tuple[Difference, ...]:
     return tuple(ignored)
 
 
-def referencing(db: Database, table: int | None) -> set[str]:
-    """Returns the names of a table's columns that are part of a foreign key."""
-    query = """SELECT attname FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey)
-        WHERE conrelid = $1::oid AND contype = 'f'"""
-    return set() if table is None else {row["attname"] for row in db.read_catalog(query, table)}
+def referencing(db: Database, table: int | None) -> dict[str, tuple[str, float]]:
+    """Returns for each column of a foreign key the name of the table that it refers to, and its estimated rows."""
+    query = """SELECT attname, relname, reltuples::float8 AS rows FROM pg_constraint
+        JOIN pg_attribute ON attrelid = conrelid AND attnum = ANY (conkey) JOIN pg_class c ON c.oid = confrelid
+        WHERE conrelid = $1::oid AND contype = 'f' ORDER BY reltuples, relname"""
+    found = [] if table is None else db.read_catalog(query, table)
+    return {row["attname"]: (row["relname"], row["rows"]) for row in found}
+
+
+def enums(db: Database, columns: Sequence[Column]) -> set[str]:
+    query = "SELECT oid::bigint FROM pg_type WHERE oid = ANY ($1::oid[]) AND typtype = 'e'"
+    types = {row["oid"] for row in db.read_catalog(query, [str(column.base_oid) for column in columns])}
+    return {column.name for column in columns if column.base_oid in types}
 
 
 def first_lists(db: Database, source: Sql, column: Column) -> list[tuple[int, list[int]]]:
