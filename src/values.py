@@ -59,6 +59,11 @@ def text(what: str, value: Any) -> str:
     return value
 
 
+def texts(what: str, value: Any) -> list[str]:
+    """Reads a list of strings, for which a single one may stand."""
+    return [text(what, own) for own in (value if isinstance(value, list) else [value])]
+
+
 def version_numbers(version: str) -> list[int]:
     """Returns what releases are ordered by."""
     return [int(number) for number in re.findall("[0-9]+", version)]

@@ -23,16 +23,12 @@ from ...ports.postgres.forecasting.reading import SeriesSource, notation_of, ses
 from ...ports.postgres.tables import relations
 from ...ports.postgres.tables.columns import NUMBERS
 from ...ports.postgres.tables.relations import Relation
-from ...values import choice, flag, invalid, text, whole
+from ...values import choice, flag, invalid, text, texts, whole
 from ..common import Call, Reader, arguments, placement, required
 from . import run_options, storing
 from .observers import CheckpointBuffer, CheckpointWriter
 
 _OF_RUNS = ("checkpoint_seconds", "checkpoint_steps", "keep_checkpoints", "keep_versions", "max_steps", "resume")
-
-
-def _names(what: str, value: Any) -> list[str]:
-    return [text(what, name) for name in (value if isinstance(value, list) else [value])]
 
 
 def _zone(what: str, value: Any) -> str:
@@ -47,9 +43,9 @@ _READERS: dict[str, Reader] = {
     "absent": partial(choice, choices=("zero", "unknown")),
     "deploy": flag,
     "duplicates": partial(choice, choices=("sum", "mean")),
-    "exclude_columns": _names,
+    "exclude_columns": texts,
     "frequency": Period.parse,
-    "known_ahead": _names,
+    "known_ahead": texts,
     "season": partial(whole, high=MOST_PERIODS),
     "seed": partial(whole, low=0),
     "steps": whole,

@@ -18,7 +18,7 @@ from ...ports.postgres.related.discovery.routes import Router, Unusable
 from ...ports.postgres.related.examples import AS_OF, OUTCOME, Events
 from ...ports.postgres.tables import relations
 from ...ports.postgres.tables.columns import NUMBERS
-from ...values import invalid
+from ...values import texts
 from ..common import Call, Reader, arguments, required
 from . import fit, fit_options, prior_fitted
 from .fit_request import FitArguments
@@ -29,14 +29,8 @@ _EXAMPLES, _FEWEST_CUTOFFS, _LEAD_IN = 60_000, 4, 0.25
 _LONGEST_HORIZON = 100 * 366 * 86400
 
 
-def _names(what: str, value: Any) -> list[str]:
-    if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
-        raise invalid(what, value, "a list of names")
-    return value
-
-
 _SETTLED = ("as_of", "split_by", "validation_fraction")
-_COLUMNS: dict[str, Reader] = {"exclude_columns": _names, "features": _names}
+_COLUMNS: dict[str, Reader] = {"exclude_columns": texts, "features": texts}
 READERS = {
     key: own for key, own in (fit_options.READERS | prior_fitted.READERS).items() if key not in _SETTLED
 } | _COLUMNS

@@ -59,6 +59,11 @@ class Aggregate:
         return not self.window and self.function in ("count", "moments", "tenure", "sum", "distinct")
 
     @property
+    def ages(self) -> bool:
+        """Tells a feature whose values move as the past gets longer, even if rows keep coming at the same pace."""
+        return self.is_total or (not self.window and self.function in ("age", "min", "max", "recency"))
+
+    @property
     def period(self) -> str:
         """The end of its name, such as ", last 30 days"."""
         if not self.window:

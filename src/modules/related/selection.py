@@ -7,6 +7,7 @@ import numpy as np
 import xgboost
 
 from ..data import Array, Categorical
+from .ranks import ranks
 
 MOST_CHOSEN, _FEWEST_CHOSEN = 64, 4
 _SHUFFLED, _MOST_CLASSES, _ROUNDS = 24, 6, 120
@@ -35,7 +36,7 @@ def choose(
     trends = _trends(columns, times)
     steady = [place for place, trend in trends.items() if trend < (_MOST_GROWTH if place in totals else _MOST_TREND)]
     moving = [place for place in trends if place not in steady]
-    others = [*(_numbers(column, labels) for column in own), _ranks(times).astype(np.float32)]
+    others = [*(_numbers(column, labels) for column in own), ranks(times).astype(np.float32)]
     guesses = np.zeros_like(labels) + labels.mean(axis=0)
     chosen: dict[int, float] = {}
     gained = 0.0
@@ -88,16 +89,10 @@ def _numbers(column: Array | Categorical, labels: Array) -> Array:
 
 def _trends(columns: Sequence[Array], times: Array) -> dict[int, float]:
     """Returns each column's rank correlation with the time. It leaves out constants, and repeats of an earlier one."""
-    clock, seen, trends = _ranks(times), set(), {}
+    clock, seen, trends = ranks(times), set(), {}
     for place, column in enumerate(columns):
-        ranks = _ranks(np.nan_to_num(column, nan=-np.inf))
-        if ranks.any() and (digest := zlib.crc32(ranks.data)) not in seen:
+        order = ranks(np.nan_to_num(column, nan=-np.inf))
+        if order.any() and (digest := zlib.crc32(order.data)) not in seen:
             seen.add(digest)
-            trends[place] = abs(np.corrcoef(ranks, clock)[0, 1]) if clock.any() else 0.0
+            trends[place] = abs(np.corrcoef(order, clock)[0, 1]) if clock.any() else 0.0
     return trends
-
-
-def _ranks(values: Array) -> Array:
-    """Equal values share their mean rank, and the mean of all is 0."""
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return np.asarray((2 * counts.cumsum() - counts - len(values))[places], np.int32)

@@ -33,7 +33,10 @@ def test_a_fit_leaves_out_what_tells_of_later_times(shop, late):
 
     assert not {"delivered_at", "buyer_id", "days since delivered_at"} & set(features(shop, "late"))
     assert "last_seen_at" not in query
-    assert '"orders.was_late": nothing says when it became known' in late["notices"]
+    assert '"orders.was_late", "orders.stars": nothing says when it became known' in late["notices"]
+    assert (
+        '"stars": it seems to be overwritten later, since its values go with a later "delivered_at"' in late["notices"]
+    )
     assert '"delivered_at": it is often later than the row\'s time' in late["notices"]
 
 
@@ -134,6 +137,10 @@ def test_a_run_resumes_with_the_features_of_its_checkpoint(shop, late, undone):
             "22023",
             "circular",
         ),
+        ("orders", {"related": ["items", {"table": "orders", "from": "items"}]}, "22023", "circular"),
+        ("orders", {"related": ["items", {"table": "buyers", "from": "goods"}]}, "22023", "in two joins"),
+        ("orders", {"immutable": "channel"}, "22023", "is for related tables"),
+        ("orders", {"related": True, "as_of": "ordered_at", "immutable": "items.qantity"}, "42703", '"quantity"'),
     ],
 )
 def test_bad_links_get_one_error(shop, source, options, sqlstate, fragment):

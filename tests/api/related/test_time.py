@@ -68,7 +68,8 @@ def every_feature(db, table, time, zone):
     source, schema, clock = relations.resolve(db, table), Schema(db), Clock(zone)
     routes = Router(db, schema, source, "was_late", time, clock, True).routes(schema.followed(source))
     known = {"first": 1.7e9, "last": 1.8e9, "source_rows": 1000, "horizon": 0, "left_out": {}}
-    profiler = Profiler(db=db, schema=schema, clock=clock, sample=source.sql, withheld=lambda *_: None, **known)
+    known |= {"withheld": lambda *_: None, "overwritten": lambda *_: {}}
+    profiler = Profiler(db=db, schema=schema, clock=clock, sample=source.sql, **known)
     paths = [path for route in routes for path in profiler.proposals(route)]
     # These take the way of a key with very many rows.
     paths += [

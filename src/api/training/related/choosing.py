@@ -18,6 +18,7 @@ from ....ports.postgres.related import sources
 from ....ports.postgres.related.clock import Clock
 from ....ports.postgres.related.discovery import samples
 from ....ports.postgres.related.discovery.links import Schema
+from ....ports.postgres.related.discovery.overwritten import Overwritten
 from ....ports.postgres.related.discovery.profiles import LATER, Profiler
 from ....ports.postgres.related.discovery.routes import Route, Router
 from ....ports.postgres.tables.reading import TableSource
@@ -40,7 +41,10 @@ class _ReadAgain:
 
 @dataclass(frozen=True)
 class Chooser:
-    """`related` is the description to fill. `barred` are the OID and the name of each excluded related column."""
+    """`related` is the description to fill. `barred` are the OID and the name of each excluded related column.
+
+    Rows without a time have no future, so nothing of theirs is judged to be `overwritten`.
+    """
 
     db: Database
     schema: Schema
@@ -50,6 +54,7 @@ class Chooser:
     related: Related
     as_of: str | None
     barred: Collection[tuple[int | None, str]]
+    overwritten: Overwritten | None
 
     def choose(self, routes: Sequence[Route], ages: Sequence[str], *, validated: bool) -> Related:
         # It loads XGBoost, which other fits are spared.
@@ -77,6 +82,7 @@ class Chooser:
             last=float(times.max()),
             horizon=future.usual if future else 0,
             withheld=self._withheld,
+            overwritten=self.overwritten.among if self.overwritten else lambda *_: {},
             left_out=left_out,
         )
         proposed = {route: list(profiler.proposals(route)) for route in routes}

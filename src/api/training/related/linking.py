@@ -16,6 +16,7 @@ from ....ports.postgres.related import sources, tables
 from ....ports.postgres.related.clock import Clock
 from ....ports.postgres.related.discovery import samples, times
 from ....ports.postgres.related.discovery.links import EXAMPLE, Link, Schema
+from ....ports.postgres.related.discovery.overwritten import Overwritten
 from ....ports.postgres.related.discovery.routes import Route, Router
 from ....ports.postgres.tables.relations import Relation
 from .choosing import Chooser
@@ -25,6 +26,8 @@ from .choosing import Chooser
 class Links:
     """The routes from a source to its related tables, and the description that their features will fill."""
 
+    source: Relation
+    time: str | None
     schema: Schema
     router: Router
     links: Sequence[Link]
@@ -53,7 +56,7 @@ class Links:
                 detail=reasons or "No foreign key leads to it or from it.",
                 hint=f'State the links in the option "related", as in {EXAMPLE}.',
             )
-        return cls(schema=schema, router=router, links=links, routes=routes, related=related)
+        return cls(source=source, time=time, schema=schema, router=router, links=links, routes=routes, related=related)
 
 
 @dataclass(frozen=True)
@@ -78,9 +81,12 @@ def is_wanted(options: Mapping[str, Any], earlier: Version | None) -> bool:
         raise UserError(
             "the version to start from has no related features", hint='A warm start keeps them, so leave "related" out.'
         )
-    if "as_of" in options and not (inherited or options.get("related")):
-        raise UserError('option "as_of" is for related tables', hint='Add "related": true, or use "split_by".')
-    return bool(inherited or options.get("related"))
+    if not (wanted := bool(inherited or options.get("related"))):
+        if "as_of" in options:
+            raise UserError('option "as_of" is for related tables', hint='Add "related": true, or use "split_by".')
+        if "immutable" in options:
+            raise UserError('option "immutable" is for related tables', hint='Add "related": true, or leave it out.')
+    return wanted
 
 
 class Linking:
@@ -97,7 +103,7 @@ class Linking:
         inherited: Related | None,
     ) -> None:
         self._db, self._inherited, self._links = db, inherited, examples.links if examples else None
-        self.source, self.options = source, options
+        self.source, self.options, self._target = source, options, target
         self._as_of: str | None = options.get("as_of") or (inherited.as_of if inherited else None)
         column = source.find(self._as_of) if self._as_of else None
         self._time = column.name if column else None
@@ -114,8 +120,14 @@ class Linking:
             links = schema.followed(source) if wanted is True else schema.stated(source, wanted)
             self._links = Links.find(db, schema, source, links, target, self._time, timed=bool(self._as_of))
         self._future = examples.future if examples else None
-        self._barred = self._related_columns([name for name in excluded if "." in name and not source.find(name)])
+        self._barred = self._columns("exclude", [name for name in excluded if "." in name and not source.find(name)])
         self.excluded = [name for name in excluded if "." not in name or source.find(name)]
+        self._overwritten = None
+        if (found := self._links) and self._as_of:
+            immutable = self._columns("keep", options.get("immutable", ()))
+            self._overwritten = Overwritten(
+                db, found.schema, self._clock, found.source, found.time, found.links, found.routes, immutable
+            )
         self._ages = [
             own.name
             for own in source.columns
@@ -124,7 +136,10 @@ class Linking:
         self._ages = [name for name in self._ages if name not in {source.column(own).name for own in self.excluded}]
 
     def prepare(self, *, named: bool, holds_out: bool) -> None:
-        """Leaves out the rows with no time and validates on the latest. Keys and other times are no features."""
+        """Leaves out the rows with no time and validates on the latest.
+
+        Keys, other times and columns that are overwritten are no features, unless those are `named`.
+        """
         db, links = self._db, self._links.links if self._links else ()
         db.without_jit()
         if self._time:
@@ -143,6 +158,14 @@ class Linking:
         keys = {name for link in links for name in link.to if self.source.column(name).family in ("integer", "numeric")}
         keys |= {name for link in links for name in link.to if self._future and not link.is_parent}
         self.excluded += [*self._ages, *(keys - kinds - {self._time}), *([str(self._time)] if self._future else [])]
+        if self._links and self._overwritten:
+            source, spared = self._links.source, [self._target, self._time, self.options.get("weight_column"), *kinds]
+            taken = {
+                source.find(name) for name in (*spared, *self.excluded, *source.hidden, *source.identifiers) if name
+            }
+            lost = self._overwritten.among(source, [own.name for own in source.columns if own not in taken])
+            self._links.schema.left_out |= lost
+            self.excluded += lost
 
     def joined(self, request: FitRequest, validation: Relation | None) -> tuple[FitRequest, Relation, Relation | None]:
         """Adds the related features to the request, to the source and to the validation source."""
@@ -155,7 +178,9 @@ class Linking:
             assert self._links
             related = replace(self._links.related, as_of=self._time, future=self._future)
             links = self._links
-            chooser = Chooser(db, links.schema, links.router, source, request, related, self._as_of, self._barred)
+            chooser = Chooser(
+                db, links.schema, links.router, source, request, related, self._as_of, self._barred, self._overwritten
+            )
             related = chooser.choose(links.routes, self._ages, validated=validation is not None)
         related = replace(related, future=self._future or related.future)
         for notice in tables.missing_indexes(db, related.paths, tables.open_tables(db, related, related.paths)):
@@ -170,17 +195,17 @@ class Linking:
         validation = validation and sources.with_features(db, validation, related, None if self._time else self._as_of)
         return replace(request, related=related), source, validation
 
-    def _related_columns(self, names: Sequence[str]) -> set[tuple[int | None, str]]:
-        """Finds the excluded columns that are written as "table.column"."""
+    def _columns(self, verb: str, names: Sequence[str]) -> set[tuple[int | None, str]]:
+        """Finds the source's columns, and those that are written as "table.column", or as "table.*" for all."""
         linked = [link.table for route in (self._links.routes if self._links else ()) for link in route.links]
-        found = set()
+        source, found = self._links.source if self._links else self.source, set[tuple[int | None, str]]()
         for name in names:
-            table, _, column = name.rpartition(".")
-            oid = Schema(self._db).table(table).oid
-            if not (relation := next((own for own in linked if own.oid == oid), None)):
+            table, _, column = ("", "", name) if source.find(name) else name.rpartition(".")
+            oid = Schema(self._db).table(table).oid if table else source.oid
+            if not (relation := next((own for own in (*linked, source) if own.oid == oid), None)):
                 raise errors.undefined_table(
-                    f'cannot exclude "{name}": "{table}" is not a related table',
+                    f'cannot {verb} "{name}": "{table}" is not a related table',
                     hint=f"Those are {listing(dict.fromkeys(own.text for own in linked))}.",
                 )
-            found.add((oid, relation.column(column).name))
+            found |= {(oid, own.name) for own in (relation.columns if column == "*" else [relation.column(column)])}
         return found

@@ -1,10 +1,10 @@
-"""Reads the options `related` and `as_of`."""
+"""Reads the options `related`, `as_of` and `immutable`."""
 
 from typing import Any
 
 from ....errors import program_limit_exceeded
 from ....ports.postgres.related.discovery.links import EXAMPLE, StatedLink
-from ....values import check_keys, invalid, text
+from ....values import check_keys, invalid, text, texts
 from ...common import Reader
 
 _MOST_LINKS = 24
@@ -42,4 +42,4 @@ def _link(what: str, entry: Any) -> StatedLink:
     )
 
 
-READERS: dict[str, Reader] = {"as_of": text, "related": _related}
+READERS: dict[str, Reader] = {"as_of": text, "immutable": texts, "related": _related}

@@ -234,7 +234,9 @@ class DriftCheck:
             name: [value for value, _ in groups if is_known(value)] for name, groups in self._background.columns.items()
         }
         fields, clock = self._encoding.read_fields, self._reference and self._reference.clock
-        return {own for own in fields if own.name == clock or clocks.is_clock(own, typical.get(own.name, ()))}
+        related = self._encoding.related
+        named = {clock, *(own.name for own in (related.features if related else ()) if own.ages)}
+        return {own for own in fields if own.name in named or clocks.is_clock(own, typical.get(own.name, ()))}
 
 
 def _important(importances: Mapping[str, float]) -> set[str]:

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from ..... import errors
-from .....errors import UserError, listing
+from .....errors import UserError, listing, shorten
 from ...bridge import Database, DatabaseError, compose, sql
 from ...tables.relations import Relation, find_table, resolve
 from ..rows import NO_KEYS, equal
@@ -44,9 +45,6 @@ class Link:
     stated: StatedLink | None = None
     further: list["Link"] = field(default_factory=list)
 
-    def reverses(self, other: "Link") -> bool:
-        return (self.columns, self.to, self.is_parent) == (other.to, other.columns, not other.is_parent)
-
     def same(self, other: "Link") -> bool:
         pairs = (set(zip(own.columns, own.to, strict=True)) for own in (self, other))
         return self.table.oid == other.table.oid and next(pairs) == next(pairs)
@@ -65,25 +63,26 @@ class Schema:
         """Follows all foreign keys. Two joins end any circle of them."""
         links = []
         for link in filter(self.is_usable, self.foreign_keys(source)):
-            further = [own for own in self.foreign_keys(link.table) if self.is_usable(own)]
-            # From a child, its own key leads back to the source's row. From a parent, it leads to the other children.
-            back = [own for own in further if own.table.oid in self.origins(source) and own.reverses(link)]
-            links.append(replace(link, further=[own for own in further if not own.single or own not in back]))
+            further = filter(self.is_usable, self.foreign_keys(link.table))
+            links.append(replace(link, further=[own for own in further if not self._returns(source, link, own)]))
         return links
 
     def stated(self, source: Relation, entries: Sequence[StatedLink]) -> list[Link]:
+        self._check_no_circle(source, entries)
         links = [self.link(source, entry) for entry in entries if entry.origin is None]
         for entry in (entry for entry in entries if entry.origin is not None):
             origin = self.table(str(entry.origin))
             if starts := [link for link in links if link.table.oid == origin.oid]:
                 for link in starts:
-                    link.further.append(self.link(origin, entry))
+                    link.further.append(further := self.link(origin, entry))
+                    if self._returns(source, link, further):
+                        raise _circular([source.text, origin.text, further.table.text])
             elif origin.oid == source.oid:
                 links.append(self.link(source, entry))
             else:
                 raise UserError(
                     f'the links of "related" do not lead from {source.shown} to "{entry.table}" in two joins',
-                    detail=f'"{entry.origin}" is not linked to the source itself, as when links are circular.',
+                    detail=f'"{entry.origin}" is not linked to the source itself.',
                     hint='"from" must name a table whose own entry has no "from". A view can join further tables.',
                 )
         return links
@@ -134,6 +133,24 @@ class Schema:
         else:
             return True
         return False
+
+    def _returns(self, source: Relation, first: Link, second: Link) -> bool:
+        """Tells two links that end at the row they began with. From a parent, the key leads to its other children."""
+        back = set(zip(second.to, second.columns, strict=True)) == set(zip(first.columns, first.to, strict=True))
+        return back and second.single and self.origins(second.table) == self.origins(source)
+
+    def _check_no_circle(self, source: Relation, entries: Sequence[StatedLink]) -> None:
+        """A table may be linked to itself, and to the source's own table, whose other rows that reaches."""
+        steps: dict[int | None, set[int | None]] = {}
+        names = {}
+        for entry in entries:
+            if entry.origin is not None and (origin := self.table(entry.origin).oid) != source.oid:
+                names[oid := self.table(entry.table).oid] = entry.table
+                steps.setdefault(oid, set()).update({origin} - {oid})
+        try:
+            TopologicalSorter(steps).prepare()
+        except CycleError as error:
+            raise _circular([names[oid] for oid in error.args[1]]) from None
 
     def _read_keys(self, oid: int) -> Iterator[Link]:
         rows = self._db.read_catalog(
@@ -238,4 +255,12 @@ def _no_link(origin: Relation, table: Relation, keys: Sequence[Link]) -> UserErr
         f"{'more than one foreign key' if keys else 'no foreign key'} links {table.shown} to {origin.shown}",
         detail=f"They are on {' and on '.join(listing(key.columns) for key in keys)}." if keys else "",
         hint=f'State the link in the option "related", as in {EXAMPLE}.',
+    )
+
+
+def _circular(tables: Sequence[str]) -> UserError:
+    return UserError(
+        'the links of "related" are circular',
+        detail="They lead from " + " to ".join(f'"{shorten(name)}"' for name in tables) + ", where they began.",
+        hint="Leave out the link that leads back.",
     )

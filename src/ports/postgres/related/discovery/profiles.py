@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from .....modules.related import DAY, Path, candidates
 from .....modules.related.candidates import Attribute, Pace
 from ...bridge import Database, Row, Sql, sql
 from ...tables.columns import Column
+from ...tables.relations import Relation
 from ..clock import Clock
 from ..rows import AS_NUMBER, PathRows
 from ..templates import aliased, all_of, number, numbered, qualified
@@ -30,6 +31,7 @@ class Profiler:
 
     `sample` is a table of rows of the source, which has `source_rows`, and whose earliest time is `first`.
     `withheld` gives the reason why a column of a route's join must not be read, if there is one.
+    `overwritten` gives the reason to leave out each of a table's columns whose earlier values are lost.
     """
 
     db: Database
@@ -41,6 +43,7 @@ class Profiler:
     last: float
     horizon: float
     withheld: Callable[[Route, int, str], str | None]
+    overwritten: Callable[[Relation, Collection[str]], Mapping[str, str]]
     left_out: dict[str, str]
     # For each proposed path, the moments that a row is paired with.
     pairs: list[float] = field(default_factory=list)
@@ -69,7 +72,16 @@ class Profiler:
                 values[attribute] = own
         for later, attributes in self._by_time(route, values).items():
             self.pairs.append(pace.pairs(path.lookback))
-            yield candidates.propose(replace(path, later=later), attributes, pace, self.horizon, route.via)
+            lasting = attributes if later else list(self._lasting(route, attributes))
+            yield candidates.propose(replace(path, later=later), lasting, pace, self.horizon, route.via)
+
+    def _lasting(self, route: Route, attributes: Sequence[Attribute]) -> Iterator[Attribute]:
+        """Leaves out the columns that are overwritten. A time is safe, since it is hidden until it has passed."""
+        for join, link in enumerate(route.links):
+            own = [attribute for attribute in attributes if attribute.join == join]
+            lost = self.overwritten(link.table, [attribute.column for attribute in own if attribute.kind != "time"])
+            self.left_out.update({f"{route.path.joins[join].table}.{name}": reason for name, reason in lost.items()})
+            yield from (attribute for attribute in own if attribute.column not in lost)
 
     def _by_time(self, route: Route, values: Mapping[Attribute, Sequence[Any]]) -> dict[str | None, list[Attribute]]:
         """Groups the columns by the later time from which they are known, or under None if that is the row's own.
