@@ -94,14 +94,7 @@ def test_a_monitored_metric_ranks_the_trials_and_a_threshold_ends_the_search(ana
 @pytest.mark.slow
 def test_the_default_space_begins_with_what_fit_would_make(admin, analyst):
     tune(analyst, "hurried", None, target="y", time_budget=1e-6, epochs=1)
-    fit(
-        analyst,
-        "unhurried",
-        "tuned_points",
-        "y",
-        features=["a", "b"],
-        options={"epochs": 1, "validation_fraction": 0.2},
-    )
+    fit(analyst, "unhurried", "tuned_points", "y", features=["a", "b"], options={"epochs": 1})
 
     assert trials(analyst, "hurried", "origin, config") == [("baseline", {})]
     assert gap(weights(admin, "hurried"), weights(admin, "unhurried")) == 0
@@ -109,6 +102,15 @@ def test_the_default_space_begins_with_what_fit_would_make(admin, analyst):
     ((state, config),) = trials(analyst, "defaulted", "state, config")[1:]
     assert state == "complete"
     assert config.keys() == {"network", "widths", "depth", "dropout", "optimizer", "learning_rate", "batch_size"}
+
+
+def test_a_default_model_that_wins_has_learned_from_all_rows(admin, analyst):
+    space = {"network": ["default"], "widths": [[8]]}
+    crossed = tune(analyst, "crossed", space, "grid")
+    mixed = tune(analyst, "mixed", {"network": ["default", "plain"], "widths": [[8]]}, "grid")
+
+    assert crossed["training_rows"] == mixed["training_rows"] == 1000
+    assert gap(weights(admin, "crossed"), weights(admin, "mixed")) == 0
 
 
 def test_a_search_in_which_all_fail_is_an_error_and_stores_nothing(analyst):

@@ -92,6 +92,12 @@ def check_space(space: Space, request: FitRequest) -> None:
         raise UserError('option "batch_size" contradicts the space', hint="Give it in one place.")
 
 
+def has_plain_networks(space: Space) -> bool:
+    if isinstance(networks := space.dimensions.get("network"), Choices):
+        return "plain" in networks.values
+    return bool(space.dimensions.keys() & _OF_THE_NETWORK)
+
+
 def applied(config: Config, dataset: Dataset, request: FitRequest, keras: Keras) -> tuple[Dataset, FitRequest]:
     """What the configuration leaves out is as in `fit`."""
     if config.keys() & _OF_THE_NETWORK:
@@ -109,7 +115,8 @@ def applied(config: Config, dataset: Dataset, request: FitRequest, keras: Keras)
 def _blueprint(config: Config, dataset: Dataset, request: FitRequest) -> Blueprint:
     """As in `fit`, to give widths is to ask for a plain network, unless the configuration says otherwise."""
     summary, start = dataset.summary, None if config.get("network") == "default" else _PLAIN_WIDTHS
-    plan = blueprint(dataset.encoding, dataset.target, summary, start, request.compile)
+    backtest = bool(dataset.network.folds and dataset.network.folds.backtest)
+    plan = blueprint(dataset.encoding, dataset.target, summary, start, request.compile, backtest=backtest)
     widths = config.get("widths", list(plan.widths))
     if not isinstance(widths, list) or "depth" in config:
         widths = [config.get("widths", max(plan.widths, default=_PLAIN_WIDTHS[0]))] * int(config.get("depth", 2))

@@ -10,12 +10,13 @@ from ...data import Source
 from ...tuning import Search, Space, TrialRecord
 from ..default_model import ensemble
 from ..fit import fit
+from ..fit.dataset import prepare
 from ..fit.plan import with_image_defaults
 from ..fit.request import FitRequest, Observer
 from ..training.stopping import monitored
-from .hyperparameters import DEFAULT_GRID, check_space, default_space
+from .hyperparameters import DEFAULT_GRID, check_space, default_space, has_plain_networks
 from .slots import WorkerSlot
-from .trials import TrialRunner
+from .trials import TrialRunner, TrialState
 from .tuner import ONE_PASS, Tuner
 
 STRATEGIES = ("grid", "random", "tpe", "hyperband")
@@ -71,9 +72,11 @@ def tune(
 ) -> TuningResult:
     engine, budget = slots[0].engine, plan.request.limits.time_budget
     deadline = budget and time.monotonic() + budget
-    # A plain network has no folds, so all trials are measured on rows that are held out.
-    stated = replace(plan.request.fit, validation_split=plan.request.validation_fraction)
-    dataset, request, _ = fit.read(engine, source, validation, replace(plan.request, fit=stated), observer)
+    request = plan.request
+    if plan.space and has_plain_networks(Space.parse(plan.space)):
+        # A plain network has no folds, so all trials are then measured on rows that are held out.
+        request = replace(request, fit=replace(request.fit, validation_split=request.validation_fraction))
+    dataset, request, _ = fit.read(engine, source, validation, request, observer)
     request = with_image_defaults(request, dataset)
     if not dataset.validation_rows:
         raise data_error(
@@ -90,12 +93,18 @@ def tune(
         tuner.run_hyperband(plan.trials, request.fit.epochs or ensemble.epochs(dataset.summary.rows))
     else:
         tuner.run(plan.trials, baseline=baseline)
-    if not (best := tuner.best and tuner.best.trained):
+    if not (tuner.best and (best := tuner.best.trained)):
         raise external_routine_exception(
             f"all {len(tuner.records)} trials have failed",
             detail=f"The last error was: {tuner.records[-1].error}",
             hint="Try lower learning rates or smaller networks.",
         )
+    unstated = validation is None and plan.request.fit.validation_split is None
+    if unstated and best.dataset.network.folds and not dataset.split.crossed and not runner.late:
+        observer.say("training the best configuration again, on all rows")
+        whole = replace(runner, dataset=prepare(engine, dataset.source, None, plan.request, lambda _: None))
+        again = whole.train(TrialState(0, tuner.best.record), None, None, slots[0]).trained
+        best = again if again and again.outcome.stop_reason != "time_budget" else best
     observer.report("finishing")
     fitted = fit.finish(engine, best.dataset, best.request, best.outcome)
     direction = "minimize" if tuner.sign > 0 else "maximize"
