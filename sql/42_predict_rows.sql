@@ -7,6 +7,7 @@ CREATE FUNCTION @extschema@._relay_reading(function text, arguments json) RETURN
 $$;
 
 -- The predictions come in batches, each with an array for every column that the model has. `rest` asks for the next.
+-- A float comes as its bits, which are much quicker to write than its digits.
 CREATE FUNCTION @extschema@._predict_rows(arguments json)
 RETURNS TABLE (key text, prediction text, value float8, confidence float8, probability float8)
 LANGUAGE plpgsql STABLE AS $$
@@ -27,14 +28,14 @@ BEGIN
             confidence pg_catalog.text, probability pg_catalog.text, rest pg_catalog.text);
         labels := ARRAY(SELECT pg_catalog.json_array_elements_text(batch.labels::pg_catalog.json));
         RETURN QUERY
-        SELECT own.key, CASE WHEN own.class IS NULL THEN @extschema@._float_text(own.value) ELSE labels[own.class] END,
-            own.value, own.confidence, own.probability
+        SELECT own.key, CASE WHEN own.class IS NULL THEN @extschema@._float_text(@extschema@._float(own.value::bigint))
+                             ELSE labels[own.class] END,
+            @extschema@._float(own.value::bigint), @extschema@._float(own.confidence::bigint),
+            @extschema@._float(own.probability::bigint)
         FROM ROWS FROM (pg_catalog.json_array_elements_text(batch.keys::pg_catalog.json),
-                        pg_catalog.unnest(batch.prediction::pg_catalog.int4[]),
-                        pg_catalog.unnest(batch.value::pg_catalog.float8[]),
-                        pg_catalog.unnest(batch.confidence::pg_catalog.float8[]),
-                        pg_catalog.unnest(batch.probability::pg_catalog.float8[]))
-            AS own (key, class, value, confidence, probability);
+                        pg_catalog.unnest(batch.prediction::int[]), pg_catalog.unnest(batch.value::bit(64)[]),
+                        pg_catalog.unnest(batch.confidence::bit(64)[]), pg_catalog.unnest(batch.probability::bit(64)[]))
+        AS own (key, class, value, confidence, probability);
         EXIT WHEN batch.rest IS NULL;
         function := 'next_predictions';
         arguments := pg_catalog.json_build_object('rest', batch.rest);

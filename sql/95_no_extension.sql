@@ -26,6 +26,7 @@ BEGIN
     RAISE feature_not_supported USING MESSAGE = format('%s cannot run in this server, which has no pgfit extension', function),
         CONSTRAINT = 'pgfit_client',
         HINT = CASE WHEN function IN ('export_model', 'import_model') THEN 'Use "pgfit export" and "pgfit import".'
+            WHEN function = 'predict_rows' THEN 'Use the Python client, or @extschema@.submit(''predict_table'', ...).'
             ELSE format('Use @extschema@.submit(%L, ...) with "pgfit worker" running, or the Python client.', function) END;
 END
 $$;
@@ -59,6 +60,14 @@ CREATE OR REPLACE FUNCTION @extschema@._bytes(float8[]) RETURNS bytea LANGUAGE s
 $$;
 
 CREATE FUNCTION @extschema@._utf8(text) RETURNS bytea LANGUAGE sql STABLE STRICT AS $$ SELECT pg_catalog.textsend($1) $$;
+
+CREATE OR REPLACE FUNCTION @extschema@._float(bigint) RETURNS float8
+LANGUAGE sql IMMUTABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
+    SELECT CASE WHEN $1 < 0 THEN -1 ELSE 1 END * CASE
+        WHEN exponent < 2047 THEN (fraction + (least(exponent, 1) << 52)) * 2::float8 ^ (greatest(exponent, 1) - 1075)
+        WHEN fraction = 0 THEN 'Infinity' ELSE 'NaN' END
+    FROM (SELECT $1 >> 52 & 2047 AS exponent, $1 & (1::bigint << 52) - 1 AS fraction) AS parts
+$$;
 
 -- Owners. Only a superuser can give a view to any role. So every anchor stays with the catalog's owner, and the
 -- privilege TRUNCATE, which means nothing on a view, stands for owning it.

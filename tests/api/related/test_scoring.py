@@ -35,6 +35,15 @@ def test_rows_and_tables_agree_at_any_time_and_in_any_zone(shop, late, lapse, un
     assert by_rows(shop, "late", "orders") == by_table(shop, "late", "orders")
 
 
+def test_predict_rows_looks_up_related_rows_without_writing(shop, lapse, undone):
+    unnamed = f"(SELECT id AS buyer, * FROM {AT} b)"
+    shop.run("SET TRANSACTION READ ONLY")
+
+    query = "SELECT key::int, probability FROM madlib.predict_rows('lapse', %s, 'buyer') WHERE mod(key::int, 5) = 0"
+
+    assert dict(shop.rows(query, unnamed)) == pytest.approx(by_rows(shop, "lapse", AT), abs=1e-5)
+
+
 def test_a_new_event_changes_the_next_score(shop, lapse, undone):
     score = "SELECT madlib.predict_proba('lapse', b, true) FROM buyers b WHERE id = 42"
     before = shop.value(score)

@@ -35,6 +35,9 @@ def test_the_odd_rows_come_first_with_the_columns_that_make_them_so(analyst, odd
     assert (odd["task"], odd["training_rows"], odd["metrics"]) == ("anomaly", 600, {})
     assert columns(analyst, "odd_payments")[1] == ("prediction", "double precision")
     assert [score for _, score, _ in ranked] == pytest.approx([i / 600 for i in range(599, -1, -1)])
+    assert analyst.rows("SELECT key::int, value FROM madlib.predict_rows('odd', 'payments') ORDER BY value DESC") == [
+        row[:2] for row in ranked
+    ]
     assert reasons[1][0] == ("amount", 900)
     assert set(reasons[2]) == {("country", "JP"), ("currency", "EUR")}
     assert {name for name, _ in explained[:2]} == {"country", "currency"}

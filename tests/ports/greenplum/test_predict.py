@@ -24,6 +24,22 @@ def test_table_rows_and_literals_get_the_same_probabilities(analyst, churn):
     assert not analyst.rows("SELECT 1 FROM pg_class WHERE relnamespace = pg_my_temp_schema()")
 
 
+def test_predict_rows_joins_a_distributed_table_and_writes_nothing(analyst, churn):
+    source = "(SELECT c.* FROM customers c, generate_series(1, 30))"
+    query = """SELECT count(*), count(DISTINCT id), max(abs(probability - expected)), bool_and(prediction = class)
+        FROM madlib.predict_rows('churn', %s) JOIN single_scores ON id = key::int"""
+    analyst.run("""CREATE TABLE single_scores AS SELECT id, madlib.predict_proba('churn', c, true) AS expected,
+        madlib.predict('churn', c) AS class FROM customers c DISTRIBUTED BY (id)""")
+
+    analyst.run("BEGIN READ ONLY")
+    try:
+        assert analyst.rows(query, source) == [(30_000, 1000, pytest.approx(0, abs=1e-5), True)]
+    finally:
+        analyst.run("ROLLBACK")
+    analyst.run("CREATE TABLE ranked AS SELECT * FROM madlib.predict_rows('churn', 'customers') DISTRIBUTED RANDOMLY")
+    assert analyst.value("SELECT count(DISTINCT key) FROM ranked") == 1000
+
+
 def test_scores_stay_with_their_rows_over_many_chunks(analyst, churn):
     analyst.run("CREATE TABLE many AS SELECT c.*, n FROM customers c, generate_series(1, 80) n DISTRIBUTED BY (n)")
 

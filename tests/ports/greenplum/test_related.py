@@ -25,5 +25,8 @@ def test_related_tables_train_and_score(analyst):
     assert analyst.value(one, buyer) == pytest.approx(
         analyst.value("SELECT probability FROM lapses WHERE id = 42"), abs=1e-5
     )
+    candidates = "(SELECT *, '2024-10-01'::date AS as_of FROM buyers WHERE id < 50)"
+    ranked = dict(analyst.rows("SELECT key, probability FROM madlib.predict_rows('lapse', %s)", candidates))
+    assert ranked["42"] == pytest.approx(analyst.value(one, buyer), abs=1e-5)
     with refused("0A000", "predict_table"):
         analyst.run("SELECT madlib.predict('lapse', b) FROM buyers b")

@@ -90,4 +90,7 @@ def _batch(rows: Rows, key: Field, predictor: Predictor, executor: Executor) -> 
 
 
 def _array(numbers: Array) -> str:
-    return f"{{{str(numbers.tolist())[1:-1]}}}"
+    """Writes integers as they are, and floats as the hexadecimal `bit(64)` of each."""
+    if numbers.dtype.kind == "i":
+        return f"{{{str(numbers.tolist())[1:-1]}}}"
+    return f"{{x{numbers.astype('>f8').tobytes().hex(',', 8).replace(',', ',x')}}}"
