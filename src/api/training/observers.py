@@ -78,7 +78,7 @@ class CheckpointWriter(ProgressObserver):
     def save(self, checkpoint: Checkpoint) -> None:
         self.store(checkpoint)
         if self._job:
-            self._job.commit_checkpoint(self._db, self._run)
+            self._job.commit_checkpoint(self._db, self._run, checkpoint.step)
         else:
             self._db.commit()
 

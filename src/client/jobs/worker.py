@@ -26,6 +26,7 @@ from ...ports.postgres.bridge.database import MOST_NOTICES
 from ..common.connection import Installed, connect, find_installation
 from .runners import HostRunner, Runner, ServerRunner
 
+# So many attempts in a row may end without a checkpoint beyond all earlier ones.
 MOST_ATTEMPTS = 5
 # The keys of the view _worker_locks.
 _JOB_LOCK, _ROLE_LOCK = 1885824618, 1885824631
@@ -136,7 +137,7 @@ class Worker:
     def _attempt(self, job: int, attempt: int, settings: dict[str, str]) -> None:
         if not (row := self._row(job, attempt)):
             return
-        (function, earlier, run), runner = row, self._runner
+        (function, earlier, run, fruitless), runner = row, self._runner
         runner.notices.clear()
         _log.info("job %s: %s, attempt %s", job, function, attempt)
 
@@ -144,7 +145,7 @@ class Worker:
             return [*earlier, *(text.partition(":  ")[2].rstrip() for text in list(runner.notices))][-MOST_NOTICES:]
 
         try:
-            if attempt > MOST_ATTEMPTS:
+            if fruitless > MOST_ATTEMPTS:
                 raise _given_up()
             runner.rows("SELECT set_config(key, value, false) FROM json_each_text(%s)", json.dumps(settings))
             self._run(job, attempt, notices)
@@ -178,7 +179,8 @@ class Worker:
                 due = now + min((now - started) / 30, _LONGEST_DELAY)
 
     def _row(self, job: int, attempt: int) -> tuple[Any, ...] | None:
-        query = f"SELECT function, notices, run FROM {self._schema}._own_jobs {_ITS_ROW}"
+        """Its last value counts the attempts since the job last got further, this one included."""
+        query = f"SELECT function, notices, run, attempts - furthest_attempt FROM {self._schema}._own_jobs {_ITS_ROW}"
         self._watcher.execute(query, {"job": job, "attempt": attempt})
         return self._watcher.fetchone()
 
@@ -187,13 +189,14 @@ class Worker:
         changes: dict[str, Any] = {"progress": None, "notices": notices}
         is_stale = resumed and error.message.startswith("cannot resume")
         is_passing = error.sqlstate.startswith(_PASSING_STATES) or error.message.endswith("ended unexpectedly")
-        if (is_stale or is_passing) and attempt < MOST_ATTEMPTS:
+        fruitless = row[-1] if (row := self._row(job, attempt)) else 0
+        if (is_stale or is_passing) and fruitless < MOST_ATTEMPTS:
             notices.append(f"{error.message}; {'starting again' if is_stale else 'trying again'}")
             changes |= {"state": "queued"} | ({"run": _NO_RUN} if is_stale else {})
         else:
             changes |= {"state": "failed", "error": error.message, "sqlstate": error.sqlstate}
             changes |= {"detail": error.detail or None, "hint": error.hint or None}
-            changes |= {"finished_at": "now", "attempts": min(attempt, MOST_ATTEMPTS)}
+            changes |= {"finished_at": "now", "attempts": attempt - (fruitless > MOST_ATTEMPTS)}
         state = changes["state"] if self._update(job, attempt, **changes) else "stopped"
         _log.info("job %s: %s (%s)", job, state, error.message)
 
@@ -214,6 +217,6 @@ def _check_server(cursor: Cursor, installed: Installed) -> None:
 
 def _given_up() -> UserError:
     return errors.external_routine_exception(
-        f"the job has lost its worker {MOST_ATTEMPTS} times",
+        f"the job has lost its worker {MOST_ATTEMPTS} times without getting further",
         hint="It may take more memory than the worker's host has. See the worker's log, and submit it again.",
     )

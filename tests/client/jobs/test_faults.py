@@ -142,6 +142,6 @@ def test_no_job_is_lost_done_twice_or_left_running(fragile, database):
     print(f"\n{FAULTS} faults; jobs by state and attempts: {sorted(Counter(row[1:3] for row in rows).items())}")
     assert {row[0] for row in rows} == jobs.keys()
     assert effects == {jobs[job]: 1 for job, state, *_ in rows if state == "done"}
-    assert [row for row in rows if row[1] != "done" and row[1:3] != ("failed", 5)] == []
+    assert [row for row in rows if row[1] != "done" and (row[1] != "failed" or row[2] < 5)] == []
     assert effects
     assert max(attempts for _, _, attempts, _ in rows) > 1

@@ -31,7 +31,10 @@ def interrupted(site, arguments):
     analyst = site.analyst
     with site.connect("postgres") as holder:
         holder.run("BEGIN; LOCK pgfit_models.epochs IN SHARE MODE")
+        analyst.run("BEGIN")
         job = submit(analyst, "fit", **arguments)
+        # This is its last attempt, unless it gets further.
+        analyst.run("UPDATE madlib._own_jobs SET attempts = 4 WHERE job = %s; COMMIT", job)
         wait_until(
             lambda: analyst.value(
                 "SELECT run IS NOT NULL OR state = 'failed' FROM madlib._own_jobs WHERE job = %s", job
@@ -116,6 +119,7 @@ def test_an_interrupted_job_goes_on_to_the_same_weights_or_starts_again_if_its_r
         assert any("resum" in notice for notice in row(analyst, job)["notices"])
         assert analyst.value(WEIGHTS, "resumed") == analyst.value(WEIGHTS, "straight")
     assert result(analyst, job)["version"] == 1
+    assert row(analyst, job)["attempts"] > 5
 
 
 def test_a_job_that_always_loses_its_connection_is_given_up(site, fitted):

@@ -37,17 +37,18 @@ class Job:
         db.atomic = True
         return _jobs[db]
 
-    def commit_checkpoint(self, db: Database, run: int | None) -> None:
+    def commit_checkpoint(self, db: Database, run: int | None, step: int) -> None:
         self.run = run
-        self._advance(db, None)
+        self._advance(db, step, None)
         db.commit(checkpoint=True)
 
     def finish(self, db: Database, result: str) -> None:
-        self._advance(db, result)
+        self._advance(db, 0, result)
 
-    def _advance(self, db: Database, result: str | None) -> None:
-        template = "SELECT {schema}._advance_job($1, $2, $3::pg_catalog.int8, $4, $5)"
-        db.run(template, self.number, self.attempt, self.run, result, [*self.notices, *db.notices][-MOST_NOTICES:])
+    def _advance(self, db: Database, step: int, result: str | None) -> None:
+        template = "SELECT {schema}._advance_job($1, $2, $3::pg_catalog.int8, $4, $5, $6)"
+        notices = [*self.notices, *db.notices][-MOST_NOTICES:]
+        db.run(template, self.number, self.attempt, self.run, step, result, notices)
 
 
 _jobs: WeakKeyDictionary[Database, Job] = WeakKeyDictionary()
