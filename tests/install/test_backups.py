@@ -149,6 +149,7 @@ def test_a_hot_standby_scores_and_follows_a_deploy(filled, standby):
         ALL_SCORES,
         "SELECT * FROM madlib.evaluate(%s, 'points')",
         "SELECT * FROM madlib.explain(%s, 'points')",
+        "SELECT * FROM madlib.predict_rows(%s, '(SELECT p.* FROM points p, generate_series(1, 20))')",
         "SELECT madlib.embed(%s, to_jsonb(p)) FROM points p WHERE id < 5",
         """SELECT * FROM madlib.explain_row(%s, '{"x": 1, "k": "a"}')""",
     )
@@ -180,6 +181,9 @@ def test_compiled_and_parallel_plans_give_the_same_scores(filled):
         assert "JIT" in plan
         assert "Gather" in str(analyst.rows("EXPLAIN SELECT sum(x) FROM points"))
         assert (analyst.value(query), evaluate(analyst, "halfway", "points")) == expected
+        # With any other label than PARALLEL UNSAFE, PL/Python could not end its subtransactions here.
+        analyst.run(f"CREATE TEMP TABLE summed AS {query}")
+        assert analyst.value("TABLE summed") == expected[0]
         assert analyst.value("SELECT madlib.predict_table('halfway', 'points', 'pg_temp.scored')") == 300
         assert analyst.value("SELECT sum(probability * id) FROM scored") == pytest.approx(expected[0])
 
