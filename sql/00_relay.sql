@@ -174,7 +174,7 @@ $$;
 CREATE FUNCTION @extschema@._open_twice(query text, ahead refcursor, behind refcursor) RETURNS void
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    OPEN ahead NO SCROLL FOR EXECUTE query;
+    OPEN ahead SCROLL FOR EXECUTE query;
     OPEN behind SCROLL FOR EXECUTE query;
 END
 $$;

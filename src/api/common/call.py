@@ -138,14 +138,14 @@ class Call:
         from ...ports.greenplum.scoring import SegmentScoring
         from ...ports.postgres.tables.batch_scoring import table_scoring
         from ...ports.postgres.tables.reading import packing
-        from ...ports.postgres.tables.remote_scoring import RemoteScoring
+        from ...ports.postgres.tables.remote_scoring import remote_scoring
 
         packer = packing(self.db, relation, fields)
         if not self.db.greenplum:
             # Making an engine runs queries, for which it is too late once rows are being scored.
             self._engine = self._engine or self.local_engine
             if self.db.remote:
-                return RemoteScoring(self.db, relation, packer, lambda rows: scorer(rows, self), width)
+                return remote_scoring(self.db, relation, packer, lambda rows: scorer(rows, self), width)
             return table_scoring(self.db, relation, packer, lambda rows: scorer(rows, self), width, self.scratch)
         engine = self._engine or self.place({"engine": "greenplum", "device": "cpu"})
         if not isinstance(engine, GreenplumEngine):

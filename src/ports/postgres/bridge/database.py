@@ -1,7 +1,7 @@
 """The database as the coordinator sees it: through the relay, in the caller's transaction."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal, LiteralString
 
@@ -141,6 +141,11 @@ class Database:
         self._link.stream = stream
         rows: list[Row] = self._link.request("stream", self._text(query), *_bind(values))
         return rows
+
+    def begin_value(self, query: Sql) -> Callable[[], bytes | None]:
+        """Starts a query of one bytea or none, in a remote database. The function that it returns waits for that."""
+        self._link.begin("value", query.text)
+        return self._link.finish
 
     def copy(self, statement: Sql, data: bytes) -> None:
         """Runs a COPY FROM STDIN, in a remote database."""

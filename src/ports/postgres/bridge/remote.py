@@ -22,7 +22,7 @@ class RemoteRelay(Relay):
     def __init__(self, connection: extensions.connection, schema: str, version: str) -> None:
         self.spi, self._installed_in = Spi(connection), schema
         super().__init__(self.spi, sys.executable, version, REMOTE)
-        self._requests |= {"describe": self.spi.describe, "copy": self.spi.copy, "lock": self.spi.lock}
+        self._requests |= {name: getattr(self.spi, name) for name in ("copy", "describe", "lock", "value")}
 
     def progress(self) -> dict[str, Any] | None:
         """Returns what the view `progress` would show of the running call. Any thread may ask."""

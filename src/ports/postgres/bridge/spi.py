@@ -129,6 +129,13 @@ class Spi:
         cursor = self._run(self._binary, command)
         return cursor.fetchall() if cursor.description else []
 
+    def value(self, query: str) -> bytes | None:
+        """Returns the bytea of a query's only row, if it has one. Only a cursor sends that without doubling it."""
+        name = f"pgfit_value_{self._number}"
+        rows = self.fetch(f"DECLARE {name} BINARY NO SCROLL CURSOR FOR {query}; FETCH ALL FROM {name}")
+        self._before += f"CLOSE {name};"
+        return rows[0][0] if rows else None
+
     def copy(self, statement: str, data: bytes) -> None:
         self._run(self._cursor, statement, data=data)
 

@@ -9,9 +9,10 @@ large table through a small ring of the shared buffers.
 import math
 import struct
 import uuid
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import LiteralString
+from typing import ClassVar, LiteralString
 
 import numpy as np
 
@@ -39,14 +40,14 @@ def table_scoring(
     db: Database, relation: Relation, packing: Packing, score: ScoreRows, width: int, scratch: Callable[[], ScratchFile]
 ) -> TableScoring:
     """Chooses the quickest way to score a relation of PostgreSQL."""
-    if packing.aggregate and width <= _MAX_SCORES and (table := _plain_table(db, relation)):
+    if table := plain_table(db, relation, packing, width):
         return BatchScoring(db, relation, packing, score, width, table["row_bytes"])
     return RowScoring(db, relation, packing, score, width, scratch())
 
 
-def _plain_table(db: Database, relation: Relation) -> Row | None:
-    """Returns None unless the relation can be read in whole rows, and reads the same twice."""
-    if relation.kind not in ("r", "m"):
+def plain_table(db: Database, relation: Relation, packing: Packing, width: int) -> Row | None:
+    """Returns None unless the relation can be read in batches of whole rows, and reads the same twice."""
+    if relation.kind not in ("r", "m") or not packing.aggregate or width > _MAX_SCORES:
         return None
     # The lock that this takes keeps another table from getting the name once that has been checked.
     db.run("SELECT 1 FROM ONLY {table} LIMIT 0", table=relation.sql)
@@ -64,44 +65,39 @@ def _plain_table(db: Database, relation: Relation) -> Row | None:
     return rows[0] if rows else None
 
 
-class BatchScoring:
+class TwoScans(ABC):
     """The `TableScoring` for a plain table. `row_bytes` is a row's share of its size, if that has been measured."""
 
-    def __init__(
-        self, db: Database, relation: Relation, packing: Packing, score: ScoreRows, width: int, row_bytes: float | None
-    ) -> None:
+    # Reads a score of `batches`.
+    _SCORE: ClassVar[LiteralString]
+
+    def __init__(self, db: Database, relation: Relation, packing: Packing, width: int, row_bytes: float | None) -> None:
         self._db, self._relation, self._packing, self._width = db, relation, packing, width
         widest = max(row_bytes or _GUESSED_ROW_BYTES, 8 * packing.field_count)
         self._batch_rows = min(max(int(_BATCH_BYTES / widest), _MIN_ROWS), _MAX_ROWS)
-        lag = math.ceil(_LAG_BYTES / (row_bytes or _SMALLEST_ROW_BYTES) / self._batch_rows)
-        self._scores = _BatchScores(packing, score, width, lag)
-        # These name the cursors, and the column that numbers a batch's rows.
-        self._ahead, self._behind, self._place = (f"pgfit_{uuid.uuid4().hex}" for _ in range(3))
+        self._ahead, self._behind = (f"pgfit_{uuid.uuid4().hex}" for _ in range(2))
 
-    @property
-    def rows(self) -> int:
-        return self._scores.rows
+    @abstractmethod
+    def _batches(self) -> Sql:
+        """Returns the query of each batch's `scores`, in order, and of whether it is the `first`."""
+
+    @abstractmethod
+    def _run(self, statement: Sql, *values: Value) -> list[Row]:
+        """Runs the statement while the cursors are open."""
 
     def fed(self, keep: Sequence[str]) -> Sql:
+        place: LiteralString = "pg_catalog.int8mi(pg_catalog.int8mul(kept.place, {width}), {back})"
         scores = [
             self._db.compose(
-                "{schema}._float(batches.scores[pg_catalog.int8mi(pg_catalog.int8mul(kept.place, {width}), {back})])"
-                " AS score_{i}",
-                width=self._width,
-                back=self._width - 1 - i,
-                i=i,
+                self._SCORE + " AS score_{i}", place=compose(place, width=self._width, back=self._width - 1 - i), i=i
             )
             for i in range(self._width)
         ]
         # A join may run this again. The scores are then still there, and the second cursor starts over.
-        return self._db.compose(
-            """(WITH RECURSIVE batches (first, scores) AS (
-                SELECT true, '{{}}'::pg_catalog.int8[]
-                UNION ALL
-                SELECT false, coalesce({schema}._exchange({group}), {schema}._raise()::pg_catalog.int8[])
-                FROM batches WHERE scores IS NOT NULL)
+        return compose(
+            """(WITH RECURSIVE batches (first, scores) AS ({batches})
             SELECT kept.*, {scores} FROM batches, LATERAL {kept} AS kept OFFSET 0) AS fed""",
-            group=self._next_group(),
+            batches=self._batches(),
             scores=sql.join(scores),
             kept=self._kept_rows(keep),
         )
@@ -118,22 +114,10 @@ class BatchScoring:
         with db.scanning_in_order():
             query = compose("SELECT * FROM ONLY {table}", table=self._relation.sql)
             db.run(opening, query.text, *cursors)
-            rows = db.run_with(self._scores, statement, *values)
+            rows = self._run(statement, *values)
         for cursor in cursors:
             db.run("CLOSE {cursor}", cursor=sql.name(cursor))
         return rows
-
-    def _next_group(self) -> Sql:
-        """Returns the subquery that packs the first cursor's next batch."""
-        assert self._packing.aggregate
-        return compose(
-            "(SELECT {aggregate} FROM {rows} WITH ORDINALITY AS source ({names}) WHERE {narrow})",
-            aggregate=self._packing.aggregate,
-            # This never rewinds. Its mention of `batches` makes the subquery run again for each.
-            rows=self._fetch(self._ahead, self._batch_rows, Sql("batches.first IS NULL")),
-            names=sql.names([*(column.name for column in self._relation.columns), self._place]),
-            narrow=self._is_narrow_or_fed(),
-        )
 
     def _kept_rows(self, keep: Sequence[str]) -> Sql:
         """Returns the subquery that takes as many rows from the second cursor as a batch has scores for."""
@@ -154,21 +138,65 @@ class BatchScoring:
             rewind=rewind,
         )
 
-    def _is_narrow_or_fed(self) -> Sql:
-        """Returns a condition that is true for a narrow row, and feeds any other after its place in the batch."""
+    def _is_wide(self) -> Sql:
+        """Returns the condition that a row of `source` is too wide for a group. It may be NULL for one that is not."""
         if not (columns := self._packing.unbounded):
-            return Sql("true")
+            return Sql("false")
         # The length of a text is known without decompressing it.
         length: LiteralString = "pg_catalog.octet_length({value}::pg_catalog.text)"
+        return compose(
+            "pg_catalog.int4gt(greatest({lengths}), {most})",
+            lengths=sql.join(compose(length, value=sql.name("source", column.name)) for column in columns),
+            most=_GROUP_TEXT_BYTES // self._batch_rows // len(columns),
+        )
+
+
+class BatchScoring(TwoScans):
+    """Scores each batch from inside the statement, through the extension."""
+
+    _SCORE = "{schema}._float(batches.scores[{place}])"
+
+    def __init__(
+        self, db: Database, relation: Relation, packing: Packing, score: ScoreRows, width: int, row_bytes: float | None
+    ) -> None:
+        super().__init__(db, relation, packing, width, row_bytes)
+        lag = math.ceil(_LAG_BYTES / (row_bytes or _SMALLEST_ROW_BYTES) / self._batch_rows)
+        self._scores = _BatchScores(packing, score, width, lag)
+        # This names the column that numbers a batch's rows.
+        self._place = f"pgfit_{uuid.uuid4().hex}"
+
+    @property
+    def rows(self) -> int:
+        return self._scores.rows
+
+    def _batches(self) -> Sql:
+        return self._db.compose(
+            """SELECT true, '{{}}'::pg_catalog.int8[]
+            UNION ALL
+            SELECT false, coalesce({schema}._exchange({group}), {schema}._raise()::pg_catalog.int8[])
+            FROM batches WHERE scores IS NOT NULL""",
+            group=self._next_group(),
+        )
+
+    def _run(self, statement: Sql, *values: Value) -> list[Row]:
+        return self._db.run_with(self._scores, statement, *values)
+
+    def _next_group(self) -> Sql:
+        """Returns the subquery that packs the first cursor's next batch, and feeds each wide row after its place."""
+        assert self._packing.aggregate
         placed = compose(
             "pg_catalog.byteacat(pg_catalog.int8send({place}), {packed})",
             place=sql.name("source", self._place),
             packed=self._packing.expression,
         )
         return compose(
-            "CASE WHEN pg_catalog.int4gt(greatest({lengths}), {most}) THEN {fed} IS NULL ELSE true END",
-            lengths=sql.join(compose(length, value=sql.name("source", column.name)) for column in columns),
-            most=_GROUP_TEXT_BYTES // self._batch_rows // len(columns),
+            "(SELECT {aggregate} FROM {rows} WITH ORDINALITY AS source ({names}) "
+            "WHERE CASE WHEN {wide} THEN {fed} IS NULL ELSE true END)",
+            aggregate=self._packing.aggregate,
+            # This never rewinds. Its mention of `batches` makes the subquery run again for each.
+            rows=self._fetch(self._ahead, self._batch_rows, Sql("batches.first IS NULL")),
+            names=sql.names([*(column.name for column in self._relation.columns), self._place]),
+            wide=self._is_wide(),
             fed=place_of(self._db.schema, placed),
         )
 

@@ -4,7 +4,8 @@ A packed row is one bytea: a float8[] of all the scalar numbers, then one float8
 image, as an array or as a file after its length, then each text in UTF-8 with a zero byte after it. NULL is NaN, an
 empty array, a length of -1, or the byte 0xFF. The arrays are in PostgreSQL's storage layout, less the length word:
 that takes a third of the time of `float8send` or `array_send`. Only a superuser can make the function that gives it, so
-from a database with no extension they are `sent`: as `array_send` writes them, with NaN for each NULL.
+from a database with no extension they are `sent`: as `array_send` writes them, with NaN for each NULL, and the scalar
+numbers as big-endian floats.
 
 Rows of only numbers and texts can also be packed as a group: the numbers of each row, then the texts column after
 column, then the count of rows.
@@ -128,15 +129,14 @@ class Packing:
         self.has_arrays, self.has_images = bool(self._arrays), bool(self._images)
         others = {*self._arrays, *self._images, *self._texts}
         self._numbers = [field for field in columns if field not in others]
-        self._numbers_size = (
-            _FLAT_HEADER_BYTES + (_SENT_ELEMENT.itemsize if sent else 8) * len(self._numbers) if self._numbers else 0
-        )
+        count = len(self._numbers)
+        self._numbers_size = count and (8 * (count + -count % 4) if sent else _FLAT_HEADER_BYTES + 8 * count)
         values = {field: _converted(schema, field, column) for field, column in columns.items()}
         numbers = []
         if self._numbers:
-            listed = sql.join(compose("coalesce({value}, 'NaN')", value=values[field]) for field in self._numbers)
-            function = Sql("pg_catalog.array_send") if sent else compose("{schema}._bytes", schema=schema)
-            numbers.append(compose("{function}(ARRAY[{listed}])", function=function, listed=listed))
+            listed = [compose("coalesce({value}, 'NaN')", value=values[field]) for field in self._numbers]
+            stored = compose("{schema}._bytes(ARRAY[{listed}])", schema=schema, listed=sql.join(listed))
+            numbers.append(_sent_numbers(listed) if sent else stored)
         bulky = [
             compose(_FILE_BYTES if self._images.get(field) else _ARRAY_BYTES, schema=schema, value=values[field])
             for field in (*self._arrays, *self._images)
@@ -182,9 +182,8 @@ class Packing:
     def _unpack_numbers(self, block: bytes, count: int) -> dict[Field, Any]:
         if not self._numbers:
             return {}
-        type, step = (">f8", _SENT_ELEMENT.itemsize) if self._sent else ("=f8", 8)
-        start, strides = _FLAT_HEADER_BYTES + step - 8, (step, self._numbers_size)
-        matrix = np.ndarray((len(self._numbers), count), type, block, start, strides)
+        type, start = (">f8", 0) if self._sent else ("=f8", _FLAT_HEADER_BYTES)
+        matrix = np.ndarray((len(self._numbers), count), type, block, start, (8, self._numbers_size))
         return dict(zip(self._numbers, matrix.astype(np.float64, order="C"), strict=True))
 
     def _row_key(self, columns: Mapping[Field, Categorical], index: int) -> str:
@@ -212,6 +211,14 @@ def _converted(schema: Sql, field: Field, column: Column) -> Sql:
         template = "pg_catalog.abbrev({value})"
     value = sql.name("source", column.name)
     return compose(template, schema=schema, value=value, money_unit=money_unit(schema, field.reading))
+
+
+def _sent_numbers(numbers: Sequence[Sql]) -> Sql:
+    """Sends them in fours, as the ends of line segments. `array_send` makes a buffer for each, and adds its length."""
+    padded = [*numbers, *[Sql("0")] * (-len(numbers) % 4)]
+    points = [compose("pg_catalog.point({xy})", xy=sql.join(padded[i : i + 2])) for i in range(0, len(padded), 2)]
+    segment: LiteralString = "pg_catalog.lseg_send(pg_catalog.lseg({ends}))"
+    return _concatenated([compose(segment, ends=sql.join(points[i : i + 2])) for i in range(0, len(points), 2)])
 
 
 def _concatenated(pieces: Sequence[Sql]) -> Sql:
