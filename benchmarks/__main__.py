@@ -16,6 +16,7 @@ BENCHMARKS = (
     "large_table",
     "no_extension",
     "serving",
+    "model_servers",
     "growth",
     "neighbours",
     "segments",

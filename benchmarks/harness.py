@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,12 @@ import psutil
 import psycopg2
 
 from pgfit.client.embedded.server import EmbeddedServer
+
+
+def working_for(pid: int) -> list[psutil.Process]:
+    """Returns the coordinator and the workers of a backend, or of a client with no extension."""
+    every = psutil.process_iter(["cmdline"])
+    return [own for own in every if re.fullmatch(rf"pgfit \w+ for {pid}", " ".join(own.info["cmdline"] or ()).strip())]
 
 
 class Connection:
@@ -41,7 +48,7 @@ class Connection:
             cursor.copy_expert(sql, file)
 
     def processes(self) -> list[psutil.Process]:
-        return [self.backend, *self.backend.children(recursive=True)]
+        return [self.backend, *working_for(self.backend.pid)]
 
     def save(self, parent: Path, model: str) -> Path:
         """Writes the parts of the deployed version into a folder, for a baseline."""
@@ -120,7 +127,7 @@ class Usage:
 
 @contextmanager
 def watching(connection: Connection) -> Iterator[Usage]:
-    """Times a block, and samples the anonymous memory of the backend and its descendants: not the spool."""
+    """Times a block, and samples the anonymous memory of the backend and its processes: not the spool."""
     usage, done = Usage(), threading.Event()
 
     def sample() -> None:

@@ -22,7 +22,7 @@ from pgfit.install.extension import LAUNCH_FILE, LAUNCH_VARIABLE
 from pgfit.install.no_extension import install
 
 from . import tables
-from .harness import Bench, Connection, ceiling
+from .harness import Bench, Connection, ceiling, working_for
 
 _ADDED_SECONDS = 0.020
 _LARGE = {"architecture": [128, 64], "compile_params": "optimizer=adam", "batch_size": 256, "epochs": 5}
@@ -119,7 +119,7 @@ def _timing(times: list[float]) -> Iterator[None]:
 
 @contextmanager
 def _sampling(db: pgfit.Connection, peaks: dict[str, int], name: str) -> Iterator[None]:
-    """Raises `peaks[name]` to the anonymous memory of this process, the backend, and their descendants."""
+    """Raises `peaks[name]` to the anonymous memory of this process, the backend, and those that work for them."""
     roots, done = (
         [psutil.Process(), psutil.Process(int(db.query("SELECT pg_backend_pid()").iat[0, 0]))],
         threading.Event(),
@@ -128,8 +128,8 @@ def _sampling(db: pgfit.Connection, peaks: dict[str, int], name: str) -> Iterato
     def sample() -> None:
         while not done.wait(0.25):
             with suppress(psutil.Error):
-                processes = {own for root in roots for own in (root, *root.children(recursive=True))}
-                ours = [own.memory_info() for own in processes if "embedded.worker" not in " ".join(own.cmdline())]
+                processes = {own for root in roots for own in (root, *working_for(root.pid))}
+                ours = [own.memory_info() for own in processes]
                 peaks[name] = max(peaks[name], sum(memory.rss - memory.shared for memory in ours))
 
     (sampler := threading.Thread(target=sample)).start()
