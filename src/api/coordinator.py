@@ -14,7 +14,10 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from .. import __version__
 from ..errors import UserError, feature_not_supported, shorten, undefined_function
+from ..modules.exchange.kinds import kind_named
 from ..modules.model.runtime import warm_up
+from ..modules.model.version import FORMAT
+from ..ports.local.resources import Resources
 from ..ports.postgres.bridge import Database
 from ..ports.postgres.bridge.link import Link
 from ..ports.postgres.bridge.relay import Channel
@@ -138,6 +141,8 @@ def _on_segment(function: str) -> UserError:
 def preload() -> None:
     """Does in the fork server what each coordinator would do alike."""
     warm_up()
+    kind_named("keras", FORMAT)
+    Resources().spare_memory()
 
 
 def main(descriptor: int, role: str) -> None:

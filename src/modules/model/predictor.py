@@ -20,6 +20,9 @@ class OnnxScorer(Scorer):
         self._wanted = [f"output_{place}" for place in range(outputs)]
         self.outputs = len(self._session.get_outputs())
         self.has_distribution = self.outputs == 3
+        self._last_inputs: Sequence[Array] | None = None
+        self._last_result: Array = np.empty(0)
+        self._binding: Any = None
 
     def score(self, inputs: Sequence[Array], executor: Executor) -> list[Array]:
         return self._run(self._wanted, inputs)
@@ -37,8 +40,23 @@ class OnnxScorer(Scorer):
         return batches[0] if len(batches) == 1 else [np.concatenate(parts) for parts in zip(*batches, strict=True)]
 
     def score_row(self, inputs: Sequence[Array], executor: Executor, output: int = 0) -> Array:
+        """Arrays that come again, with new contents, are bound to the session. Their result's array is reused too."""
+        if inputs is self._last_inputs and not output:
+            self._binding = self._binding or self._bind(inputs)
+            self._session.run_with_iobinding(self._binding)
+            return self._last_result
         feed = {name: inputs[place] for name, place in self._names.items()}
-        return np.asarray(self._session.run([f"output_{output}"], feed)[0])
+        result = np.asarray(self._session.run([f"output_{output}"], feed)[0])
+        if not output:
+            self._last_inputs, self._last_result, self._binding = inputs, result.copy(), None
+        return result
+
+    def _bind(self, inputs: Sequence[Array]) -> Any:
+        binding, result = self._session.io_binding(), self._last_result
+        for name, place in self._names.items():
+            binding.bind_input(name, "cpu", 0, inputs[place].dtype, inputs[place].shape, inputs[place].ctypes.data)
+        binding.bind_output("output_0", "cpu", 0, result.dtype, result.shape, result.ctypes.data)
+        return binding
 
 
 class Predictor:

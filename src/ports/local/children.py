@@ -112,7 +112,7 @@ def _send(way: socket.socket, request: bytes, descriptors: list[int], on_wait: C
             return
         except socket.timeout:
             on_wait()
-        except ConnectionError as error:
+        except OSError as error:
             raise EOFError from error
 
 

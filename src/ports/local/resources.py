@@ -8,7 +8,6 @@ import math
 import os
 import re
 import sys
-from collections.abc import Iterator
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -36,7 +35,7 @@ class Resources:
     @cached_property
     def cores(self) -> int:
         counts = [len(os.sched_getaffinity(0))]
-        for folder in self._cgroups("cpu"):
+        for folder in _cgroups(self._proc, "cpu"):
             quota = _numbers(folder / "cpu.max") or [
                 *_numbers(folder / "cpu.cfs_quota_us"),
                 *_numbers(folder / "cpu.cfs_period_us"),
@@ -69,7 +68,7 @@ class Resources:
     def _memory_limits(self) -> list[tuple[int, Path, str]]:
         machine = self._meminfo("MemTotal")
         limits = []
-        for folder in self._cgroups("memory"):
+        for folder in _cgroups(self._proc, "memory"):
             for names, usage, prefix in _MEMORY_FILES:
                 found = [number for name in names for number in _numbers(folder / name)]
                 if prefix:
@@ -80,21 +79,24 @@ class Resources:
                     limits.append((min(found), folder / usage, prefix))
         return limits
 
-    def _cgroups(self, controller: str) -> Iterator[Path]:
-        """Yields the folders of this process's cgroup and of its ancestors, as far as they are mounted."""
-        for line in _text(self._proc / "self/cgroup").splitlines():
-            _, controllers, path = line.split(":", 2)
-            for root, point, kind, options in _mounts(self._proc):
-                first = kind == "cgroup" and controller in options and controller in controllers.split(",")
-                if (first or (kind == "cgroup2" and not controllers)) and Path(path).is_relative_to(root):
-                    own = Path(path).relative_to(root)
-                    yield from (Path(point, part) for part in (own, *own.parents))
-
     def _meminfo(self, name: str) -> int:
         return int(re.findall(rf"{name}: +(\d+)", _text(self._proc / "meminfo"))[0]) << 10
 
 
 @cache
+def _cgroups(proc: Path, controller: str) -> list[Path]:
+    """Returns the folders of this process's cgroup and of its ancestors, as far as they are mounted."""
+    folders = []
+    for line in _text(proc / "self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        for root, point, kind, options in _mounts(proc):
+            first = kind == "cgroup" and controller in options and controller in controllers.split(",")
+            if (first or (kind == "cgroup2" and not controllers)) and Path(path).is_relative_to(root):
+                own = Path(path).relative_to(root)
+                folders += [Path(point, part) for part in (own, *own.parents)]
+    return folders
+
+
 def _mounts(proc: Path) -> list[tuple[str, str, str, list[str]]]:
     """Returns, for each mount, its root within its file system, its mount point, its type and its options."""
     mounts = []

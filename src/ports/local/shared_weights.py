@@ -17,7 +17,7 @@ from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 from ...modules.model.runtime import ORIGINAL, MappedOnnx, optimize
 from .keeper import delete_unused_weights
 
-_SMALLEST = 1 << 20
+_SMALLEST = 1 << 18
 # The files take three times a network's size. This much of the disk stays free for the database.
 _RESERVED = 1 << 30
 

@@ -239,11 +239,15 @@ class CategoryEncoder(Encoder):
     def place(self, value: str | float | None) -> int:
         """Returns a value's position in `values` counted from 1, or 0 for any other value."""
         key = _key(value)
-        return self._places.get(key) or self._places.get(_folded_key(key, self.ignored), 0)
+        return self._places.get(key) or self._folded_places.get(_folded_key(key, self.ignored), 0)
 
     @cached_property
     def _places(self) -> dict[Any, int]:
-        places = {value: place for place, value in enumerate(self.values, 1)}
+        return {value: place for place, value in enumerate(self.values, 1)}
+
+    @cached_property
+    def _folded_places(self) -> dict[Any, int]:
+        places = self._places
         return {_folded_key(value, self.ignored): place for value, place in reversed(places.items())} | places
 
     @cached_property

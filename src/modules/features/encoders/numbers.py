@@ -6,6 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import mul, sub, truediv
 from typing import Self
 
 import numpy as np
@@ -296,6 +297,7 @@ class NumberEncoder(Encoder):
 
     def row_encoder(self, places: Mapping[Field, int]) -> RowEncoder | None:
         own, asinh = [places[field] for field in self.fields], math.asinh
+        threes = [3.0] * len(own)
         limit = LARGEST_RAW if self.raw else LARGEST_SCALED
 
         def bounded(scaled: float, value: float, i: int) -> float:
@@ -308,7 +310,7 @@ class NumberEncoder(Encoder):
             return min(max(scaled, -limit), limit)
 
         def encode(row: Sequence[float]) -> list[float]:
-            values, marks = [row[place] for place in own], []
+            values, marks = list(map(row.__getitem__, own)), []
             for i, sentinel, marked in self.sentinels:
                 if found := is_one_of(values[i], (sentinel,)):
                     values[i] = math.nan
@@ -320,13 +322,12 @@ class NumberEncoder(Encoder):
                 values[i] = float(as_single(np.array(values[i])))
             for i in self.logs:
                 values[i] = math.log2(values[i]) if values[i] > 0 else -math.inf if values[i] == 0 else math.nan
-            columns = zip(values, self.center, self.scale, strict=True)
-            if self.raw:
-                scaled = [(value - center) / scale for value, center, scale in columns]
-            else:
-                scaled = [3 * asinh((value - center) / scale / 3) for value, center, scale in columns]
-            kept = [x if -limit <= x <= limit else bounded(x, values[i], i) for i, x in enumerate(scaled)]
-            return kept + [math.isnan(values[i]) for i in self.flagged] + marks
+            # `map` with built-in functions takes half the time of a comprehension.
+            standard = map(truediv, map(sub, values, self.center), self.scale)
+            scaled = list(standard if self.raw else map(mul, threes, map(asinh, map(truediv, standard, threes))))
+            if not math.hypot(*scaled) <= limit:
+                scaled = [x if -limit <= x <= limit else bounded(x, values[i], i) for i, x in enumerate(scaled)]
+            return scaled + [math.isnan(values[i]) for i in self.flagged] + marks
 
         return encode
 

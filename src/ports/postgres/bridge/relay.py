@@ -46,7 +46,6 @@ _PACKED = itemgetter("packed")
 # The next call waits for an abandoned one until this long after its cancel. Loading TensorFlow must fit in that.
 _ABANDONED_SECONDS = 30
 _FORK_SERVER_SECONDS = 300
-_REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
 _VERSIONS = (
     "SELECT digest FROM {}._usable_versions WHERE model OPERATOR(pg_catalog.=) $1 AND version OPERATOR(pg_catalog.=)"
 )
@@ -80,9 +79,10 @@ class Channel:
 
     def receive(self) -> tuple[Any, ...]:
         """Returns the next message, or raises EOFError when the other end is gone."""
-        self._fill(_LENGTH.size)
-        end = _LENGTH.size + _LENGTH.unpack_from(self._received)[0]
-        self._fill(end)
+        if len(self._received) < _LENGTH.size:
+            self._fill(_LENGTH.size)
+        if len(self._received) < (end := _LENGTH.size + _LENGTH.unpack_from(self._received)[0]):
+            self._fill(end)
         message: tuple[Any, ...] = pickle.loads(memoryview(self._received)[_LENGTH.size : end])
         del self._received[:end]
         return message
@@ -219,6 +219,7 @@ class Relay:
         self._pending: tuple[str, str, list[str], list[Any]] | None = None
         self._answer: list[dict[str, Any]] = []
         self._schema = ""
+        self._looked_up: tuple[str | None, str | None] = None, None
         self._depth = 0
         self._cursors: list[Any] = []
         self._streams: list[_Stream] = []
@@ -235,8 +236,13 @@ class Relay:
             "commit": lambda: plpy.commit(),
         }
 
-    def call(self, schema: str, function: str | bytes, *arguments: object) -> Any:
-        """Anyone can name a function by text. No SQL argument arrives as a name in bytes, so those are trusted."""
+    def call(
+        self, schema: str, function: str | bytes, *arguments: object, is_wanted: Callable[[], bool] = lambda: True
+    ) -> Any:
+        """Anyone can name a function by text. No SQL argument arrives as a name in bytes, so those are trusted.
+
+        `is_wanted` is asked once the call is on its way. If it is not, the call is abandoned and gives None.
+        """
         self._schema, self._error = schema, None
         depth, cursors = self._depth, len(self._cursors)
         if not depth and self._unfinished:
@@ -244,7 +250,7 @@ class Relay:
             self._stop()
         self._depth, self._unfinished = depth + 1, True
         try:
-            outcome, value = self._send_call(function, arguments)
+            outcome, value = self._send_call(function, arguments, is_wanted)
         except BaseException as error:
             if not (function == "score" and depth == 0 and self._keeps_children(error)):
                 self._interrupted = True
@@ -260,21 +266,36 @@ class Relay:
         return None
 
     def score(self, schema: str, model: str, *arguments: object) -> Any:
-        """Looks the version up as the caller. A digest that SQL handed in could be one kept from before a revoke."""
+        """Looks the version up as the caller. A digest that SQL handed in could be one kept from before a revoke.
+
+        Meanwhile the coordinator starts on the version of the row before, and is heard only if that is still right.
+        """
+        last = self._looked_up
+        if last[0] == model and self._role == "postgres" and not self._depth:
+            answer = self.call(schema, "score", *last, *arguments, is_wanted=lambda: self._look_up(model) == last)
+            if self._looked_up == last:
+                return answer
+        self._schema = schema
         try:
-            if self._role != "postgres":
-                query, values = _ON_GREENPLUM, [model]
-            elif numbered := "@" in model and _REFERENCE.fullmatch(model):
-                query, values = _NUMBERED, list(numbered.groups())
-            else:
-                query, values = _DEPLOYED, [model]
-            if query not in self._plans:
-                self._plans[query] = self._plpy.prepare(query.format(schema), ["pg_catalog.text"] * len(values))
-            rows = self._plpy.execute(self._plans[query], values)
+            found = self._look_up(model)
         except self._plpy.SPIError as error:
             self._error = self._error_fields(error)
             return None
-        return self.call(schema, "score", model, rows[0]["digest"] if rows else None, *arguments)
+        return self.call(schema, "score", *found, *arguments)
+
+    def _look_up(self, model: str) -> tuple[str, str | None]:
+        name, at, number = model.rpartition("@")
+        if self._role != "postgres":
+            query, values = _ON_GREENPLUM, [model]
+        elif at and number.isascii() and number.isdigit() and len(number) < 10:
+            query, values = _NUMBERED, [name, number]
+        else:
+            query, values = _DEPLOYED, [model]
+        if query not in self._plans:
+            self._plans[query] = self._plpy.prepare(query.format(self._schema), ["pg_catalog.text"] * len(values))
+        rows = self._plpy.execute(self._plans[query], values)
+        found = self._looked_up = model, rows[0]["digest"] if rows else None
+        return found
 
     def take_error(self) -> dict[str, str] | None:
         error, self._error = self._error, None
@@ -357,7 +378,9 @@ class Relay:
         rows, stream.rows, stream.size = stream.rows, [], 0
         return not rows or self.call(self._schema, "feed", rows)
 
-    def _send_call(self, function: str | bytes, arguments: tuple[object, ...]) -> tuple[str, Any]:
+    def _send_call(
+        self, function: str | bytes, arguments: tuple[object, ...], is_wanted: Callable[[], bool]
+    ) -> tuple[str, Any]:
         is_new = self._children is None
         children = self._children = self._children or _Children(self._python, self._role, self._check_for_cancel)
         messages = children.messages
@@ -365,13 +388,16 @@ class Relay:
             if children.busy_until is not None:
                 children.wait_until_free(self._check_for_cancel)
             children.channel.send("call", self._version, self._schema, function, arguments)
-            return self._serve(children)
+            if is_wanted():
+                return self._serve(children)
+            children.abandon()
+            return "result", None
         except EOFError:
             if self._depth > 1 or is_new or children.messages > messages:
                 raise
         # The coordinator had left, being idle, before this call reached it.
         self._stop()
-        return self._send_call(function, arguments)
+        return self._send_call(function, arguments, is_wanted)
 
     def _keeps_children(self, error: BaseException) -> bool:
         """Keeps the children after the cancel of one row's scoring. With a short timeout they would never get ready.

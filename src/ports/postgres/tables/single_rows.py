@@ -51,13 +51,18 @@ def read_values(
             json_text(item) if isinstance(item, list | dict) and field in encoding.structured else item
             for field, item in zip(encoding.fields, items, strict=True)
         ]
-    values = []
+    values: list[Any] = []
     for field, item in zip(encoding.fields, items, strict=True):
-        try:
-            # Most values are plain numbers, and a call for each would double the time.
-            values.append(float(item) if field[1] == "number" else _value(db, field, item))
-        except (TypeError, ValueError):
-            values.append(_value(db, field, item))
+        # Most values are plain numbers and texts, and a call for each would double the time.
+        reading = field[1]
+        if reading == "number" or reading == "boolean":
+            try:
+                item = math.nan if item is None else float(item)
+            except (TypeError, ValueError):
+                item = _value(db, field, item)
+        elif reading != "text" or type(item) is not str:
+            item = _value(db, field, item)
+        values.append(item)
     return values
 
 
