@@ -32,6 +32,7 @@ BENCHMARKS = (
     "untidy_columns",
     "honest_metrics",
     "images",
+    "pretrained",
     "prior_fitted",
     "related",
     "related.speed",
@@ -42,15 +43,21 @@ BENCHMARKS = (
     "anomalies",
     "monitoring_cost",
 )
+# These run only when they are named, since each is part of another.
+PARTS = tuple(
+    f"pretrained.{part}" for part in ["agreement", "few_labels", "other_texts", "images", "fine_tuning", "speed"]
+)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS + PARTS)} (default: all)"
+    )
     parser.add_argument("--repeats", type=int, default=3, help="how often each side of a comparison runs (default: 3)")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the size of every table (default: 1)")
     arguments = parser.parse_args()
-    if unknown := set(arguments.names) - set(BENCHMARKS):
+    if unknown := set(arguments.names) - {*BENCHMARKS, *PARTS}:
         parser.error(f"unknown benchmark: {', '.join(sorted(unknown))}")
     print(f"{len(os.sched_getaffinity(0))} cores, {platform.machine()}, Python {platform.python_version()}")
     with private_server() as dsn, tempfile.TemporaryDirectory() as folder:

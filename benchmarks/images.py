@@ -19,7 +19,7 @@ def run(bench: Bench) -> Iterator[str]:
 
 def garments(bench: Bench, connection: Connection) -> str:
     for part, rows in (("train", bench.rows(60_000)), ("t10k", 10_000)):
-        _load_files(connection, f"fashion_{part}", *(array[:rows] for array in workloads.fashion_mnist(part)))
+        load_files(connection, f"fashion_{part}", *(array[:rows] for array in workloads.fashion_mnist(part)))
     fitted = connection.fit("fashion", "fashion_train", "y", {})
     accuracy = _measure(connection, "fashion", "fashion_t10k")["accuracy"]
     return (
@@ -29,7 +29,7 @@ def garments(bench: Bench, connection: Connection) -> str:
     )
 
 
-def _load_files(connection: Connection, table: str, images: np.ndarray, labels: np.ndarray) -> None:
+def load_files(connection: Connection, table: str, images: np.ndarray, labels: np.ndarray) -> None:
     lines = []
     for image, label in zip(images, labels, strict=True):
         Image.fromarray(image).save(file := io.BytesIO(), "PNG")

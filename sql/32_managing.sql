@@ -37,6 +37,7 @@ BEGIN
         UPDATE pgfit_models.parts SET data = convert_to(heir::text, 'UTF8')
         WHERE model_id = model AND name = 'base' AND data = base;
     END IF;
+    PERFORM @extschema@._hand_over(model, number);
     DELETE FROM pgfit_models.versions WHERE model_id = model AND version = number;
 END
 $$;
@@ -111,8 +112,11 @@ BEGIN
                 MESSAGE = format('version %s of model "%s" is deployed', number, model),
                 HINT = 'Deploy another version first, or drop them all with @extschema@.drop_model.';
         END IF;
+        PERFORM @extschema@._check_unused(owned.id, number, caller);
         PERFORM @extschema@._delete_version(owned.id, number);
     WHEN 'drop_model' THEN
+        PERFORM @extschema@._check_unused(owned.id, NULL, caller);
+        PERFORM @extschema@._hand_over(owned.id, NULL);
         DELETE FROM pgfit_models.models WHERE id = owned.id;
         PERFORM @extschema@._drop_anchor('model_' || owned.id);
     WHEN 'rename_model' THEN

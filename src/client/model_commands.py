@@ -5,6 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..errors import UserError
+from .hub import default_name
 from .model_files import replacing
 from .python import Connection, connect
 from .session import address
@@ -20,6 +21,14 @@ def import_model(arguments: Namespace) -> int:
     with _connect(arguments) as db:
         version = db.import_model(name, arguments.file, labels=labels, deploy=not arguments.no_deploy, **named)
     print(f'Stored version {version} of model "{name}"')
+    return 0
+
+
+def pull(arguments: Namespace) -> int:
+    name = arguments.model or default_name(arguments.source)
+    with _connect(arguments) as db:
+        version = db.pull(arguments.source, name, revision=arguments.revision, deploy=not arguments.no_deploy)
+    print(f'Stored version {version} of encoder "{name}"')
     return 0
 
 

@@ -133,6 +133,10 @@ def _write_onnx(bundle: Bundle, path: Path) -> None:
     import onnx
 
     _check_plain(bundle.version)
+    if bundle.version.encoding.shared_parts():
+        raise feature_not_supported(
+            "the model reads through a pretrained encoder", hint="Export it as .keras or .pgfit."
+        )
     if "onnx" not in bundle.version.parts:
         raise feature_not_supported("the model has no ONNX form", hint="Export it as .keras or .pgfit.")
     model = onnx.load_from_string(bundle.version.parts["onnx"])

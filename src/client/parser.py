@@ -127,6 +127,20 @@ def _load(choices: _Subparsers) -> None:
 def _models(choices: _Subparsers) -> None:
     parser = _connecting(
         choices,
+        "pull",
+        "model_commands.pull",
+        "store a pretrained encoder of text or images, from the Hugging Face hub or a folder",
+        "pull sentence-transformers/all-MiniLM-L6-v2 --model minilm",
+        "pull ./resnet-50",
+    )
+    add = parser.add_argument
+    add("source", metavar="NAME_OR_FOLDER")
+    add("--model", metavar="M", help="(default: the last part of the name)")
+    add("--revision", metavar="R", help="a branch, a tag or a commit on the hub (default: main)")
+    add("--no-deploy", action="store_true", help="leave the deployed version as it is")
+
+    parser = _connecting(
+        choices,
         "import",
         "model_commands.import_model",
         "store a .keras, .h5 or .pgfit file as a version of a model",

@@ -23,6 +23,7 @@ from ..modules.exchange.description import Description
 from ..ports.postgres.bridge import TableName, sql
 from . import model_files
 from .common.connection import explained
+from .common.progress import say
 from .loading import duck, tables
 from .session import EXACT_FLOATS, Session, address, jsonable
 
@@ -280,6 +281,27 @@ class Connection:
                 source.save(saved := os.path.join(folder, "model.keras"))
                 source = saved
             data = model_files.without(model_files.read(Path(source), description), "onnx").pack()
+        return self._import(model, data, deploy=deploy)
+
+    @explained()
+    def pull(
+        self,
+        source: str | os.PathLike[str],
+        model: str | None = None,
+        *,
+        revision: str | None = None,
+        deploy: bool = True,
+    ) -> int:
+        """Stores a pretrained encoder, from the Hugging Face hub or a folder. Returns the version's number."""
+        from . import hub
+
+        name = hub.default_name(source) if model is None else model
+        bundle = hub.pulled(source, revision, self._session.progress)
+        if self._session.progress is not False:
+            say(hub.description(bundle.facts))
+        return self._import(name, bundle.pack(), deploy=deploy)
+
+    def _import(self, model: str, data: bytes, *, deploy: bool) -> int:
         # In the text of a statement, the bundle would go into the server's log if the call failed.
         with self._temporary("bundle") as table:
             self._write(table, tables.single_bytea("bundle", data))

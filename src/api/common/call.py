@@ -14,6 +14,7 @@ from cachetools import LRUCache
 
 from ...errors import feature_not_supported
 from ...modules.model import Predictor
+from ...modules.pretrained import host
 from ...ports.postgres.bridge import Database
 from ...ports.postgres.catalog import versions
 from ...ports.postgres.catalog.settings import IDLE_SECONDS, Settings
@@ -90,6 +91,9 @@ class Call:
         settings = Settings.load(self.db)
         self._state.idle_seconds = settings.idle_seconds
         self._account = budget.account(settings)
+        # Greenplum's segments run side by side already.
+        host.threads = 1 if self.db.greenplum else settings.threads
+        host.shared = None if self.db.remote else budget.shared_weights(settings)
         return settings
 
     def check_memory(self) -> None:

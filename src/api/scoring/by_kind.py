@@ -9,6 +9,7 @@ from ..common import Call, required
 
 # For a kind's stored name, the module of each function that it has its own form of. They are imported when called.
 _OWN_FORMS = {
+    "encoder": {"predict_table": ".embedding"},
     "forecaster": {
         "evaluate": "..forecasting.backtests",
         "predict_table": "..forecasting.forecast",

@@ -12,6 +12,7 @@ from ...modules.evaluation.importance import Importance, labelled_sample, permut
 from ...modules.evaluation.profile import Profile
 from ...modules.evaluation.sampling import united
 from ...modules.model import Predictor, Version
+from ...ports.postgres.catalog import versions
 from ...ports.postgres.tables.reading import TableSource
 from ...ports.postgres.tables.single_rows import read_row
 from ..common import Call
@@ -45,13 +46,11 @@ def confusion_matrix(call: Call, *, model: str | None, source: str | None) -> li
 
 def score_row(
     call: Call, model: str, digest: str | None, result: str, input: str, is_row: bool, label: str | None
-) -> str:
-    """Returns the text of the SQL value. For an embedding, `label` is the layer."""
+) -> str | None:
+    """Returns the text of the SQL value. For an embedding, `label` is the layer, or an encoder's prefix."""
     if result == "embedding":
-        embedder = call.derived(model, digest, (result, label), lambda version: Embedder(version, label))
-        lookup = lookup_of(call, digest, embedder.encoding)
-        values = embedder.embed(read_row(call.db, embedder.encoding, input, is_row=is_row, lookup=lookup), call)
-        return "{" + ",".join(map("{:.9g}".format, values.tolist())) + "}"
+        values = _embedding(call, model, digest, input, is_row, label)
+        return None if values is None else "{" + ",".join(map("{:.9g}".format, values)) + "}"
     predictor, background = call.derived(model, digest, (result,), lambda version: _explainer(call, version))
     target, output = predictor.target, None
     if label is not None:
@@ -63,6 +62,24 @@ def score_row(
     )
     pairs = contributions(predictor, background, row, output, call)
     return json.dumps({name: repr(share) for name, share in pairs}, ensure_ascii=False)
+
+
+def _embedding(
+    call: Call, model: str, digest: str | None, input: str, is_row: bool, label: str | None
+) -> list[float] | None:
+    def find() -> versions.StoredVersion:
+        return versions.find(call.db, model)
+
+    digest = digest or find().digest
+    if call.kept((digest, "kind"), lambda: find().kind) == "encoder":
+        from .embedding import row_embedder
+
+        return row_embedder(call, digest, find).embed(call, input, is_row, label)
+    embedder = call.derived(model, digest, ("embedding", label), lambda version: Embedder(version, label))
+    lookup = lookup_of(call, digest, embedder.encoding)
+    return list(
+        embedder.embed(read_row(call.db, embedder.encoding, input, is_row=is_row, lookup=lookup), call).tolist()
+    )
 
 
 def _explainer(call: Call, version: Version) -> tuple[Predictor, Background]:

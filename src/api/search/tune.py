@@ -19,7 +19,9 @@ from ..training import fit, fit_options, fit_request
 from ..training.observers import ProgressObserver
 
 # These belong to one long run, or to a network that exists already.
-_ONLY_OF_FIT = "checkpoint_seconds checkpoint_steps freeze keep_checkpoints object_table resume tensorboard warm_start"
+_ONLY_OF_FIT = (
+    "checkpoint_seconds checkpoint_steps fine_tune freeze keep_checkpoints object_table resume tensorboard warm_start"
+)
 READERS = {key: reader for key, reader in fit_options.READERS.items() if key not in _ONLY_OF_FIT.split()}
 
 

@@ -16,6 +16,7 @@ from ...ports.postgres.catalog import jobs, ownership, runs
 from ..common import Call, arguments, required
 from ..forecasting.hint import hint_at_forecasting
 from . import anomaly, fit_options, fit_request, prior_fitted, refit, run_options, storing
+from .encoders import hint_at_encoders
 from .fit_request import FitArguments
 from .observers import CheckpointBuffer, CheckpointWriter
 
@@ -88,6 +89,7 @@ def store(
     if advice := thresholds.advice(fitted.version.target, fitted.profile.scores):
         db.say(advice)
     hint_at_forecasting(db, given.source, fitted.version)
+    hint_at_encoders(db, fitted.version)
     facts = _facts(given) | {key: getattr(fitted, key) for key in ("training_rows", "validation_rows", "metrics")}
     model = ownership.owned_or_new(db, given.model)
     deploy = refit.should_deploy(model, fitted, options.get("deploy"))

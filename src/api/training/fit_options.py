@@ -16,7 +16,7 @@ from ...modules.deep_learning.training.batches import Augmentation
 from ...modules.features.encoders.registry import KINDS
 from ...values import choice, flag, invalid, number, text, whole
 from ..common import Reader, placement
-from . import run_options
+from . import encoders, run_options
 from .related import options as related_options
 
 _MAX_LAYERS = 100
@@ -67,6 +67,7 @@ def _split_by(what: str, value: Any) -> dict[str, list[str]]:
 READERS: dict[str, Reader] = {
     **placement.READERS,
     **run_options.READERS,
+    **encoders.READERS,
     **related_options.READERS,
     "augment": _augment,
     "batch_size": whole,

@@ -7,6 +7,7 @@ from typing import Any
 from ...errors import UserError
 from ...modules.data import Field
 from ...modules.deep_learning.architecture import Architecture
+from ...modules.deep_learning.default_model import fine_tuning
 from ...modules.deep_learning.default_model.schedule import VALIDATION_FRACTION
 from ...modules.deep_learning.fit.request import FitRequest
 from ...modules.deep_learning.parameters import parse_compile_params, parse_fit_params
@@ -19,7 +20,7 @@ from ...ports.postgres.tables import objects, relations
 from ...ports.postgres.tables.reading import TableSource
 from ...values import choice
 from ..common import arguments, required
-from . import fit_columns, fit_options, fit_split, refit, run_options
+from . import encoders, fit_columns, fit_options, fit_split, refit, run_options
 from .related.linking import Examples, Linking, is_wanted
 
 
@@ -80,7 +81,8 @@ def read(
         linking = Linking(db, relation, column.name, options, excluded, given.examples, inherited)
         linking.prepare(named=named is not None, holds_out=given.validation is None and fit.validation_split != 0)
         relation, options, excluded = linking.source, linking.options, linking.excluded
-    kinds = options.get("columns", {})
+    pretrained = encoders.choices(db, relation, options, network, parent)
+    kinds = options.get("columns", {}) | encoders.kinds(pretrained)
     split_by = fit_columns.split_by(db, relation, options["split_by"], kinds) if options.get("split_by") else None
     if split_by and len(split_by.groups) == 1 and named is None:
         # What is learned about one group says nothing about those that are held out.
@@ -101,6 +103,8 @@ def read(
     )
     if earlier and target.value and earlier.target.reads_value:
         target = replace(target, value=Field(target.name, earlier.target.field.reading))
+    encoders.check_features(pretrained, features)
+    fraction = fine_tuning.VALIDATION_FRACTION if options.get("fine_tune") else VALIDATION_FRACTION
     key = fit_columns.key(relation, features)
     request = FitRequest(
         features=tuple(map(Feature, parent.encoding.fields)) if parent else features,
@@ -114,7 +118,7 @@ def read(
         controls=run_options.controls(options, fit, compile),
         limits=run_options.limits(options),
         steps_per_execution=options.get("steps_per_execution"),
-        validation_fraction=VALIDATION_FRACTION if fit.validation_split is None else fit.validation_split,
+        validation_fraction=fraction if fit.validation_split is None else fit.validation_split,
         positive_class=options.get("positive_class"),
         threshold=options.get("threshold"),
         seed=options.get("seed", 0),
@@ -125,6 +129,7 @@ def read(
         parent=parent,
         resumed=resumed,
         live=live,
+        encoders=pretrained,
         columns=tuple(column.name for column in relation.columns),
     )
     validation = None if given.validation is None else relations.resolve(db, given.validation)

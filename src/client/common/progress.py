@@ -9,10 +9,13 @@ with warnings.catch_warnings(action="ignore"):
     from tqdm.auto import tqdm
 
 
-def progress_bar(enabled: bool | None, **options: Any) -> "tqdm[Any]":
+def is_shown(enabled: bool | None) -> bool:
     # A notebook's standard error is no terminal.
-    shown = enabled if enabled is not None else "ipykernel" in sys.modules or sys.stderr.isatty()
-    return tqdm(disable=not shown, leave=False, **options)
+    return enabled if enabled is not None else "ipykernel" in sys.modules or sys.stderr.isatty()
+
+
+def progress_bar(enabled: bool | None, **options: Any) -> "tqdm[Any]":
+    return tqdm(disable=not is_shown(enabled), leave=False, **options)
 
 
 def say(message: str) -> None:

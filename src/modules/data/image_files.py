@@ -43,14 +43,26 @@ def decode(stored: StoredImage, height: int, width: int, channels: int) -> Array
         size = (height, width) if orientation in _SIDEWAYS else (width, height)
         # A JPEG file can be decoded at a fraction of its size, in a fraction of the time.
         image.draft(None, (2 * size[0], 2 * size[1]))
-        if image.mode.startswith("I"):
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        if image.has_transparency_data:
-            drawing, image = image.convert("RGBA"), Image.new("RGB", image.size, (_BACKGROUND,) * 3)
-            image.paste(drawing, mask=drawing)
-        image = (image if image.mode == mode else image.convert(mode)).resize(size, Image.Resampling.BILINEAR)
+        image = _in_mode(image, mode).resize(size, Image.Resampling.BILINEAR)
         image = image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
         return np.asarray(image).reshape(height, width, channels)
+
+
+def upright(stored: StoredImage) -> Image.Image:
+    """Returns the whole image in colour."""
+    with _opened(stored) as image:
+        orientation, image = _orientation(image), _in_mode(image, "RGB")
+        image.load()
+        return image.transpose(_UPRIGHT[orientation]) if orientation in _UPRIGHT else image
+
+
+def _in_mode(image: Image.Image, mode: str) -> Image.Image:
+    if image.mode.startswith("I"):
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        drawing, image = image.convert("RGBA"), Image.new("RGB", image.size, (_BACKGROUND,) * 3)
+        image.paste(drawing, mask=drawing)
+    return image if image.mode == mode else image.convert(mode)
 
 
 def resized(pixels: Array, height: int, width: int) -> Array:

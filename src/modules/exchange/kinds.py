@@ -9,6 +9,7 @@ from ..model.version import FORMAT
 # Each kind's module and instance. A connection imports only the kinds that it scores with.
 _KINDS = {
     "anomaly": ("anomaly.kind", "ANOMALY"),
+    "encoder": ("pretrained.kind", "ENCODER"),
     "keras": ("deep_learning.stored.kind", "TRAINED"),
     "forecaster": ("forecasting.kind", "FORECASTER"),
     "pretrained": ("prior_fitted.kinds", "PRETRAINED"),

@@ -95,6 +95,10 @@ class Encoding:
     def encoders(self) -> list[Encoder]:
         return [encoder for input in self.inputs for encoder in input.parts]
 
+    def shared_parts(self) -> dict[str, bytes]:
+        """Returns the pretrained networks that it reads through, as parts of a version."""
+        return {name: data for encoder in self.encoders for name, data in encoder.shared_parts().items()}
+
     def describe(self) -> dict[str, str]:
         """Says how each column is read: those that are used in the source's order, and then those left out."""
         phrases: dict[str, list[str]] = {field.name: [] for field in self.fields}

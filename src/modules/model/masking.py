@@ -11,7 +11,7 @@ def masked(version: Version) -> Version:
     """Returns the version with other names for those features, and with digests in place of their values."""
     if not (related := version.encoding.related) or not (names := related.masked_names()):
         return version
-    parts = encoding_part(replace(version.encoding, related=related.masked()), version.target)
+    parts = {"encoding": encoding_part(replace(version.encoding, related=related.masked()), version.target)["encoding"]}
     parts |= {"profile": version.parts["profile"]} if "profile" in version.parts else {}
     for old, new in names.items():
         parts = {key: data.replace(json.dumps(old).encode(), json.dumps(new).encode()) for key, data in parts.items()}

@@ -13,19 +13,21 @@ from ..features.encoders.base import Input
 from ..features.encoders.registry import DERIVATIONS, ENCODERS
 from ..features.encoding import Encoding
 from ..features.targets.base import Target
+from ..features.targets.embedding import Embedding
 from ..features.targets.horizon import Horizon
 from ..features.targets.registry import TARGETS
 from ..related import description
 
 Weights = Sequence[Array]
 
-_CLASSES: tuple[Any, ...] = (Encoding, Input, *ENCODERS, *DERIVATIONS, *TARGETS.values(), Horizon, *description.STORED)
+_TARGETS = (*TARGETS.values(), Horizon, Embedding)
+_CLASSES: tuple[Any, ...] = (Encoding, Input, *ENCODERS, *DERIVATIONS, *_TARGETS, *description.STORED)
 _STORED = {kind.stored_name: kind for kind in _CLASSES}
 
 
 def encoding_part(encoding: Encoding, target: Target) -> dict[str, bytes]:
     stored = {"features": encoding, "target": target}
-    return {"encoding": json.dumps(stored, default=_to_json, allow_nan=False).encode()}
+    return {"encoding": json.dumps(stored, default=_to_json, allow_nan=False).encode(), **encoding.shared_parts()}
 
 
 def read_encoding(part: bytes) -> tuple[Encoding, Target]:
@@ -43,7 +45,8 @@ def unpack_arrays(data: bytes) -> Weights:
 
 
 def _to_json(value: Any) -> dict[str, Any]:
-    return {"is": value.stored_name} | {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    names = (field.name for field in dataclasses.fields(value) if field.metadata.get("stored", True))
+    return {"is": value.stored_name} | {name: getattr(value, name) for name in names}
 
 
 def _from_json(stored: dict[str, Any]) -> Any:

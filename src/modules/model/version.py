@@ -63,6 +63,10 @@ class ModelKind(ABC):
     def admitted(self, given: "Version", executor: Executor) -> "Version":
         """Parses, checks and writes anew the parts of a version that a role has supplied, and converts its network."""
 
+    def attached(self, encoding: Encoding, parts: Mapping[str, bytes]) -> Encoding:
+        """Gives a stored encoding its `shared_parts`, if this kind may have any."""
+        return encoding
+
     def promoted(self, checkpoint: "Version", executor: Executor) -> "Version":
         """Makes a version of a checkpoint, if its kind is trained."""
         raise NotImplementedError
@@ -96,4 +100,5 @@ class Version:
 
     @cached_property
     def _decoded(self) -> tuple[Encoding, Target]:
-        return read_encoding(self.parts["encoding"])
+        encoding, target = read_encoding(self.parts["encoding"])
+        return self.kind.attached(encoding, self.parts), target

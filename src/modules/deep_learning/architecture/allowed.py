@@ -33,7 +33,7 @@ IMAGE = _words("""
 NORMALIZING = _words("BatchNormalization GroupNormalization LayerNormalization RMSNormalization UnitNormalization")
 OWN = _words(
     "InContextTransformer FoldDense FoldEmbedding FoldHeads FoldInputs FoldMean FoldText "
-    "MemberDense MemberInputs MemberOutputs"
+    "EncoderLayers FoldVector MemberDense MemberInputs MemberOutputs"
 )
 LAYERS = (
     CONVOLUTIONS

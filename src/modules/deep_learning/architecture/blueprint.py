@@ -26,7 +26,8 @@ class Ensemble:
 class Branch:
     """Makes `width` features of one input: an image, or a text whose n-grams are numbered below `vocabulary`.
 
-    `penalty` weighs the squares of a text's embedding in the loss.
+    `penalty` weighs the squares of a text's embedding in the loss. The input may also be a pretrained encoder's: its
+    vector, of `vocabulary` values, or the states below its own `layers`, whose options are given as JSON.
     """
 
     name: str
@@ -34,6 +35,7 @@ class Branch:
     width: int
     vocabulary: int | None = None
     penalty: float = 0.0
+    layers: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ from typing import Any
 import keras
 from keras import initializers, ops
 
+from .encoder_layers import ENCODER_LAYERS
 from .fold_layers import FOLD_LAYERS
 
 _FREQUENCIES = 12
@@ -142,7 +143,7 @@ class MemberOutputs(keras.Layer):
         }
 
 
-LAYERS = (MemberDense, MemberInputs, MemberOutputs, *FOLD_LAYERS)
+LAYERS = (MemberDense, MemberInputs, MemberOutputs, *FOLD_LAYERS, *ENCODER_LAYERS)
 
 
 def members_of(output: Any) -> int:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import json
 from statistics import NormalDist
 from typing import Any
 
@@ -9,6 +10,7 @@ import keras
 from keras import layers
 
 from ..architecture.blueprint import Blueprint, Branch, Ensemble
+from .encoder_layers import EncoderLayers, FoldVector
 from .fold_layers import FoldDense, FoldEmbedding, FoldHeads, FoldInputs, FoldMean, FoldText
 
 _EMBEDDING_WIDTH = 8
@@ -41,7 +43,7 @@ def _plain(blueprint: Blueprint, inputs: dict[str, Any]) -> Any:
         embedded = layers.Embedding(blueprint.categories, _EMBEDDING_WIDTH, name="embedding")(inputs["codes"])
         parts["codes"] = layers.Flatten(name="embedded")(embedded)
     for branch in blueprint.branches:
-        parts[branch.name] = (_text if branch.vocabulary else _image)(branch, inputs[branch.name])
+        parts[branch.name] = _BRANCHES[branch.name.partition("_")[0]](branch, inputs[branch.name])
     features = layers.Concatenate(name="features")(list(parts.values())) if len(parts) > 1 else parts.popitem()[1]
     hidden = _hidden(blueprint, functools.partial(layers.Dense, activation="relu"), features)
     return layers.Dense(blueprint.outputs, blueprint.output_activation, name="output")(hidden)
@@ -60,7 +62,8 @@ def _ensemble(blueprint: Blueprint, ensemble: Ensemble, inputs: dict[str, Any]) 
         gated = FoldInputs(members, ensemble.numbers, ensemble.embedding_width, _KNOTS, name="members")(features)
         terms.insert(0, ("hidden", _hidden(blueprint, FoldDense, gated)))
     for branch in blueprint.branches:
-        text = FoldText(members, branch.vocabulary or 1, branch.width, branch.penalty, name=f"{branch.name}_features")
+        layer = FoldVector if len(branch.shape) == 1 else FoldText
+        text = layer(members, branch.vocabulary or 1, branch.width, branch.penalty, name=f"{branch.name}_features")
         terms.append(("text", text(inputs[branch.name])))
     if blueprint.trends:
         terms.append(("trend", inputs["trends"]))
@@ -105,3 +108,15 @@ def _image(branch: Branch, input: Any) -> Any:
     views = [layers.Flatten(name=f"{name}_where")(hidden), layers.GlobalMaxPooling2D(name=f"{name}_anywhere")(hidden)]
     hidden = layers.Dropout(0.25, name=f"{name}_dropout")(layers.Concatenate(name=f"{name}_patterns")(views))
     return layers.Dense(branch.width, "relu", name=f"{name}_features")(hidden)
+
+
+def _vector(branch: Branch, input: Any) -> Any:
+    return layers.Dense(branch.width, name=f"{branch.name}_features")(input)
+
+
+def _encoder(branch: Branch, input: Any) -> Any:
+    return EncoderLayers(**json.loads(branch.layers or ""), name=f"{branch.name}_layers")(input)
+
+
+# By the first word of a branch's name.
+_BRANCHES = {"text": _text, "image": _image, "vector": _vector, "encoder": _encoder}

@@ -97,7 +97,7 @@ def make_optimizer(optimizer: Optimizer, factor: Any, controls: TrainingControls
     if controls.clip_norm:
         arguments["global_clipnorm"] = controls.clip_norm
     legacy = (optimizer.keras_2 or "schedule_decay" in arguments) and optimizer.name in _KERAS_2
-    if optimizer.name == "AdamW" and controls.row_share:
+    if optimizer.name == "AdamW" and (controls.row_share or controls.paced):
         made = AdamW(**arguments)
         made.row_share = controls.row_share
     else:

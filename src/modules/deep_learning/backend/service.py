@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -26,7 +26,7 @@ from .objective import make_loss, make_metric, run_model
 from .onnx_export import to_onnx
 from .optimizers import make_optimizer
 from .runtime import accelerators, hardware, tensorboard
-from .runtime.variables import random_variables, read
+from .runtime.variables import assign, random_variables, read
 
 # A search returns to many loops in turn. The latest are kept while they fit, and two whatever their size.
 _MIN_LOOPS = 2
@@ -57,9 +57,13 @@ class KerasService:
         for metric in compile.metrics + compile.weighted_metrics:
             make_metric(metric, None)
 
-    def initialise(self, architecture: Architecture, seed: int) -> TrainingState:
+    def initialise(
+        self, architecture: Architecture, seed: int, pretrained: Mapping[str, Weights] | None = None
+    ) -> TrainingState:
         keras.utils.set_random_seed(seed)
         model = build(architecture)
+        for name, weights in (pretrained or {}).items():
+            assign(model.get_layer(name).weights, weights)
         return TrainingState(weights=read(model.weights), random=read(random_variables(model)), seed=seed)
 
     def unflatten(self, architecture: Architecture, flat: bytes) -> Weights:

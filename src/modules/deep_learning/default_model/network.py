@@ -11,11 +11,12 @@ from ...features.targets.base import Target
 from ..architecture.blueprint import Blueprint, Branch
 from ..architecture.checks import MAX_WEIGHTS, too_large
 from ..parameters import CompileParams
-from . import ensemble
+from . import ensemble, fine_tuning
 
 # Above this many categories, a column gets an embedding.
 _MOST_ONE_HOT = 24
 _TEXT_PENALTY = 8
+_PLAIN_BRANCHES = ("image", "tuned")
 
 
 def own_encoding(columns: Sequence[ColumnProfile], say: Callable[[str], None]) -> Encoding:
@@ -34,14 +35,14 @@ def own_encoding(columns: Sequence[ColumnProfile], say: Callable[[str], None]) -
     return layout.encoding_of(columns, [*ordinary, *branches], say)
 
 
-def has_images(columns: Sequence[ColumnProfile]) -> bool:
+def needs_plain_network(columns: Sequence[ColumnProfile]) -> bool:
     inputs = (column.summary.own_input(column) for column in columns if not column.fault())
-    return any(input.parts[0].branch == "image" for input in inputs if input)
+    return any(input.parts[0].branch in _PLAIN_BRANCHES for input in inputs if input)
 
 
 def is_ensemble(encoding: Encoding) -> bool:
-    """Tells whether the default network for these inputs is the ensemble, which takes no images."""
-    return all(encoder.branch != "image" for encoder in encoding.encoders)
+    """Tells whether the default network for these inputs is the ensemble, which trains no deep branch."""
+    return all(encoder.branch not in _PLAIN_BRANCHES for encoder in encoding.encoders)
 
 
 def blueprint(
@@ -58,7 +59,7 @@ def blueprint(
     branches = _branches(encoding, target, summary.rows)
     if widths is None and not is_ensemble(encoding):
         # These layers join the branches with each other and with the ordinary columns.
-        widths = (128, 128) if encoders else (64,) if len(branches) > 1 else ()
+        widths = (128, 128) if encoders else (64,) if len(encoding.read_fields) > 1 else ()
     codes = sum(encoder.width for encoder in encoders if encoder.embedding_size)
     loss = compile.losses[0].builtin if compile.losses else None
     outputs, activation = target.head(loss)
@@ -87,7 +88,9 @@ def blueprint(
 
 def _branches(encoding: Encoding, target: Target, rows: int) -> tuple[Branch, ...]:
     # A text can memorise the rows in a few epochs, long before the network has learned what the other columns hold.
-    penalty = 0.0 if all(input.parts[0].branch == "text" for input in encoding.inputs) else _TEXT_PENALTY / rows
+    penalty = (
+        0.0 if all(input.parts[0].branch in ("text", "tuned") for input in encoding.inputs) else _TEXT_PENALTY / rows
+    )
     found = []
     for place, input in enumerate(encoding.inputs, 1):
         if (encoder := input.parts[0]).branch == "image":
@@ -95,6 +98,8 @@ def _branches(encoding: Encoding, target: Target, rows: int) -> tuple[Branch, ..
         elif encoder.branch == "text":
             name, width, size = f"text_{place}", 32 if target.width > 8 else 16, encoder.embedding_size
             found.append(Branch(name=name, shape=input.shape, width=width, vocabulary=size, penalty=penalty))
+        elif encoder.branch in ("vector", "tuned"):
+            found.append(fine_tuning.branch(place, input))
     return tuple(found)
 
 

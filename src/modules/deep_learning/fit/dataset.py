@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 
-from ....errors import UserError, data_error
+from ....errors import UserError, data_error, feature_not_supported
 from ...data import ShardedTable
 from ...features import layout, refinement
 from ...features.encoders.base import ColumnProfile
@@ -15,8 +15,9 @@ from ...features.summary import TrainingSummary
 from ...features.targets.base import Target, only_output
 from ...features.targets.summary import SummariseTarget, TargetSummary
 from ...model import Version
+from ...pretrained.columns import with_encoders
 from .. import architecture
-from ..default_model.network import blueprint, has_images, is_ensemble, own_encoding
+from ..default_model.network import blueprint, is_ensemble, needs_plain_network, own_encoding
 from ..default_model.schedule import default_optimizer, watched_share
 from ..default_model.trends import with_trend
 from ..parameters import CompileParams, Function
@@ -131,12 +132,16 @@ def _profiled(
 
     def profile(say: Say, *, crossed: bool) -> tuple[Split, TrainingSummary, list[ColumnProfile]]:
         split, summary = profile_source(table, request, None, fraction, say, crossed=crossed)
-        return split, summary, _refined(table, split, summary.profiles(request.features), request)
+        columns = _refined(table, split, summary.profiles(request.features), request)
+        own_network = not isinstance(request.network, architecture.Architecture)
+        return split, summary, with_encoders(table, split, columns, request.encoders, say, ngrams=own_network)
 
     wanted = unstated and request.network is None
-    first = profile(say, crossed=wanted and all(feature.treatment != "image" for feature in request.features))
+    images = {feature.field.name for feature in request.features if feature.treatment == "image"}
+    tuned = any(own.frozen is not None for own in request.encoders.values())
+    first = profile(say, crossed=wanted and not tuned and images <= request.encoders.keys())
     # Only the values tell whether an array or a file is an image.
-    crossed = wanted and not has_images(first[2])
+    crossed = wanted and not needs_plain_network(first[2])
     return first if first[0].crossed == crossed else profile(lambda _: None, crossed=crossed)
 
 
@@ -175,6 +180,11 @@ def _augmentation(wanted: Augmentation, encoding: Encoding) -> Augmentation:
     sizes = (len(input.parts) == 1 and input.parts[0].image_size(input.shape) for input in encoding.inputs)
     if images := tuple((place, *size) for place, size in enumerate(sizes) if size):
         return replace(wanted, images=images)
+    if encoding.shared_parts():
+        raise feature_not_supported(
+            'option "augment" does not go with a pretrained encoder, which reads each image once',
+            hint="Leave one of them out.",
+        )
     raise _no_images("augment")
 
 

@@ -31,7 +31,7 @@ def of_arguments(request: FitRequest, *, validated: bool) -> Fingerprint:
     """
     fit, controls, limits = request.fit, request.controls, request.limits
     network, augment = request.network, request.augment
-    values = {
+    values: dict[str, object] = {
         "target": request.target.name,
         "task": request.task,
         "features": tuple(map(_feature, request.features)),
@@ -56,6 +56,8 @@ def of_arguments(request: FitRequest, *, validated: bool) -> Fingerprint:
     }
     if request.keep_outliers:
         values["keep_outliers"] = True
+    if request.encoders:
+        values["encoders"] = sorted((name, own.backbone.digest, own.frozen) for name, own in request.encoders.items())
     return {name: _digest(value) for name, value in values.items()}
 
 

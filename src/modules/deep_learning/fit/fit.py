@@ -12,6 +12,7 @@ from ...evaluation.findings import Diagnose
 from ...evaluation.profile import Profile, make_profile
 from ...features.targets.base import finite, only_output
 from ...model import Version
+from ...pretrained.memo import MemoTable
 from ..architecture import Architecture
 from ..stored.kind import converted, network_of, trained_version
 from ..training.engine import Engine
@@ -61,6 +62,9 @@ def read(
     _check_before_reading(engine, request, digests, validated=validation is not None)
     observer.report("reading")
     table, held_out = engine.open(source, request.key), engine.open(validation) if validation else None
+    if request.encoders or (request.parent and request.parent.encoding.shared_parts()):
+        table = memo = MemoTable(table)
+        held_out = held_out and replace(memo, table=held_out)
     observer.report("preparing")
     if request.interval:
         rows = fingerprints.of_rows(table, request, "source")

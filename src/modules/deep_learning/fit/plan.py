@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from ...model import Version, Weights
 from ..architecture import Architecture
+from ..default_model import fine_tuning
 from ..default_model.network import is_ensemble
 from ..default_model.schedule import IMAGE_RATE, Schedule, image_lengths, merges_per_epoch, passes_of_counts, schedule
 from ..parameters import EarlyStopping, TensorBoard
@@ -110,10 +111,13 @@ def plan_training(request: FitRequest, dataset: Dataset, fingerprints: Fingerpri
 
 
 def with_image_defaults(request: FitRequest, dataset: Dataset) -> FitRequest:
-    """States the batch size, the epochs and the rate of pgfit's own convolutional network, where the user has not."""
+    """States the batch size, the epochs and the rate of pgfit's own deep networks, where the user has not."""
     if isinstance(request.network, Architecture) or is_ensemble(dataset.encoding):
         return request
     rows = max(spool.rows for spool in dataset.encoded.training)
+    if fine_tuning.is_tuned(dataset.encoding):
+        fit, controls = fine_tuning.defaults(request.fit, request.controls, rows, not request.compile.optimizer)
+        return replace(request, fit=fit, controls=controls)
     rate = request.controls.schedule or (None if request.compile.optimizer else IMAGE_RATE)
     fit = image_lengths(request.fit, rows, augmented=request.augment is not None)
     return replace(request, fit=fit, controls=replace(request.controls, schedule=rate))

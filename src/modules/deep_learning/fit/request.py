@@ -11,6 +11,7 @@ from ...features.split import SplitBy
 from ...features.targets.base import Target
 from ...features.targets.summary import TargetColumn
 from ...model import Version
+from ...pretrained.columns import EncoderChoice
 from ...related import Related
 from ..architecture import Architecture
 from ..parameters import CompileParams, FitParams
@@ -111,6 +112,7 @@ class FitRequest:
     champion: Champion | None = None
     columns: tuple[str, ...] = ()
     related: Related | None = None
+    encoders: Mapping[str, EncoderChoice] = field(default_factory=dict)
 
 
 class Observer(Protocol):

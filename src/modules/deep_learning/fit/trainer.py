@@ -10,6 +10,7 @@ import numpy as np
 from ....errors import numeric_value_out_of_range
 from ...features.targets.base import finite
 from ...model import Version, Weights, pack_arrays
+from ..default_model.fine_tuning import starting_weights
 from ..stored.kind import trained_version
 from ..training.batches import SpoolBatches
 from ..training.engine import Engine, Sums
@@ -59,7 +60,7 @@ class Trainer:
         self._monitor = Monitor(
             schedule.stopping, dataset.compile, schedule.tolerance, dataset.target, schedule.averaged_epochs
         )
-        start = engine.keras.initialise(dataset.network, plan.seed)
+        start = engine.keras.initialise(dataset.network, plan.seed, starting_weights(dataset.encoding))
         start = start if plan.start is None else replace(start, weights=plan.start)
         self._run = TrainingRun(engine, plan.spec, start, plan.training)
         self._log: list[Epoch] = []

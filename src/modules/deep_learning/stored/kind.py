@@ -7,7 +7,7 @@ scoring on ONNX Runtime does not need is imported where it is used, so that a co
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -89,6 +89,13 @@ class TrainedNetwork(ModelKind):
     def runtime(self, version: Version) -> str:
         return "onnx" if "onnx" in version.parts else "keras"
 
+    def attached(self, encoding: Encoding, parts: Mapping[str, bytes]) -> Encoding:
+        if not any(encoder.branch in ("vector", "tuned") for encoder in encoding.encoders):
+            return encoding
+        from ...pretrained.kind import with_backbones
+
+        return with_backbones(encoding, parts)
+
     def admitted(self, given: Version, executor: Executor) -> Version:
         from ...model import checks
 
@@ -111,7 +118,7 @@ class TrainedNetwork(ModelKind):
         return converted(trained_version(network, weights, encoding, target), keras, samples)
 
     def promoted(self, checkpoint: Version, executor: Executor) -> Version:
-        version = checkpoint.without(*checkpoint.parts.keys() - VERSION_PARTS)
+        version = checkpoint.without(*checkpoint.parts.keys() - {*VERSION_PARTS, *checkpoint.encoding.shared_parts()})
         return converted(version, executor.keras, unpack_arrays(checkpoint.parts["samples"]))
 
 

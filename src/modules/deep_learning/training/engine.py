@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
@@ -38,7 +38,7 @@ class TrainingControls:
 
     `frozen` holds the names of layers, or is the number of layers with weights, counted from the input. `penalty` is
     how much the default network's penalty on its weights counts beside the mean loss, and `row_share` how much one
-    row of one member does.
+    row of one member does. If it is `paced`, AdamW lets a pretrained layer take smaller steps than the others.
     """
 
     precision: str = "float32"
@@ -48,6 +48,7 @@ class TrainingControls:
     frozen: int | tuple[str, ...] = ()
     penalty: float = 0.0
     row_share: float = 0.0
+    paced: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,7 +109,10 @@ class Keras(Protocol):
     def check(self, compile: CompileParams) -> None:
         """Refuses what Keras would refuse of these parameters whatever the network."""
 
-    def initialise(self, architecture: Architecture, seed: int) -> TrainingState: ...
+    def initialise(
+        self, architecture: Architecture, seed: int, pretrained: Mapping[str, Weights] | None = None
+    ) -> TrainingState:
+        """Draws random weights, except for the layers whose `pretrained` ones are given by name."""
 
     def unflatten(self, architecture: Architecture, flat: bytes) -> Weights:
         """Reads MADlib's `model_weights`."""

@@ -143,7 +143,7 @@ class Encoder(ABC):
     # What recognises and summarises its columns, unless that is another encoder's.
     summary: ClassVar["type[ColumnSummary] | None"] = None
     # The branch that it gets in pgfit's own network, if it has an input to itself.
-    branch: ClassVar[Literal["text", "image", "trend"] | None] = None
+    branch: ClassVar[Literal["text", "image", "trend", "vector", "tuned"] | None] = None
     # Whether it gives one number for each field, before any others. Such encoders lead an input.
     is_scalar: ClassVar[bool] = False
     # Whether a string may stand for a whole row, where it has the only column.
@@ -198,6 +198,14 @@ class Encoder(ABC):
     def image_size(self, shape: tuple[int, ...]) -> tuple[int, int] | None:
         """Returns the height and width, if it fills an input of that shape with an image."""
         return None
+
+    def shared_parts(self) -> Mapping[str, bytes]:
+        """Returns the parts that it needs beside the encoding, each named by its content."""
+        return {}
+
+    def attached(self, find: Callable[[str], Any]) -> Self:
+        """Returns it ready to encode, after it was stored. `find` loads one of its `shared_parts`."""
+        return self
 
     def for_context(self) -> "Encoder":
         """Returns its form for a prior-fitted network, which takes few columns and sees missing values."""

@@ -7,6 +7,7 @@ from .categories import CategoryEncoder, CodeEncoder
 from .images import ImageEncoder
 from .numbers import CyclicEncoder, NumberEncoder, UnimputedEncoder
 from .objects import ObjectLeaves, ObjectSummary
+from .pretrained import StateEncoder, VectorEncoder
 from .tags import TagEncoder
 from .text import NgramEncoder, WordEncoder
 from .trends import TrendEncoder
@@ -24,6 +25,8 @@ ENCODERS: tuple[type[Encoder], ...] = (
     WordEncoder,
     ImageEncoder,
     TrendEncoder,
+    VectorEncoder,
+    StateEncoder,
 )
 DERIVATIONS: tuple[type[Derivation], ...] = (WrittenNumber, WrittenTime, ObjectLeaves)
 _SUMMARIES: tuple[type[ColumnSummary], ...] = (

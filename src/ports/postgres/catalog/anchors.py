@@ -37,6 +37,8 @@ class Anchors:
         It waits for no transaction that is deleting the other rows.
         """
         table = sql.name("pgfit_models", self.table)
+        if self.table == "models" and not db.remote:
+            _hand_over_encoders(db)
         if db.greenplum:
             template = "DELETE FROM {table} WHERE name IS NOT NULL AND id NOT IN (SELECT id FROM {owned})"
             db.as_owner(template, table=table, owned=sql.name("pgfit_models", f"owned_{self.table}"))
@@ -60,6 +62,14 @@ class Anchors:
             f"{self.prefix}{id}",
         )
         return bool(rows)
+
+
+def _hand_over_encoders(db: Database) -> None:
+    """Other roles' versions may read through a pretrained network that a lost model holds."""
+    query = """SELECT DISTINCT model_id FROM pgfit_models.parts WHERE name LIKE 'encoder/%'
+        AND model_id NOT IN (SELECT id FROM pgfit_models.owned_models)"""
+    for row in db.as_owner(query):
+        db.as_owner("SELECT {schema}._hand_over($1, NULL)", row["model_id"])
 
 
 MODELS, STUDIES = Anchors("models", "model_"), Anchors("studies", "study_")

@@ -10,7 +10,7 @@ from ....modules.deep_learning.fit.request import Checkpoint
 from ....modules.exchange.kinds import kind_named
 from ....modules.model.version import FORMAT, Version
 from ..bridge import Database, Row
-from . import trust
+from . import encoders, trust
 from .ownership import OwnedModel, check_owner
 from .versions import join_pieces
 from .writing import cascade, insert, split_parts
@@ -47,11 +47,12 @@ def finish(model: OwnedModel, run: int) -> None:
 
 def save(model: OwnedModel, run: int, checkpoint: Checkpoint, facts: Mapping[str, Any], keep: int | None) -> None:
     db, key = model.db, (model.id, run)
+    parts = encoders.stored_parts(db, checkpoint.parts)
     row = {name: value for name, value in vars(checkpoint).items() if name != "parts"}
-    row |= {"model_id": model.id, "run": run, "format": FORMAT, "bytes": sum(map(len, checkpoint.parts.values()))}
+    row |= {"model_id": model.id, "run": run, "format": FORMAT, "bytes": sum(map(len, parts.values()))}
     insert(model.db, "checkpoints", [row | {"facts": facts}])
     template = "INSERT INTO pgfit_models.checkpoint_parts VALUES ($1, $3, $4, $5, $6, $2)"
-    for piece in split_parts(checkpoint.parts):
+    for piece in split_parts(parts):
         db.as_owner(template, *key, checkpoint.step, *piece)
     rows = db.as_owner("SELECT step, score FROM pgfit_models.checkpoints WHERE model_id = $1 AND run = $2", *key)
     for step in surplus({row["step"]: row["score"] for row in rows}, keep):
@@ -82,10 +83,15 @@ def runs(db: Database, name: str) -> list[list[Row]]:
 def load(db: Database, row: Row, names: Sequence[str] | None = None) -> Version:
     query = "SELECT name, piece, data FROM pgfit_models.checkpoint_parts WHERE (model_id, run, step) = ($1, $2, $3)"
     key = row["model_id"], row["run"], row["step"]
-    parts = db.as_owner(query + " AND name = ANY ($4)", *key, list(names)) if names else db.as_owner(query, *key)
+    parts = (
+        db.as_owner(query + " AND name = ANY ($4)", *key, [*names, encoders.USES])
+        if names
+        else db.as_owner(query, *key)
+    )
     if not parts:
         raise undefined_object(
             f"the checkpoint of step {row['step']} has just been pruned",
             hint="While the run goes on, use a REPEATABLE READ transaction.",
         )
-    return trust.checkpoint(db, Version(join_pieces(parts), kind_named(row["kind"], row["format"]), row["format"]))
+    whole = encoders.whole_parts(db, join_pieces(parts))
+    return trust.checkpoint(db, Version(whole, kind_named(row["kind"], row["format"]), row["format"]))

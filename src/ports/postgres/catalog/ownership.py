@@ -11,7 +11,7 @@ from .... import errors
 from ....modules.model import Version
 from ....modules.model.masking import feature_names
 from ..bridge import Database, DatabaseError, sql
-from . import trust
+from . import encoders, trust
 from .anchors import MODELS
 from .versions import BASE, NOT_SHARED, check_name, unusable
 from .writing import cascade, check_writable, insert, split_parts
@@ -66,7 +66,7 @@ class OwnedModel:
         if base:
             parts = {name: data for name, data in parts.items() if name in NOT_SHARED}
             parts[BASE] = b"%d" % self._bases().get(base, base)
-        for piece in split_parts(parts):
+        for piece in split_parts(encoders.stored_parts(db, parts)):
             db.as_owner("INSERT INTO pgfit_models.parts VALUES ($1, $2, $3, $4, $5)", self.id, number, *piece)
         trust.vouch_for(db, version)
         return number

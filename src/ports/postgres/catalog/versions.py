@@ -13,7 +13,7 @@ from ....modules.exchange.kinds import kind_named
 from ....modules.model import Version
 from ....modules.model.masking import masked
 from ..bridge import Database, Row, sql
-from . import trust
+from . import encoders, trust
 
 MAX_NAME_LENGTH = 200
 REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
@@ -171,7 +171,7 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool, o
             "WHERE model_id = $1 AND version = $2 AND (name = ANY ($3) OR cardinality($3) = 0)",
             stored.model_id,
             version,
-            (*wanted, BASE) if wanted else (),
+            (*wanted, BASE, encoders.USES) if wanted else (),
             _SMALL_PIECE_BYTES,
         )
 
@@ -193,7 +193,7 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool, o
     _unfinished.clear()
     if not parts:
         raise _dropped()
-    return trust.version(db, Version(join_pieces(parts), kind, stored.format))
+    return trust.version(db, Version(encoders.whole_parts(db, join_pieces(parts)), kind, stored.format))
 
 
 def join_pieces(rows: list[Row]) -> dict[str, bytes]:

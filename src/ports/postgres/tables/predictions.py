@@ -1,7 +1,7 @@
 """The table that `predict_table` writes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Literal, LiteralString
 
@@ -30,8 +30,8 @@ _MODIFIER = re.compile(r"\([-0-9,]+\)")
 _WHOLE_NUMERIC = re.compile(r"numeric\([0-9]+,(0|-[0-9]+)\)")
 
 
-class PredictionTable:
-    """The output of one call. Making one checks the names, and writes nothing."""
+class OutputTable:
+    """The output of one call: the kept columns, and its `own`. Making one checks the names, and writes nothing."""
 
     def __init__(
         self,
@@ -40,62 +40,43 @@ class PredictionTable:
         output: str,
         keep: Sequence[str] | None,
         if_exists: IfExists,
-        predictor: Predictor,
-        reasons: ReasonsColumn | None = None,
-        quantiles: Sequence[float] = (),
+        own: list[str],
     ) -> None:
-        self._db, self._predictor, self._target, self._reasons = db, predictor, predictor.target, reasons
-        self._scorer = _Scorer(predictor, reasons, quantiles)
-        first = 1 + max(column.score for column in self._target.output_columns)
-        self._quantiles = [OutputColumn(_quantile_name(q), i, is_value=True) for i, q in enumerate(quantiles, first)]
-        self._outputs, self._width = [*self._target.output_columns, *self._quantiles], first + len(quantiles)
-        self._name = TableName.parse(output)
+        self._db, self._source, self._own, self._name = db, source, own, TableName.parse(output)
         self._existing = existing = find_table(db, self._name.sql.text, output)
         self._updates = bool(existing) and if_exists == "update"
         self._replacement = ReplaceGuard(db, existing) if existing and if_exists == "replace" else None
-        self._source = source
-        self._own = [
-            *(column.name for column in self._outputs),
-            *[REASONS] * bool(reasons),
-            "model_version",
-        ]
         if existing:
             self._check_writable(existing, if_exists)
         self._keep = update_key(self._source, existing, keep) if existing and self._updates else self._kept(keep)
-        if existing:
-            self._check_columns(existing)
 
-    @property
-    def samples(self) -> list[Drawn]:
-        """A sample of the rows that each shard has scored."""
-        return self._scorer.samples
-
-    def write(self, version: int, prepare: Prepare) -> int:
-        """Returns the number of rows that were written."""
-        db, table, predictor = self._db, self._existing, self._predictor
-        width, kept = self._width, self._keep
-        if reasons := self._reasons:
-            width, kept = width + 2 * reasons.count, [*kept, *reasons.shown(self._source).values()]
-        scoring = prepare(self._source, predictor.encoding.fields, self._scorer, width)
-        columns, values = self._columns(version)
+    def _write(
+        self,
+        scoring: TableScoring,
+        kept: Sequence[str],
+        scored: Callable[[Sql], Sql],
+        columns: dict[str, Sql],
+        values: Sequence[Value],
+    ) -> int:
+        """`scored` makes of the fed rows the subquery that the `columns` refer to. Returns the number of rows."""
+        db, table = self._db, self._existing
         if table is None:
             statement = db.compose(
                 "CREATE TABLE {table} ({names}) AS SELECT {values} FROM {scored} AS scored{distributed}",
                 table=self._name.sql,
                 names=sql.names(columns),
                 values=sql.join(columns.values()),
-                scored=_scored(scoring, scoring.fed(kept), width),
+                scored=scored(scoring.fed(kept)),
             )
             scoring.run(statement, *values)
             give_replica_identity(db, self._name.sql)
             return scoring.rows
         columns = {column.name: value for name, value in columns.items() if (column := table.find(name))}
         if self._updates:
-            learned = [field.name for field in (*predictor.encoding.fields, self._target.field)]
             update = Update(db, self._source, table, self._keep)
-            columns = update.without_foreign(columns, learned)
+            columns = self._updated(update, columns)
             give_replica_identity(db, table.sql)
-            return update.run(scoring, _scored(scoring, scoring.fed(kept), width), columns, values)
+            return update.run(scoring, scored(scoring.fed(kept)), columns, values)
         if self._replacement:
             self._replacement.check(self._source, [*columns, *prediction_columns(table)])
             give_replica_identity(db, table.sql)
@@ -112,16 +93,97 @@ class PredictionTable:
             table=table.sql,
             names=sql.names(columns),
             values=sql.join(columns.values()),
-            scored=_scored(scoring, fed, width),
+            scored=scored(fed),
         )
         scoring.run(statement, *values)
         if self._replacement:
             self._replacement.confirm(self._source)
         return scoring.rows
 
+    def _kept_columns(self) -> dict[str, Sql]:
+        return {name: compose("scored.kept_{i}", i=i) for i, name in enumerate(self._keep)}
+
+    def _updated(self, update: Update, columns: dict[str, Sql]) -> dict[str, Sql]:
+        """Returns the columns that an update sets."""
+        key = {update.table.column(name).name for name in update.key}
+        return {name: value for name, value in columns.items() if name not in key}
+
+    def _kept(self, keep: Sequence[str] | None) -> list[str]:
+        source = self._source
+        if keep is None:
+            names = source.primary_key or [own.name for own in source.columns if own.name not in source.computed]
+            if clashes := [name for name in names if name in self._own]:
+                self._db.say(
+                    f"not keeping {listing(clashes)} of the source: the output has columns of its own so named"
+                )
+            return [name for name in names if name not in self._own and name not in source.hidden]
+        names = list(dict.fromkeys(source.column(name).name for name in keep))
+        if clashes := [name for name in names if name in self._own]:
+            raise errors.duplicate_column(
+                f'column "{clashes[0]}" cannot be kept: the output has its own of that name',
+                hint="Rename it in a query, and give that query as the source.",
+            )
+        return names
+
+    def _check_writable(self, table: Relation, if_exists: IfExists) -> None:
+        if if_exists == "error":
+            raise errors.duplicate_table(
+                f"relation {table.shown} already exists",
+                hint=f'{UPDATE_HINT} For a table of nothing but predictions there are also "replace" and "append".',
+            )
+        if table.kind not in ("r", "p"):
+            raise errors.wrong_object_type(
+                f"cannot write into {table.shown}: it is not a table", hint="Name another output."
+            )
+        if table.oid == self._source.oid and if_exists != "update":
+            raise errors.wrong_object_type(f"cannot write into {table.shown}: it is the source", hint=UPDATE_HINT)
+
+
+class PredictionTable(OutputTable):
+    """The output of a model's predictions."""
+
+    def __init__(
+        self,
+        db: Database,
+        source: Relation,
+        output: str,
+        keep: Sequence[str] | None,
+        if_exists: IfExists,
+        predictor: Predictor,
+        reasons: ReasonsColumn | None = None,
+        quantiles: Sequence[float] = (),
+    ) -> None:
+        self._predictor, self._target, self._reasons = predictor, predictor.target, reasons
+        self._scorer = _Scorer(predictor, reasons, quantiles)
+        first = 1 + max(column.score for column in self._target.output_columns)
+        self._quantiles = [OutputColumn(_quantile_name(q), i, is_value=True) for i, q in enumerate(quantiles, first)]
+        self._outputs, self._width = [*self._target.output_columns, *self._quantiles], first + len(quantiles)
+        own = [*(column.name for column in self._outputs), *[REASONS] * bool(reasons), "model_version"]
+        super().__init__(db, source, output, keep, if_exists, own)
+        if self._existing:
+            self._check_columns(self._existing)
+
+    @property
+    def samples(self) -> list[Drawn]:
+        """A sample of the rows that each shard has scored."""
+        return self._scorer.samples
+
+    def write(self, version: int, prepare: Prepare) -> int:
+        """Returns the number of rows that were written."""
+        width, kept = self._width, self._keep
+        if reasons := self._reasons:
+            width, kept = width + 2 * reasons.count, [*kept, *reasons.shown(self._source).values()]
+        scoring = prepare(self._source, self._predictor.encoding.fields, self._scorer, width)
+        return self._write(scoring, kept, lambda fed: _scored(scoring, fed, width), *self._columns(version))
+
+    def _updated(self, update: Update, columns: dict[str, Sql]) -> dict[str, Sql]:
+        return update.without_foreign(
+            columns, [own.name for own in (*self._predictor.encoding.fields, self._target.field)]
+        )
+
     def _columns(self, version: int) -> tuple[dict[str, Sql], list[Value]]:
         """Returns the expression for each column of the output, and the values that they refer to."""
-        columns = {name: compose("scored.kept_{i}", i=i) for i, name in enumerate(self._keep)}
+        columns = self._kept_columns()
         values: list[Value] = []
 
         def bound(value: Value) -> Sql:
@@ -185,36 +247,6 @@ class PredictionTable:
         plain = column.base_oid < FIRST_USER_OID and column.family not in ("array", "other")
         base = "pg_catalog.bpchar" if column.base == "character" else column.base
         return replace(column, type=base) if plain else text
-
-    def _kept(self, keep: Sequence[str] | None) -> list[str]:
-        source = self._source
-        if keep is None:
-            names = source.primary_key or [own.name for own in source.columns if own.name not in source.computed]
-            if clashes := [name for name in names if name in self._own]:
-                self._db.say(
-                    f"not keeping {listing(clashes)} of the source: the output has columns of its own so named"
-                )
-            return [name for name in names if name not in self._own and name not in source.hidden]
-        names = list(dict.fromkeys(source.column(name).name for name in keep))
-        if clashes := [name for name in names if name in self._own]:
-            raise errors.duplicate_column(
-                f'column "{clashes[0]}" cannot be kept: the output has its own of that name',
-                hint="Rename it in a query, and give that query as the source.",
-            )
-        return names
-
-    def _check_writable(self, table: Relation, if_exists: IfExists) -> None:
-        if if_exists == "error":
-            raise errors.duplicate_table(
-                f"relation {table.shown} already exists",
-                hint=f'{UPDATE_HINT} For a table of nothing but predictions there are also "replace" and "append".',
-            )
-        if table.kind not in ("r", "p"):
-            raise errors.wrong_object_type(
-                f"cannot write into {table.shown}: it is not a table", hint="Name another output."
-            )
-        if table.oid == self._source.oid and if_exists != "update":
-            raise errors.wrong_object_type(f"cannot write into {table.shown}: it is the source", hint=UPDATE_HINT)
 
     def _check_columns(self, table: Relation) -> None:
         is_value = self._target.output_columns[0].is_value
