@@ -14,6 +14,7 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 from .. import __version__
 from ..errors import UserError, feature_not_supported, shorten, undefined_function
+from ..modules.data.unreadable import Complaints
 from ..modules.exchange.kinds import kind_named
 from ..modules.model.runtime import warm_up
 from ..modules.model.version import FORMAT
@@ -97,22 +98,31 @@ class Coordinator:
         return self._segment is not None and self._segment.busy
 
     def _dispatch(self, link: Link, schema: str, function: str | bytes, arguments: Sequence[Any]) -> object:
-        with contextlib.closing(Call(Database(link, schema, self._role), self._state)) as call:
-            if function == "score":
-                return score(call, *arguments)
-            if isinstance(function, bytes):
-                from ..ports.greenplum.segment import SegmentServer
-                from . import segments
+        with (
+            contextlib.closing(Call(Database(link, schema, self._role), self._state)) as call,
+            Complaints() as complaints,
+        ):
+            result = self._serve(call, function, arguments)
+            for message in complaints.messages() if complaints.first else ():
+                call.db.say(message, "warning")
+            return result
 
-                self._segment = self._segment or SegmentServer(self._root)
-                return segments.serve(call, self._segment, function, arguments)
-            if function == "ping":
-                return json.dumps({"version": __version__})
-            if function == "run_job":
-                job = Job.begin(call.db, **by_name(*arguments))
-                job.finish(call.db, _run(call, job.function, job.arguments, None))
-                return "null"
-            return _run(call, function, *arguments)
+    def _serve(self, call: Call, function: str | bytes, arguments: Sequence[Any]) -> object:
+        if function == "score":
+            return score(call, *arguments)
+        if isinstance(function, bytes):
+            from ..ports.greenplum.segment import SegmentServer
+            from . import segments
+
+            self._segment = self._segment or SegmentServer(self._root)
+            return segments.serve(call, self._segment, function, arguments)
+        if function == "ping":
+            return json.dumps({"version": __version__})
+        if function == "run_job":
+            job = Job.begin(call.db, **by_name(*arguments))
+            job.finish(call.db, _run(call, job.function, job.arguments, None))
+            return "null"
+        return _run(call, function, *arguments)
 
 
 def _run(call: Call, function: str, arguments: str, payload: bytes | None) -> str:

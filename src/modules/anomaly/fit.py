@@ -85,7 +85,7 @@ def _encoding(columns: Sequence[ColumnProfile], say: Callable[[str], None]) -> E
     useful = [replace(c, feature=replace(c.feature, guessed=False)) for c in layout.useful_columns(columns)]
     encoders = [own for column in useful for own in column.summary.encoders(column, MOST_CATEGORIES)]
     inputs = [layout.flat_input((own.for_context() if own.is_scalar else own,)) for own in encoders]
-    encoding = layout.encoding_of(columns, inputs, say)
+    encoding = layout.encoding_of(columns, inputs, say, guarded=False)
     for notice in filter(None, (refinement.notice(columns, encoding), *(own.notice() for own in encoders))):
         say(notice)
     return encoding

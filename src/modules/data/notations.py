@@ -8,31 +8,41 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Literal
 
+from .units import BOUNDS, SECONDS, is_currency, parse_unit
+
 DecimalMark = Literal[".", ","]
 DateOrder = Literal["DMY", "MDY", "YMD"]
 
 _LONGEST = 64
 _BLANK = re.compile(
-    r"[-?.\u2013\u2014]{0,3}|n[/.]?a\.?|<na>|na[nt]|null|nil|none|missing|unknown|\\n|#(n/a|[a-z/0]+[!?])"
+    r"[-?.\u2013\u2014]{0,3}|[(<\[]?(n[/.]? ?a\.?|n[/.]d\.?|k\. ?a\.|na[nt]|null|nil|none|missing|unknown"
+    r"|undefined|blank|empty|tb[ad]|no data|not (available|applicable|known|set))[)>\]]?|\\n|#(n/a|[a-z/0]+[!?])"
 )
 
-_AMOUNT = re.compile(r"(\D{0,12}?)([0-9](?:[0-9.,'\u2019\s]*[0-9])?|[.,][0-9]+)([eE][-+]?[0-9]+)?(\D{1,20}[23]?)?")
+_AMOUNT = re.compile(
+    r"(\D{0,12}?)([0-9](?:[0-9.,'\u2019\s_]*[0-9])?|[.,][0-9]+)([eE][-+]?[0-9]+)?(\D{1,20}[23]?| ?/ ?(?:5|[12]0|100))?"
+)
+# As a spreadsheet or a careless export leaves a value.
+_QUOTED = re.compile(r"""=?"([^"]*)"|'([^']*)'?""")
+_ROUGHLY = re.compile(r"(?i)^(ca\.?|circa|about|approx\.?)\s*")
+_FEET_AND_INCHES = re.compile(r"""([0-9]{1,2}) ?(?:'|ft) ?([0-9]{1,2}(?:\.[0-9]+)?) ?(?:"|''|in)""")
+_RANGE = re.compile(r"(.*[0-9]\D{0,3}?)\s*(?:[-\u2013]|\bto\b)\s*(\D{0,4}[0-9].*)")
 _DIGITS = {
     mark: re.compile(rf"([0-9]*|[1-9][0-9]{{0,2}}(?:[{group}][0-9]{{2,3}})*[{group}][0-9]{{3}})(?:[{mark}]([0-9]+))?")
-    for mark, group in ((".", r",'\u2019\s"), (",", r".'\u2019\s"))
+    for mark, group in ((".", r",'\u2019\s_"), (",", r".'\u2019\s_"))
 }
 _SIGNS = re.compile(r"[-\u2212\u2013()\s]|^[.,]")
 _MINUS = re.compile(r"[-\u2212\u2013(]")
-_BOUNDS = "<>=~\u2248\u2264\u2265"
-_CURRENCIES = re.compile(
-    "usd|eur|gbp|jpy|cny|rmb|chf|cad|aud|nzd|sek|nok|dkk|pln|czk|huf|ron|rub|uah|try|inr|brl|mxn|ars|clp|cop|zar|ngn|kes"
-    r"|egp|aed|sar|ils|krw|sgd|hkd|twd|thb|idr|myr|php|vnd|(kr|rs|rp|fr|z\u0142)\.?"
-)
 
 _CLOCK = re.compile(
     r"(?:^|[\st_,:])([0-9]{1,4}):([0-5][0-9])(?::([0-5][0-9](?:[.,][0-9]+)?))?\s*(?:([ap])\.?m\b\.?)?"
     r"\s*(?:z\b|utc?\b|gmt|[a-z]{1,3}t\b)?\s*(?:([-+])([0-9]{1,2}):?([0-9]{2})?)?(?![0-9:])"
 )
+_DOTTED_CLOCK = re.compile(r"(?<=\s)([0-9]{1,2})\.([0-5][0-9])\.([0-5][0-9])(?=(\.[0-9]+)?\s*([ap]m|$))")
+_HOUR_ALONE = re.compile(r"(?:^|(?<=\s))([0-9]{1,2})(?=\s*[ap]\.?m\b)")
+_LENGTH = re.compile(r"([0-9]+(?:\.[0-9]+)?)\s*([a-z]+)[\s,]*")
+_ISO_LENGTH = re.compile(r"p([0-9]+[wd])?t?((?<=t)[0-9.hms]+)?")
+_YEAR_LAST = re.compile(r"([0-3][0-9])([0-3][0-9])((?:19|20)[0-9]{2})")
 _COMPACT = re.compile(r"((?:19|20|99)[0-9]{2})([0-9]{2})([0-9]{2})(?:[ t]?([0-9]{2})([0-9]{2})([0-9]{2})z?)?")
 _MONTH_ALONE = re.compile(r"(?P<year>[0-9]{4})[-/m](?P<month>[0-9]{1,2})|(?P<month2>[0-9]{1,2})[-/](?P<year2>[0-9]{4})")
 _QUARTER = re.compile(r"([0-9]{4})[-/ ]?q([1-4])|q([1-4])[-/ ]([0-9]{4})")
@@ -69,8 +79,35 @@ def is_blank(text: str | None) -> bool:
 
 def parse_amount(text: str, mark: DecimalMark) -> tuple[float, str]:
     """Returns the number in a text such as "$1,200.50", "(3.5%)" or "12 kg", and its currency or unit in lower case."""
-    if len(text := text.strip()) > _LONGEST or not (match := _AMOUNT.fullmatch(text)):
-        return (float(text) if text.lower().lstrip("+-") in ("inf", "infinity") else math.nan), ""
+    if len(text := text.strip()) > _LONGEST:
+        return math.nan, ""
+    if not math.isnan((found := _amount(text, mark))[0]):
+        return found
+    if (text := _ROUGHLY.sub("~", _plain(text))).lower().lstrip("+-") in ("inf", "infinity"):
+        return float(text), ""
+    if height := _FEET_AND_INCHES.fullmatch(text):
+        return 12 * int(height[1]) + float(height[2]), "in"
+    if ends := _RANGE.fullmatch(text):
+        # With no unit it may as well be a telephone number or a score.
+        (low, first), (high, second) = _amount(ends[1], mark), _amount(ends[2], mark)
+        units = {first, second} - {""}
+        return ((low + high) / 2, units.pop()) if low <= high and len(units) == 1 else (math.nan, "")
+    return _amount(text, mark)
+
+
+def _plain(text: str) -> str:
+    """Takes off quotes, and turns the digits of any script into those of ASCII."""
+    if quoted := _QUOTED.fullmatch(text):
+        text = (quoted[1] or quoted[2] or "").strip()
+    if text.isascii():
+        return text
+    letters = unicodedata.normalize("NFKC", text)
+    return "".join(str(unicodedata.decimal(letter)) if letter.isdecimal() else letter for letter in letters)
+
+
+def _amount(text: str, mark: DecimalMark) -> tuple[float, str]:
+    if not (match := _AMOUNT.fullmatch(text)):
+        return math.nan, ""
     before, digits, exponent, after = match.groups("")
     if not (parts := _DIGITS[mark].fullmatch(digits)):
         return math.nan, ""
@@ -79,40 +116,40 @@ def parse_amount(text: str, mark: DecimalMark) -> tuple[float, str]:
     if not before and not after:
         return number, ""
     prefix, suffix = (_SIGNS.sub("", side).lower() for side in (before.replace("+", ""), after))
-    if not _is_currency(prefix.lstrip(_BOUNDS)):
+    if (currency := prefix.lstrip(BOUNDS)) and not is_currency(currency):
         return math.nan, ""
+    if suffix in ("cr", "dr") and after[-2:].isupper():
+        return -number if suffix == "cr" else number, prefix
     # Ledgers put the minus last, and "5,-" is a price without cents.
     negative = _MINUS.search(before) or (after.endswith("-") and not after.endswith((",-", ".-")))
     return -number if negative else number, f"{prefix} {suffix}".strip()
 
 
-def parse_number(text: str | None, mark: DecimalMark, factors: Mapping[str, float]) -> tuple[float, str | None]:
-    """Returns the amount times the factor of its measure, and its unit. A text that is no number is its own unit."""
-    if text is None or is_blank(text):
-        return math.nan, None
-    number, unit = parse_amount(text, mark)
-    if math.isnan(number):
-        # What only the other mark can spell, such as a number of JSON.
-        number, unit = parse_amount(text, "," if mark == "." else ".")
-    if math.isnan(number):
-        return number, text
-    return number * factors.get(measure(unit), 1) if factors else number, unit
+def parse_number(text: str | None, mark: DecimalMark) -> tuple[float, str]:
+    """As `parse_amount`, but also takes what only the other mark can spell, such as a number of JSON."""
+    number, unit = (math.nan, "") if text is None else parse_amount(text, mark)
+    return parse_amount(text, "," if mark == "." else ".") if text and math.isnan(number) else (number, unit)
 
 
-def measure(unit: str) -> str:
-    """Leaves out the currency of a unit such as "$ k"."""
-    return re.sub(r"[^a-z]", "", unit.rpartition(" ")[2])
-
-
-def _is_currency(text: str) -> bool:
-    has_symbol = len(text) <= 4 and any(unicodedata.category(letter) == "Sc" for letter in text)
-    return not text or has_symbol or bool(_CURRENCIES.fullmatch(text))
+def parse_quantity(text: str | None, mark: DecimalMark, factors: Mapping[str, float]) -> float:
+    """Returns the number times the factor of its measure."""
+    number, unit = parse_number(text, mark)
+    return number * factors.get(parse_unit(unit).measure, 1)
 
 
 def parse_clock(text: str) -> float:
-    """Returns the seconds of a time of day such as "2:30 PM", or of a length of time such as "37:15:00"."""
-    match = len(text := text.strip().lower()) <= _LONGEST and _CLOCK.fullmatch(text)
-    return _seconds(match) if match else math.nan
+    """Returns the seconds of a time of day such as "2:30 PM", or of a length of time such as "37:15:00" or "2h 5m"."""
+    if len(text := text.strip().lower()) > _LONGEST or not text:
+        return math.nan
+    if match := _CLOCK.fullmatch(text := _HOUR_ALONE.sub(r"\1:00", _plain(text))):
+        return _seconds(match)
+    if iso := _ISO_LENGTH.fullmatch(text):
+        text = "".join(iso.groups(""))
+    seconds, end = 0.0, 0
+    while (part := _LENGTH.match(text, end)) and part[2] in SECONDS:
+        seconds, end = seconds + float(part[1]) * SECONDS[part[2]], part.end()
+    clock = _CLOCK.fullmatch(text[end:])
+    return seconds + (_seconds(clock) if clock else 0) if end and (clock or end == len(text)) else math.nan
 
 
 def _seconds(clock: re.Match[str]) -> float:
@@ -133,8 +170,10 @@ def parse_moment(text: str, order: DateOrder) -> float:
         if text[4:5] == "-":
             moment = dt.datetime.fromisoformat(text)
             return (moment if moment.tzinfo else moment.replace(tzinfo=dt.UTC)).timestamp()
-    if (text := text.lower()) in ("infinity", "-infinity"):
+    if (text := _plain(text).lower()) in ("infinity", "-infinity"):
         return float(text)
+    if ":" not in text and " " in text:
+        text = _HOUR_ALONE.sub(r"\1:00", _DOTTED_CLOCK.sub(r"\1:\2:\3", text) if len(text) > 14 else text)
     clock = _CLOCK.search(text)
     day = f"{text[: clock.start()]} {text[clock.end() :]}".strip() if clock else text
     try:
@@ -147,6 +186,8 @@ def parse_moment(text: str, order: DateOrder) -> float:
 
 def _date_parts(text: str, order: DateOrder) -> list[int]:
     """Returns the year, the month and the day, which a time may follow. Raises ValueError."""
+    if match := _YEAR_LAST.fullmatch(text):
+        text = "/".join(match.groups())
     if match := _COMPACT.fullmatch(text):
         return [int(part) for part in match.groups("0")]
     if match := _MONTH_ALONE.fullmatch(text):

@@ -14,12 +14,24 @@ _ELEMENT = re.compile(rf'{_QUOTED}|[^{{}},"]+', re.DOTALL)
 _LIST_OF_OBJECTS = re.compile(r"""\s*(\[\s*\{|\{"\{\\")""")
 # JSON's escapes can spell these, but no text in PostgreSQL has them.
 _UNSTORABLE = re.compile(r"(\\\\)|(\\ud[89ab]..\\ud[c-f]..)|\\u(?:0000|d[89a-f]..)", re.IGNORECASE)
+# As hstore, a query string and many logs write an object.
+_PAIR = re.compile(rf"""\s*({_QUOTED}|[^\W\d][\w.-]*)\s*=>?\s*({_QUOTED}|[^;,&|=]*)\s*(?:[;,&|]|$)""")
 _LONGEST_OF_PYTHON = 20_000
 
 
 def holds_objects(start: str) -> bool:
     """Tells an object, or a list of them, by the start of its text."""
-    return bool(_OBJECT.match(start) or _LIST_OF_OBJECTS.match(start))
+    return bool(_OBJECT.match(start) or _LIST_OF_OBJECTS.match(start) or _PAIR.match(start) or start[:4] == '"{\\"')
+
+
+def parse_object(text: str) -> dict[str, Any] | list[Any] | None:
+    """As `parse_structure`, but also takes pairs such as `a=1; b=2`, and JSON that was encoded twice."""
+    if text.startswith('"{') and isinstance(inner := _decoded(text), str):
+        text = inner
+    pairs, end = {}, 0
+    while pair := _PAIR.match(text, end):
+        pairs[_unquoted(pair[1])], end = None if pair[2] == "NULL" else _unquoted(pair[2].strip()), pair.end()
+    return pairs if end and not text[end:].strip() else parse_structure(text)
 
 
 def is_bracketed(start: str) -> bool:
@@ -59,5 +71,8 @@ def _decoded(text: str) -> Any:
 def _element(text: str) -> Any:
     if not text.startswith('"'):
         return None if text.upper() == "NULL" else text
-    text = re.sub(r"\\(.)", r"\1", text[1:-1], flags=re.DOTALL)
-    return _decoded(text) if _OBJECT.match(text) else text
+    return _decoded(text) if _OBJECT.match(text := _unquoted(text)) else text
+
+
+def _unquoted(text: str) -> str:
+    return re.sub(r"\\(.)", r"\1", text[1:-1], flags=re.DOTALL) if text.startswith('"') else text

@@ -18,9 +18,9 @@ from ..features.targets.base import Tally, Target
 MAIN_METRICS = ("accuracy", "f1", "roc_auc", "pr_auc", "log_loss", "rmse", "mae", "r2")
 SUFFIX = "_se"
 _BLOCKS = 32
-# The folds of a cross-validation train on each other's rows, and a member differs from the ensemble that is deployed.
-# The jackknife sees neither.
-_FOLD_WIDENING = 1.25
+# The folds of a cross-validation train on each other's rows, a member differs from the ensemble that is deployed, and
+# the latest rows may be of a calm time. The jackknife sees none of that.
+_WIDENING = 1.25
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Uncertainty:
 
         by, none, weights, draws = split.by, Blocks({}), split.weights(rows), split.draws(rows)
         periods = blocks(np.searchsorted(split.periods, by.ranks(rows))) if by and split.periods else none
-        crossed = split.crossed and not split.needs_backtest
+        crossed = split.crossed
         if by and by.groups:
             return cls(blocks(_block(draws)), blocks(_block(replace(split, by=None).draws(rows))), periods, crossed)
         if not split.counted:
@@ -89,8 +89,11 @@ class Uncertainty:
         errors, over_time = self.groups.standard_errors(), self.periods.standard_errors()
         # What changes with time does not average out, so the time to come may differ as much as one period does.
         ahead = math.sqrt(len(self.periods.tallies) + 1)
-        widening = _FOLD_WIDENING if self.cross_validated else 1
-        return {name + SUFFIX: max(widening * error, ahead * over_time.get(name, 0)) for name, error in errors.items()}
+        widening = _WIDENING if self.cross_validated or over_time else 1
+        return {
+            name + SUFFIX: widening * math.hypot(error, ahead * over_time.get(name, 0))
+            for name, error in errors.items()
+        }
 
     def independent_share(self, metric: str) -> float:
         """Returns what a row is worth beside an independent one."""

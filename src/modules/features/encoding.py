@@ -11,6 +11,7 @@ import numpy as np
 from ..data import Array, Field, Rows
 from ..related import Related
 from .encoders.base import Derivation, Encoder, Input, column_of, derived
+from .encoders.sentinels import SentinelGuard
 
 _VALUES_AT_ONCE = 1 << 23
 
@@ -22,6 +23,7 @@ class Encoding:
     `fields` are the columns that scoring needs, in the source's order, and `offered` names those left out as well.
     `others` are the source's remaining columns, such as its key and its target, which an input may have too.
     The `derivations` add columns for the encoders to read, each from a field or from the output of an earlier one.
+    The `guards` then turn new sentinels into NULL.
     `related` says how the database computes those of the fields that come from related tables.
     """
 
@@ -32,6 +34,7 @@ class Encoding:
     others: tuple[str, ...] = ()
     derivations: tuple[Derivation, ...] = ()
     related: Related | None = None
+    guards: tuple[SentinelGuard, ...] = ()
 
     def encode(self, rows: Rows) -> tuple[Array, ...]:
         with np.errstate(all="ignore"):
@@ -40,7 +43,9 @@ class Encoding:
 
     def derived(self, rows: Rows) -> Rows:
         """Adds the columns that the derivations make, so that all the `read_fields` are there."""
-        return derived(rows, self.derivations)
+        rows = derived(rows, self.derivations)
+        guarded = {own.fields[0]: own.guarded(rows.columns[own.fields[0]]) for own in self.guards}
+        return replace(rows, columns=rows.columns | guarded)
 
     def restored(self, rows: Rows) -> Rows:
         """Takes the `read_fields`, and makes up the `fields` that give them."""
@@ -71,6 +76,7 @@ class Encoding:
         fields = [*self.fields, *(field for own in self.derivations for field in own.outputs)]
         places = {field: place for place, field in enumerate(fields)}
         conversions = [(own.convert, places[own.fields[0]]) for own in self.derivations]
+        guards = [(places[own.fields[0]], own.below, own.above, own.catches) for own in self.guards]
         inputs = [
             ((1, *input.shape), [*filter(None, (own.row_encoder(places) for own in input.parts))])
             for input in self.inputs
@@ -81,6 +87,9 @@ class Encoding:
         def encode(values: Sequence[Any]) -> list[Array]:
             for convert, place in conversions:
                 values = [*values, *convert(values[place])]
+            for place, below, above, catches in guards:
+                if not below <= values[place] <= above and catches(values[place]):
+                    values = [*values[:place], math.nan, *values[place + 1 :]]
             arrays = []
             for shape, encoders in inputs:
                 numbers: list[float] = []

@@ -17,7 +17,8 @@ def for_architecture(
 ) -> Encoding:
     useful_columns(columns)
     groups = _groups([c for c in columns if c.summary.size and not c.summary.is_stray(c)], inputs)
-    return encoding_of(columns, [_input(group, input, say) for group, input in zip(groups, inputs, strict=True)], say)
+    filled = [_input(group, input, say) for group, input in zip(groups, inputs, strict=True)]
+    return encoding_of(columns, filled, say, guarded=takes_any_encoding(inputs))
 
 
 def takes_any_encoding(inputs: Sequence[InputSpec]) -> bool:
@@ -35,7 +36,9 @@ def useful_columns(columns: Sequence[ColumnProfile]) -> list[ColumnProfile]:
     )
 
 
-def encoding_of(columns: Sequence[ColumnProfile], inputs: Sequence[Input], say: Callable[[str], None]) -> Encoding:
+def encoding_of(
+    columns: Sequence[ColumnProfile], inputs: Sequence[Input], say: Callable[[str], None], *, guarded: bool = True
+) -> Encoding:
     used = {field for input in inputs for part in input.parts for field in part.fields}
     left_out: dict[str, list[str]] = {}
     for column in columns:
@@ -50,7 +53,10 @@ def encoding_of(columns: Sequence[ColumnProfile], inputs: Sequence[Input], say: 
         used.add(derivation.fields[0])
     fields = dict.fromkeys(feature.source for feature in features)
     offered = dict.fromkeys(c.feature.source.name for c in columns if not c.summary.is_stray(c))
-    return Encoding(tuple(fields), tuple(offered), tuple(inputs), derivations=tuple(derivations))
+    guards = (c.summary.guard(c) for c in columns if guarded and c.feature.field in used)
+    return Encoding(
+        tuple(fields), tuple(offered), tuple(inputs), derivations=tuple(derivations), guards=tuple(filter(None, guards))
+    )
 
 
 def dense_encoders(columns: Sequence[ColumnProfile], most_categories: int) -> tuple[Encoder, ...]:

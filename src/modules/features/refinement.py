@@ -1,7 +1,7 @@
 """Settles how each column is read, by its values where its type does not say, and tells the user."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 
@@ -38,6 +38,10 @@ def refine(
     a category the network can tell apart.
     """
     columns, settled = [column for column in columns if column.feature.field != split.identifier], set[Feature]()
+    # New entities get higher numbers, along which a network would go on with whatever it has made of the known ones.
+    numbered = (c.feature for c in columns if c.feature.field == split.entity and c.feature.treatment == "number")
+    codes = {own: (replace(own, treatment="code", guessed=False),) for own in numbered if guessing and own.guessed}
+    columns = _replaced(table, split, columns, codes)
     for _ in range(_MOST_ROUNDS):
         useful, fresh = {c.name for c in columns if not c.fault()}, [c for c in columns if c.feature not in settled]
         changes = {c.feature: c.summary.replacements(c, alone=useful <= {c.name}, guessing=guessing) for c in fresh}
@@ -54,7 +58,7 @@ def refine(
 
 
 def _replaced(
-    table: ShardedTable, split: Split, columns: Sequence[ColumnProfile], changes: dict[Feature, tuple[Feature, ...]]
+    table: ShardedTable, split: Split, columns: Sequence[ColumnProfile], changes: Mapping[Feature, tuple[Feature, ...]]
 ) -> list[ColumnProfile]:
     known = {column.feature: column for column in columns}
     if new := tuple(feature for own in changes.values() for feature in own if feature not in known):

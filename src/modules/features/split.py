@@ -148,6 +148,7 @@ class Split:
 
     Rows of the `rare` classes do not validate, since they would never train. The `outliers` are left out, and so is the
     feature that is an `identifier` of the groups. `periods` are the ranks that divide the latest rows into equal parts.
+    The column of an `entity` may stay a feature, but is no quantity.
 
     If it is `crossed`, the validation rows train too. With `folds`, each is then predicted by the member of the
     ensemble that has left it out. If it is `counted`, a row stands for as many observations as it weighs, and those
@@ -161,6 +162,7 @@ class Split:
     by: SplitBy | None = None
     outliers: Outliers | None = None
     identifier: Field | None = None
+    entity: Field | None = None
     periods: tuple[float, ...] = ()
     crossed: bool = False
     folds: Folds | None = None

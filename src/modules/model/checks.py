@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ...errors import UserError, data_error, program_limit_exceeded, shorten
-from ..data import Array, Reading, show_shape
+from ..data import TEXTS, Array, Reading, show_shape
+from ..data.unreadable import Complaints
 from ..features.encoders.base import Derivation, Encoder
 from ..features.encoding import Encoding
 from ..features.raw_rows import rows_of
@@ -65,6 +66,8 @@ def check_inputs(encoding: Encoding, shapes: Sequence[tuple[int | None, ...] | N
         derivation.check()
     used = {encoding.sources.get(field, field) for part in parts for field in part.fields}
     require(used and sorted(used) == sorted(encoding.fields), "its columns are not those that its inputs read")
+    numbers = {field for field in encoding.read_fields if field.reading not in (*TEXTS, "array", "image")}
+    require(all(guard.fields[0] in numbers for guard in encoding.guards), "it guards a column that is no number")
     for part in parts:
         part.check()
     require(len(encoding.inputs) == len(shapes), "the network has another number of inputs")
@@ -85,7 +88,8 @@ def sample_inputs(encoding: Encoding) -> tuple[Array, ...]:
 
     parts: list[Encoder | Derivation] = [*encoding.encoders, *encoding.derivations]
     columns = {f: [*(value(p, f.reading) for _ in range(_SAMPLE_ROWS)), None] for p in parts for f in p.fields}
-    return encoding.encode(rows_of(columns))
+    with Complaints():
+        return encoding.encode(rows_of(columns))
 
 
 def check_weights(given: Weights, expected: Weights) -> None:

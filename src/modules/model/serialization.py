@@ -11,6 +11,7 @@ import safetensors.numpy
 from ..data import Array, Field
 from ..features.encoders.base import Input
 from ..features.encoders.registry import DERIVATIONS, ENCODERS
+from ..features.encoders.sentinels import SentinelGuard
 from ..features.encoding import Encoding
 from ..features.targets.base import Target
 from ..features.targets.embedding import Embedding
@@ -21,7 +22,7 @@ from ..related import description
 Weights = Sequence[Array]
 
 _TARGETS = (*TARGETS.values(), Horizon, Embedding)
-_CLASSES: tuple[Any, ...] = (Encoding, Input, *ENCODERS, *DERIVATIONS, *_TARGETS, *description.STORED)
+_CLASSES: tuple[Any, ...] = (Encoding, Input, SentinelGuard, *ENCODERS, *DERIVATIONS, *_TARGETS, *description.STORED)
 _STORED = {kind.stored_name: kind for kind in _CLASSES}
 
 

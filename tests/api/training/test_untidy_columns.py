@@ -90,6 +90,30 @@ def test_a_warm_start_and_an_imported_copy_read_them_alike(analyst, notices):
     assert evaluate(analyst, "untidy copy", "untidy_new") == pytest.approx(evaluate(analyst, "untidy", "untidy_new"))
 
 
+def test_every_way_of_scoring_reads_other_notations_and_warns_of_the_unreadable(analyst, notices):
+    analyst.run(
+        """CREATE TABLE untidy_forms AS
+           SELECT v.*, branch, zip, labels, items, attrs, plan FROM (SELECT * FROM untidy_new LIMIT 1) r,
+               (VALUES (1, NULL::float8, '$1,200.50', '03.04.1980'), (2, 99999, '1.200,50 USD', '1980-04-03'),
+                       (3, NULL, 'n/a', '03.04.1980'), (4, NULL, 'a lot', '03.04.1980'))
+               v (n, temperature, amount, born)"""
+    )
+    warning = 'the value "a lot" of column "amount" counts as NULL: it is no number in a known notation'
+    statements = (
+        "SELECT madlib.predict_value('untidy', f) FROM untidy_forms f ORDER BY n",
+        "SELECT value FROM madlib.predict_rows('untidy', 'untidy_forms', 'n') ORDER BY key",
+        """SELECT madlib.predict_table('untidy', 'untidy_forms', 'untidy_scored');
+           SELECT prediction FROM untidy_scored ORDER BY n""",
+    )
+
+    for statement in statements:
+        analyst.notices.clear()
+        (clean,), (other,), (absent,), (unreadable,) = analyst.rows(statement)
+
+        assert (other, unreadable) == pytest.approx((clean, absent))
+        assert [said for said in analyst.notices if "counts as" in said] == [warning]
+
+
 def test_a_prior_fitted_model_reads_them(analyst, notices):
     source = """(SELECT amount, labels, attrs, (attrs #>> '{box,size}')::float8 + 5 * (labels ~ 'eco')::int AS y
                  FROM untidy LIMIT 200)"""

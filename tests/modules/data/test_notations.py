@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from pgfit.modules.data.literals import json_text
 from pgfit.modules.data.notations import parse_amount, parse_clock, parse_moment
-from pgfit.modules.data.structures import parse_structure
+from pgfit.modules.data.structures import parse_object, parse_structure
 
 seeded = settings(derandomize=True, deadline=None, max_examples=100)
 AMOUNTS = {
@@ -30,11 +30,21 @@ AMOUNTS = {
         "85 m2": (85, "m2"),
         "<5": (5, "<"),
         "10+": (10, "+"),
+        "1,200.00 CR": (-1200, ""),
+        '="12.5"': (12.5, ""),
+        "'12": (12, ""),
+        "ca. 30": (30, "~"),
+        "\uff11\uff12\u0663": (123, ""),
+        "1_000": (1000, ""),
+        "5'11\"": (71, "in"),
+        "$40,000 - $50,000": (45000, "$"),
+        "10-20 kg": (15, "kg"),
+        "7.5/10": (7.5, "/10"),
     },
     ",": {"1.234,50 €": (1234.5, "€"), "1\u202f234,5": (1234.5, ""), "R$ 3,20": (3.2, "r$"), "5,-": (5, "")},
 }
 DATE_FORMATS = {
-    "DMY": ["%d/%m/%Y", "%d.%m.%y", "%-d-%-m-%Y", "%d %b %Y", "%d-%b-%y", "%A, %d %B %Y", "%d%b%Y"],
+    "DMY": ["%d/%m/%Y", "%d.%m.%y", "%-d-%-m-%Y", "%d %b %Y", "%d-%b-%y", "%A, %d %B %Y", "%d%b%Y", "%d%m%Y"],
     "MDY": ["%m/%d/%Y", "%-m/%-d/%y", "%b %-d, %Y", "%a %B %dth %Y", "%Y-%m-%d", "%Y/%m/%d", "%Y%m%d", "%Y.%m.%d"],
     "YMD": ["%y/%m/%d"],
 }
@@ -78,6 +88,8 @@ def test_a_date_reads_back_in_any_format(moment):
         ("3. März 2024", "2024-03-03"),
         ("5 de agosto de 2021", "2021-08-05"),
         ("2024年3月5日", "2024-03-05"),
+        ("05-MAR-24 12.00.00.000 AM", "2024-03-05"),
+        ("3/5/2024 12 AM", "2024-03-05"),
         ("Mar-24", "2024-03-01"),
         ("2024-03", "2024-03-01"),
         ("Q2 2024", "2024-04-01"),
@@ -90,15 +102,17 @@ def test_months_by_name_and_longer_periods(text, day):
 
 def test_times_of_day_and_lengths_of_time():
     assert [parse_clock(text) for text in ("12:05 am", "2:30 PM", "37:00:01.5")] == [300, 52200, 133201.5]
+    assert {parse_clock(text) for text in ("1d 2h 30m", "P1DT2H30M", "1 day 02:30:00", "26.5 hours")} == {95400}
+    assert parse_clock("2 pm") == 50400
 
 
 @seeded
-@given(st.text("0123456789-/.,: eEmarTZ+$({[]})\"'\\", max_size=24))
+@given(st.text("0123456789-/.,: eEmarTZ=hdp+$({[]})\"'\\", max_size=24))
 def test_no_text_makes_a_parser_fail(text):
     found = parse_amount(text, ",")[0], parse_moment(text, "DMY"), parse_clock(text)
 
     assert all(isinstance(value, float) for value in found)
-    assert isinstance(parse_structure(text), dict | list | None)
+    assert isinstance(parse_object(text), dict | list | None)
 
 
 @seeded

@@ -102,6 +102,7 @@ def _surveyed(table: ShardedTable, split: Split, request: FitRequest, rows: int,
         earlier = kept.links if kept else None
         links = earlier if request.resumed else choice.near.links(table, split, sample, earlier)
         return replace(split, by=replace(choice.by, links=links)), choice.reason
+    split = replace(split, entity=choice.by.groups[0] if choice.by and choice.is_entity else None)
     if choice.identifier in (None, *named) or request.resumed or request.parent:
         return replace(split, by=choice.by), choice.reason
     return replace(split, by=choice.by, identifier=choice.identifier), f"{choice.reason}; the column is no feature"

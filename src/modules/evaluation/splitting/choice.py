@@ -12,8 +12,8 @@ from ....errors import listing
 from ...data import Array, Field
 from ...data.links import Links
 from ...data.notations import is_blank
-from ...features.encoders.base import Derivation, Feature
-from ...features.encoders.written import WrittenTime, as_numbers, as_times
+from ...features.encoders.base import Feature
+from ...features.encoders.written import Written, WrittenTime, as_numbers, as_times
 from ...features.split import SplitBy
 from . import entities, names, trends
 from .arrivals import Arrivals, Declared
@@ -55,13 +55,14 @@ class SplitChoice:
     """A split, which is at random without `by`, and the `reason` for it.
 
     The `identifier` is a feature that says nothing about new rows, since they are of other entities. If the groups
-    are `near` copies, the split lacks their links, which take the whole table.
+    are `near` copies, the split lacks their links, which take the whole table. `is_entity` if one column names them.
     """
 
     by: SplitBy | None
     reason: str
     identifier: Field | None = None
     near: NearCopies | None = None
+    is_entity: bool = False
 
 
 def choose_split(
@@ -103,19 +104,20 @@ def choose_split(
         "the target moves with time, and " * bool(time) + reason,
         grouping.fields[0] if identifies and grouping.fields[0] in features else None,
         grouping.near,
+        bool(grouping.entity),
     )
 
 
 def with_texts_read(survey: Survey) -> Survey:
     """Turns the texts that are dates, times or numbers into numbers."""
-    parsers: dict[Field, Derivation] = {}
+    parsers: dict[Field, Written] = {}
     for field, texts in survey.texts.items():
         feature, counts = (
             Feature(field, guessed=True),
             Counter(own for own in texts[:_TEXTS_TRIED] if not is_blank(own)),
         )
         if counts and (found := as_times(feature, counts) or as_numbers(feature, counts)):
-            parsers[field] = found[0].derivations[0]
+            parsers[field] = cast(Written, found[0].derivations[0])
     return survey.parsed(parsers)
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from ...data import Array, Executor, Field, Rows, ShardedTable
 from ...data.hashing import mix
 from ...data.links import Links
-from ...features.encoders.base import Derivation
+from ...features.encoders.written import Written
 from ...features.split import Split
 from . import sketches
 from .survey import Survey, TakeSurvey, combined
@@ -101,7 +101,7 @@ class _Link:
 
     copies: NearCopies
     job: TakeSurvey
-    parsers: Mapping[Field, Derivation]
+    parsers: Mapping[Field, Written]
 
     def __call__(self, chunks: Iterable[Rows], executor: Executor) -> list[tuple[Array, Array]]:
         found, copies = [], self.copies

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...data import TEXTS, Array, Categorical, Executor, Field, Rows, ShardedTable
 from ...data.hashing import mix
-from ...features.encoders.base import Derivation
+from ...features.encoders.written import Written
 from ...features.split import Split, hashed
 from ..sampling import taken
 from . import sketches
@@ -99,7 +99,7 @@ class Survey:
     repeats: dict[Field, Array]
     sketches: dict[Field, Array]
     share: float
-    parsers: Mapping[Field, Derivation]
+    parsers: Mapping[Field, Written]
 
     def __add__(self, other: "Survey") -> "Survey":
         draws = np.append(self.draws, other.draws)
@@ -116,12 +116,12 @@ class Survey:
             sketches={field: np.vstack([own, other.sketches[field]])[kept] for field, own in self.sketches.items()},
         )
 
-    def parsed(self, parsers: Mapping[Field, Derivation]) -> "Survey":
+    def parsed(self, parsers: Mapping[Field, Written]) -> "Survey":
         """Gives texts the numbers that they spell. Their hashes stay those of the texts."""
         columns = dict(self.columns)
         for field in parsers.keys() & self.texts.keys():
             texts = Categorical.of(self.texts[field].tolist())
-            numbers = np.array([parsers[field].convert(text)[0] for text in texts.values], np.float64)[texts.codes]
+            numbers = np.array([parsers[field].parse(text or "")[0] for text in texts.values], np.float64)[texts.codes]
             columns[field] = replace(SurveyColumn.of(numbers), hashes=columns[field].hashes)
         return replace(self, columns=columns, parsers=parsers)
 

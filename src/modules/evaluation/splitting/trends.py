@@ -11,7 +11,8 @@ from .survey import SurveyColumn
 # Few periods show a trend, and many a cycle or a random walk.
 _PERIODS = (3, 8, 40)
 _ROWS_PER_PERIOD = 10
-_STANDARD_ERRORS = 4
+# A level that wanders unnoticed makes the standard errors far too small. There are many more slopes to pass by luck.
+_STANDARD_ERRORS, _STANDARD_ERRORS_OF_SLOPES = 3, 4
 _SMALLEST_SHARE = 0.005
 _MOST_FEATURES = 20
 
@@ -26,12 +27,15 @@ def movement(
     slopes = [
         residuals * own.ranks[:, None] for own in features[:_MOST_FEATURES] if own.numeric or len(own.counts) == 2
     ]
-    tests = [(values, periods) for values in (response, residuals) for periods in _PERIODS]
-    tests += [(values, _PERIODS[0]) for values in slopes]
-    return max(_explained(values, ((time.ranks + 0.5) * periods).astype(int), groups) for values, periods in tests)
+    tests = [(values, periods, _STANDARD_ERRORS) for values in (response, residuals) for periods in _PERIODS]
+    tests += [(values, _PERIODS[0], _STANDARD_ERRORS_OF_SLOPES) for values in slopes]
+    return max(
+        _explained(values, ((time.ranks + 0.5) * periods).astype(int), groups, margin)
+        for values, periods, margin in tests
+    )
 
 
-def _explained(values: Array, periods: Array, groups: Array | None) -> float:
+def _explained(values: Array, periods: Array, groups: Array | None, margin: float) -> float:
     if groups is not None:
         # The rows that a group has in a period are one observation.
         _, first, cells = np.unique(groups * max(_PERIODS) + periods, return_index=True, return_inverse=True)
@@ -45,7 +49,7 @@ def _explained(values: Array, periods: Array, groups: Array | None) -> float:
     share = float((np.square(_sums(centred, periods)).sum(axis=1) / np.maximum(counts, 1)).sum()) / total
     # Wilson and Hilferty's approximation makes a chi-squared ratio normal.
     spread = 2 / (9 * freedom)
-    beyond_luck = (share * len(values) / freedom) ** (1 / 3) - 1 + spread > _STANDARD_ERRORS * math.sqrt(spread)
+    beyond_luck = (share * len(values) / freedom) ** (1 / 3) - 1 + spread > margin * math.sqrt(spread)
     share -= freedom / len(values)
     return share if beyond_luck and share > _SMALLEST_SHARE else 0.0
 

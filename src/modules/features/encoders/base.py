@@ -13,6 +13,7 @@ import numpy as np
 from ...data.collation import Difference
 from ...data.rows import TEXTS, Array, Categorical, Field, Reading, Rows, squeezed
 from .evidence import Evidence
+from .sentinels import SentinelGuard
 
 # Takes a value for each of an encoding's fields, as `Rows.single` does.
 RowEncoder = Callable[[Sequence[Any]], Sequence[float]]
@@ -284,6 +285,10 @@ class ColumnSummary(ABC):
 
     def remark(self, column: "ColumnProfile") -> str | None:
         """Completes "reading the column as", if its type does not tell that."""
+        return None
+
+    def guard(self, column: "ColumnProfile") -> SentinelGuard | None:
+        """Returns what keeps a sentinel that only new rows have from being taken for a value."""
         return None
 
     def resized(self, size: tuple[int, int] | None) -> Self | None:

@@ -16,7 +16,7 @@ from ...data.rows import MONEY_PLACES, TEXTS, Array, Field, Reading, Rows
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, RowEncoder
 from .evidence import Evidence
 from .names import names_a_key, names_codes
-from .sentinels import find_sentinels, is_among, is_one_of
+from .sentinels import SentinelGuard, find_sentinels, is_among, is_one_of, lowest_plausible
 from .written import as_times
 
 _DAY = 86400.0
@@ -30,6 +30,8 @@ _MEANINGS = {
 _FARTHEST_UNIMPUTED = 1e6
 _FEW_VALUES = 24
 _STEPS_IN_A_SCALE = 32
+# A value that training never saw is a sentinel only this many times the range beyond it.
+_RANGES_APART = 3
 
 
 @dataclass(frozen=True)
@@ -149,6 +151,22 @@ class NumberSummary(ColumnSummary):
             return None
         shown = ", ".join(_shown(value, feature.field.reading) for value in feature.sentinels)
         return f"{'dates' if feature.field.reading == 'datetime' else 'numbers'} with {shown} for no value"
+
+    def guard(self, column: ColumnProfile) -> SentinelGuard | None:
+        """A date outside the range is hardly 1900-01-01 by chance, but a number may well be 99."""
+        feature = column.feature
+        if not (feature.guessed and feature.treatment == "number" and len(self.sample)) or column.fault():
+            return None
+        if feature.field.reading == "datetime":
+            below, above = self._range()
+        elif feature.field.reading in ("number", *MONEY_PLACES):
+            center, scale, low, high = self._statistics()
+            margin = _RANGES_APART * (high - low)
+            below, above = _beyond(center, -scale, low - margin), _beyond(center, scale, high + margin)
+            below = max(below, lowest_plausible(self.sample, self.low)) if self.low >= 0 else below
+        else:
+            return None
+        return SentinelGuard(fields=column.fields, below=below, above=above, known=feature.sentinels)
 
     def encoders(self, column: ColumnProfile, most_categories: int) -> tuple[Encoder, ...]:
         number = replace(self.value_for_value(column, raw=False), flagged=(0,) if self.missing else ())

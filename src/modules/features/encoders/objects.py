@@ -2,17 +2,20 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from ...data import Array, Field, Reading, Rows
+from ...data import Field
 from ...data.literals import JsonNumber, to_json
-from ...data.notations import parse_amount
-from ...data.structures import holds_objects, leaf_text, parse_structure
-from .base import ColumnProfile, ColumnSummary, Derivation, Encoder, Feature, commonest, merged
+from ...data.notations import is_blank
+from ...data.structures import holds_objects, leaf_text, parse_object
+from ...data.unreadable import complain
+from .base import ColumnProfile, Derivation, Encoder, Feature, commonest
 from .names import names_codes
+from .tags import ItemCounts
+from .written import WrittenNumber
 
 # A step is a key, a position in a list, or None for each object in a list.
 Path = tuple[str | int | None, ...]
@@ -21,6 +24,8 @@ _MOST_LEAVES = 200
 _DEEPEST = 8
 _MOST_POSITIONS = 64
 _LONGEST_KEY = 200
+# Reads a string where the training rows had numbers.
+_PLAIN = WrittenNumber(fields=(Field("", "text"),), separators=".", units=(("", ""),))
 
 
 def as_objects(feature: Feature, counts: Mapping[str, int]) -> tuple[Feature, ...]:
@@ -47,28 +52,15 @@ def _leaves(value: Any, path: Path) -> Iterator[tuple[Path, str]]:
 
 
 @dataclass(frozen=True)
-class ObjectSummary(ColumnSummary):
+class ObjectSummary(ItemCounts):
     """The rows that have each leaf, by its path and its type."""
 
     kinds = ("json",)
     noun = "a JSON object"
 
-    counts: Counter[Any]
-
     @classmethod
-    def reading(cls, kind: str, usual: Reading | None, as_text: Reading) -> Reading:
-        return as_text
-
-    @classmethod
-    def of(cls, feature: Feature, rows: Rows, sampled: Array) -> Self:
-        counts: Counter[Any] = Counter()
-        for text, count in rows.categorical(feature.field).counts().items():
-            for leaf in set(_leaves(text and parse_structure(text), ())):
-                counts[leaf] += count
-        return cls(counts)
-
-    def __add__(self, other: "ObjectSummary") -> "ObjectSummary":
-        return ObjectSummary(merged(self.counts, other.counts))
+    def items(cls, feature: Feature, text: str | None) -> Iterable[Any]:
+        return set(_leaves(text and parse_object(text), ()))
 
     def fault(self, column: ColumnProfile) -> str:
         """One with leaves to learn from has been replaced by those."""
@@ -127,8 +119,12 @@ class ObjectLeaves(Derivation):
         return tuple(Field(_name(self.fields[0].name, path), reading) for path, reading in self.leaves)
 
     def convert(self, value: Any) -> Sequence[Any]:
-        found = (value and parse_structure(value)) or None
-        return [(_number if reading == "number" else leaf_text)(_at(found, path)) for path, reading in self.leaves]
+        if (found := parse_object(value or "")) is None and not is_blank(value):
+            complain(self.fields[0].name, value, "counts as NULL: it is no JSON object")
+        return [
+            _number(_at(found, path), name) if reading == "number" else leaf_text(_at(found, path))
+            for (path, _), (name, reading) in zip(self.leaves, self.outputs, strict=True)
+        ]
 
     def restored(self, values: Sequence[Any]) -> str:
         root: dict[Any, Any] = {}
@@ -167,12 +163,12 @@ def _at(value: Any, path: Path) -> Any:
     return value
 
 
-def _number(value: Any) -> float:
+def _number(value: Any, name: str) -> float:
     if isinstance(value, JsonNumber | bool):
         return float(value)
     if isinstance(value, list):
-        return sum((_number(item) for item in value if not isinstance(item, list)), 0.0)
-    return parse_amount(value, ".")[0] if isinstance(value, str) else math.nan
+        return sum((_number(item, name) for item in value if not isinstance(item, list)), 0.0)
+    return _PLAIN.read(value, name)[0] if isinstance(value, str) else math.nan
 
 
 def _with_lists(value: Any) -> Any:

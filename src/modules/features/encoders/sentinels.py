@@ -1,12 +1,15 @@
 """Finds the values that stand for "none" among numbers and dates, such as -9999 and 9999-12-31."""
 
 import datetime as dt
+import math
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from ...data import Array
+from ...data import Array, Field
 
 _MOST_AT_AN_END = 4
 _NINES = re.compile(r"9+[789](\.9+)?|9\.99+|8{3,}|7{3,}")
@@ -32,6 +35,40 @@ def is_among(values: Array, sentinels: Sequence[float]) -> Array:
 def is_one_of(value: float, sentinels: Sequence[float]) -> bool:
     """`is_among` for one value, in plain Python."""
     return any(abs(value - sentinel) <= _TOLERANCE * abs(sentinel) for sentinel in sentinels)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SentinelGuard:
+    """Turns the usual sentinels into NULL where they lie `below` or `above` all that a column has had in training.
+
+    Those that it had are `known`, and are left to its encoders.
+    """
+
+    stored_name: ClassVar[str] = "SentinelGuard"
+
+    fields: tuple[Field]
+    below: float
+    above: float
+    known: tuple[float, ...] = ()
+
+    def catches(self, value: float) -> bool:
+        if not (value < self.below or value > self.above) or math.isinf(value) or is_one_of(value, self.known):
+            return False
+        return _is_usual_moment(value) if self.fields[0].reading == "datetime" else _is_usual_number(value)
+
+    def guarded(self, values: Array) -> Array:
+        far = values[(values < self.below) | (values > self.above)]
+        caught = list(filter(self.catches, np.unique(far).tolist())) if len(far) else []
+        return np.where(np.isin(values, caught), np.nan, values) if caught else values
+
+
+def lowest_plausible(sample: Array, low: float) -> float:
+    """Returns the number below which a usual sentinel is one, in a column that was never negative.
+
+    Where its values thin out towards 0, as temperatures may, -1 and -9 can be real.
+    """
+    reach = low - 2 * (float(np.quantile(sample, 0.05, method="lower")) - low)
+    return -0.5 if reach > -1 else -8.5 if reach > -9 else -90.0
 
 
 def find_sentinels(sample: Array, low: float, high: float, *, moments: bool) -> tuple[float, ...]:

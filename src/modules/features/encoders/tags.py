@@ -2,8 +2,9 @@
 
 import math
 import re
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -16,7 +17,9 @@ from ...data.structures import is_bracketed, leaf_text, parse_structure
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, RowEncoder, commonest, merged
 from .names import names_codes
 
-_DELIMITERS = ("|", ";", ",", "\n", "\t", "/", "+", "&", ">", "~", "^", "#", " ")
+_DELIMITERS = (*"|;,\n\t\u2022\u00b7\u3001\uff0c/+&>~^#", " - ", ":", " ")
+# Any of these three.
+_MIXED = "|;,"
 _MOST_TAGS = 1024
 _MOST_IN_A_CONTEXT = 16
 _TAG_CHARACTERS = 200
@@ -30,8 +33,12 @@ def tags_of(text: str | None, delimiter: str) -> set[str]:
     if isinstance(items, dict):
         items = [key for key, value in items.items() if value]
     elif items is None:
-        items = text.strip("[]").split(delimiter)
+        items = _parts(text.strip("[]"), delimiter)
     return {(leaf_text(item) or "").strip().lower()[:_TAG_CHARACTERS] for item in items} - {""}
+
+
+def _parts(text: str, delimiter: str) -> list[str]:
+    return re.split(f"[{_MIXED}]", text) if delimiter == _MIXED else text.split(delimiter)
 
 
 def as_tags(feature: Feature, counts: Mapping[str, int]) -> tuple[Feature, ...]:
@@ -40,7 +47,11 @@ def as_tags(feature: Feature, counts: Mapping[str, int]) -> tuple[Feature, ...]:
     present = {own: sum(count for text, count in counts.items() if own in text.strip()) for own in _DELIMITERS}
     if sum(count for text, count in counts.items() if is_bracketed(text) and text[-1] in "]}") > 0.8 * rows:
         return (replace(feature, treatment="tags", delimiter=","),)
-    likely = (own for own in _DELIMITERS if present[own] > 0.02 * rows and _are_tags(counts, own))
+    common = [own for own in _DELIMITERS if present[own] > 0.02 * rows]
+    # Rows may differ in their delimiter. Two in one row are more likely a delimiter and part of a tag.
+    if len(mixed := {*common} & {*_MIXED}) > 1 and not any(len(mixed & {*text}) > 1 for text in counts):
+        common.insert(0, _MIXED)
+    likely = (own for own in common if _are_tags(counts, own))
     if (delimiter := next(likely, None)) is None and not feature.guessed:
         delimiter = max(_DELIMITERS, key=lambda own: present[own] if own != " " else 0.5 * bool(present[own]))
     if delimiter is None:
@@ -60,7 +71,7 @@ def are_lists_of_ids(name: str, lists: Sequence[tuple[int, Sequence[int]]]) -> b
 
 def _are_tags(counts: Mapping[str, int], delimiter: str) -> bool:
     """Tags are short and recur, so that there are clearly fewer of them than of the texts, or each is in many."""
-    lists = [[tag.strip() for tag in text.lower().split(delimiter) if tag.strip()] for text in counts]
+    lists = [[tag.strip() for tag in _parts(text.lower(), delimiter) if tag.strip()] for text in counts]
     tags = Counter(tag for own in lists for tag in set(own))
     if not tags or sum(len(tag.split()) for tag in tags.elements()) > 3 * tags.total():
         return False
@@ -74,32 +85,46 @@ def _are_tags(counts: Mapping[str, int], delimiter: str) -> bool:
 
 
 @dataclass(frozen=True)
-class TagSummary(ColumnSummary):
-    """The rows that have each tag, and under None those that are NULL."""
-
-    kinds = ("tags",)
-    noun = "a set of tags"
+class ItemCounts(ColumnSummary):
+    """The rows that have each item, of a column that is read as texts with several items each."""
 
     counts: Counter[Any]
+
+    @classmethod
+    @abstractmethod
+    def items(cls, feature: Feature, text: str | None) -> Iterable[Any]:
+        """Gives each item of a text once."""
 
     @classmethod
     def reading(cls, kind: str, usual: Reading | None, as_text: Reading) -> Reading:
         return as_text
 
     @classmethod
+    def of(cls, feature: Feature, rows: Rows, sampled: Array) -> Self:
+        counts: Counter[Any] = Counter()
+        for text, count in rows.categorical(feature.field).counts().items():
+            for item in cls.items(feature, text):
+                counts[item] += count
+        return cls(counts)
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(merged(self.counts, other.counts))
+
+
+@dataclass(frozen=True)
+class TagSummary(ItemCounts):
+    """The rows that have each tag, and under None those that are NULL."""
+
+    kinds = ("tags",)
+    noun = "a set of tags"
+
+    @classmethod
     def recognises(cls, feature: Feature) -> bool:
         return super().recognises(feature) and bool(feature.delimiter)
 
     @classmethod
-    def of(cls, feature: Feature, rows: Rows, sampled: Array) -> Self:
-        counts: Counter[Any] = Counter()
-        for text, count in rows.categorical(feature.field).counts().items():
-            for tag in (None,) if text is None else tags_of(text, feature.delimiter):
-                counts[tag] += count
-        return cls(counts)
-
-    def __add__(self, other: "TagSummary") -> "TagSummary":
-        return TagSummary(merged(self.counts, other.counts))
+    def items(cls, feature: Feature, text: str | None) -> Iterable[Any]:
+        return (None,) if text is None else tags_of(text, feature.delimiter)
 
     def fault(self, column: ColumnProfile) -> str | None:
         if self.counts[None] == column.rows:
@@ -155,11 +180,18 @@ class TagEncoder(Encoder):
 
     def _fill(self, encoded: Array | list[float], text: str | None) -> None:
         tags = tags_of(text, self.delimiter)
+        if not tags <= self._places.keys():
+            tags = {part for tag in tags for part in self._known_parts(tag)}
         for tag in tags & self._places.keys():
             encoded[self._places[tag]] = 1.0
         encoded[len(self.tags)] = math.log1p(len(tags))
         if text is None and self.flagged:
             encoded[-1] = 1.0
+
+    def _known_parts(self, tag: str) -> set[str]:
+        """A row may have another delimiter than the training rows had."""
+        parts = set() if tag in self._places else tags_of(tag, _MIXED)
+        return parts if parts & self._places.keys() else {tag}
 
     @cached_property
     def _places(self) -> dict[str, int]:

@@ -3,78 +3,158 @@
 import datetime as dt
 import math
 import re
+from abc import abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
 
 from ...data import TEXTS, Field
-from ...data.notations import DateOrder, DecimalMark, measure, parse_amount, parse_clock, parse_moment, parse_number
-from .base import Derivation, Feature
+from ...data.notations import DateOrder, DecimalMark, is_blank, parse_amount, parse_clock, parse_moment, parse_number
+from ...data.units import SCALES, SECONDS, Unit, factors_between, parse_unit
+from ...data.unreadable import complain
+from .base import Derivation, Feature, commonest
 
-_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800, "month": 2629746, "year": 31556952}
-# Units that one column may mix, by their sizes.
-_SCALES: tuple[Mapping[str, float], ...] = (
-    {"": 1, "k": 1e3, "m": 1e6, "mm": 1e6, "mn": 1e6, "mio": 1e6, "million": 1e6, "b": 1e9, "bn": 1e9, "billion": 1e9},
-    {"mg": 1e-6, "g": 1e-3, "kg": 1, "t": 1e3, "oz": 0.0283495, "lb": 0.453592, "lbs": 0.453592},
-    {"mm": 1e-3, "cm": 0.01, "m": 1, "km": 1e3, "in": 0.0254, "ft": 0.3048, "mi": 1609.344, "miles": 1609.344},
-    {"ml": 1e-3, "cl": 0.01, "l": 1},
-    {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12},
-    {"ms": 1e-3, "s": 1, "sec": 1, "m": 60, "min": 60, "mins": 60, "h": 3600, "hr": 3600, "hrs": 3600, "d": 86400}
-    | {name + plural: seconds for name, seconds in _SECONDS.items() for plural in ("", "s")},
-)
 _FEW_WORDS = 8
+_MOST_UNITS = _MOST_WORDS = 64
 _FIRST_LOOK = 40
+# A thousand and more to some, and a small number with three decimals to others.
+_LONE_SEPARATOR = re.compile(r"(?<![0-9.,])[1-9][0-9]{0,2}([.,])[0-9]{3}(?![0-9.,]|[eE][-+]?[0-9])")
+# A date whose parts may come in any order.
+_DIGITS_ALONE = re.compile(
+    r"(?<![0-9:])(?<![0-9][-/.])[0-9]{1,2}([-/. ]) ?[0-9]{1,2}[-/. ] ?[0-9]{2}(?:[0-9]{2})?(?![0-9:])"
+    r"|^\s*[0-9]{4}(?:19|20)[0-9]{2}\s*$"
+)
+_LIST_OF_IDS = re.compile(r"[0-9]{3}(,[0-9]{3})*")
+_SINCE_1970 = re.compile(r"1[0-9]{9}([0-9]{3})?")
+_NO_DATE = re.compile(r"[-/.: 0]+|-1|-?9+")
+# The number, what else the text says, and how it was read if that is in doubt.
+Parsed = tuple[float, str | None, str]
 
 
 @dataclass(frozen=True, kw_only=True)
-class WrittenNumber(Derivation):
-    """The number in a text, with that decimal `mark`, times the factor of its unit if that is among the `factors`.
+class Written(Derivation):
+    """Reads texts in any notation that leaves no doubt, and complains of the others.
 
-    With `remainder`, a second column has the unit, or the whole text if that is no number.
+    The `words` are known to stand for no value. The training rows have shown what the `separators` mean.
+    """
+
+    fields: tuple[Field]
+    words: tuple[str, ...] = ()
+    separators: str = ""
+
+    @abstractmethod
+    def parse(self, text: str) -> Parsed: ...
+
+    def convert(self, value: Any) -> Sequence[Any]:
+        return self.read(value)[: len(self.outputs)]
+
+    def read(self, value: Any, column: str | None = None) -> tuple[float, str | None]:
+        text = value if isinstance(value, str) else "" if value is None or value != value else f"{value:.0f}"
+        number, rest, doubt = self.parse(text)
+        if doubt and is_blank(text):
+            return math.nan, None
+        if doubt and text.strip().lower() not in self.words:
+            complain(column or self.fields[0].name, text, doubt)
+        return number, rest
+
+
+@dataclass(frozen=True, kw_only=True)
+class WrittenNumber(Written):
+    """The number in a text, with that decimal `mark`, times the factor of its measure if that is among the `factors`.
+
+    Other measures are converted to those of its `units`, which are a currency and a measure each. If there are none,
+    any will do. Of several readings, the one counts whose size is within the `magnitudes`.
+    With `remainder`, a second column has what is not converted of the unit, or the whole text if that is no number.
     """
 
     stored_name = "WrittenNumber"
 
-    fields: tuple[Field]
     mark: DecimalMark = "."
     factors: tuple[tuple[str, float], ...] = ()
     remainder: bool = False
+    units: tuple[tuple[str, str], ...] = ()
+    magnitudes: tuple[float, float] = (0.0, 0.0)
 
     @cached_property
     def outputs(self) -> tuple[Field, ...]:
         name = self.fields[0].name
         return (Field(name, "number"), Field(f"{name} (unit)", "text"))[: 1 + self.remainder]
 
-    def convert(self, value: Any) -> Sequence[Any]:
-        return parse_number(value, self.mark, self._factors)[: 1 + self.remainder]
+    def parse(self, text: str) -> Parsed:
+        number, written = parse_number(text, self.mark)
+        if math.isnan(number):
+            return number, text, "counts as NULL: it is no number in a known notation"
+        factors, rest = self._conversion(parse_unit(written))
+        if not factors:
+            return (
+                math.nan,
+                text,
+                "counts as NULL: its unit or currency is missing, or is none that the model has learned",
+            )
+        readings, doubt = {number * factor for factor in factors}, "its unit"
+        if not written and (lone := _LONE_SEPARATOR.search(text)) and lone[1] not in self.separators:
+            readings = {parse_amount(text, mark)[0] * factor for mark in get_args(DecimalMark) for factor in factors}
+            doubt = f'"{lone[1]}"'
+        if len(readings) > 1:
+            readings = {own for own in readings if self.magnitudes[0] <= abs(own) <= self.magnitudes[1]}
+        if len(readings) != 1:
+            return (
+                math.nan,
+                text,
+                f"counts as NULL: it is ambiguous, since {doubt} may be meant otherwise than in training",
+            )
+        return readings.pop(), rest, ""
+
+    def _conversion(self, unit: Unit) -> tuple[Iterable[float], str]:
+        """Returns the factors that may be meant, and the remainder."""
+        bound, currency, measure = unit
+        if self.units and currency not in self._currencies:
+            if len(self._currencies) > 1 or (currency and self._currencies != {""}):
+                return (), ""
+            (currency,) = self._currencies
+        if measure in self._factors:
+            return (self._factors[measure],), f"{bound}{currency}"
+        if not self.units or measure in self._measures:
+            return (1.0,), f"{bound}{currency} {measure}".strip()
+        ((_, usual), *_) = self.units
+        factors = factors_between(measure, usual) if len(self._measures) == 1 else set()
+        return factors, f"{bound}{currency} {usual}".strip()
 
     @cached_property
     def _factors(self) -> dict[str, float]:
         return dict(self.factors)
 
+    @cached_property
+    def _currencies(self) -> set[str]:
+        return {currency for currency, _ in self.units}
+
+    @cached_property
+    def _measures(self) -> set[str]:
+        return {measure for _, measure in self.units}
+
     def restored(self, values: Sequence[Any]) -> str | None:
-        number, unit = values[0], values[1] if self.remainder else None
-        if number is None:
+        if values[0] is None:
             return None
         # A word, or a unit that the model does not know, says nothing beside a number.
-        before, _, after = (unit or "").rpartition(" ")
-        if parse_amount(f"{before}1 {after}", ".")[1] != unit:
-            before = after = ""
-        return before + f"{number / self._factors.get(measure(after), 1):.15e} ".replace(".", self.mark) + after
+        own = parse_unit((self.remainder and values[1]) or "")
+        known = [Unit(own.bound, *unit) for unit in self.units]
+        unit = next((unit for unit in known if self._conversion(unit)[1] == values[-1]), None)
+        bound, currency, measure = unit or Unit("", *(self.units or [("", "")])[0])
+        number = f"{values[0] / self._factors.get(measure, 1):.15e}".replace(".", self.mark)
+        return f"{bound.replace('+', '')}{currency}{number} {measure}" + "+" * ("+" in bound)
 
     def describe(self) -> str:
         return "numbers in text" + " with a decimal comma" * (self.mark == ",")
 
 
 @dataclass(frozen=True, kw_only=True)
-class WrittenTime(Derivation):
+class WrittenTime(Written):
     """The date, time of day or length of time in a text, or the date in a number such as 20240131."""
 
     stored_name = "WrittenTime"
 
-    fields: tuple[Field]
     reading: Literal["datetime", "time", "interval"] = "datetime"
     order: DateOrder | None = None
 
@@ -82,9 +162,23 @@ class WrittenTime(Derivation):
     def outputs(self) -> tuple[Field, ...]:
         return (Field(self.fields[0].name, self.reading),)
 
-    def convert(self, value: Any) -> Sequence[Any]:
-        text = value if isinstance(value, str) else "" if value is None else f"{value:.0f}"
-        return (parse_moment(text, self.order or "MDY") if self.reading == "datetime" else parse_clock(text),)
+    def parse(self, text: str) -> Parsed:
+        if self.reading != "datetime":
+            seconds = parse_clock(text)
+            return seconds, None, "counts as NULL: it is no time in a known notation" * math.isnan(seconds)
+        separator = _separator(text)
+        trained = bool(separator and separator in self.separators)
+        # Few put the month first between dots.
+        usual = self.order if trained else "DMY" if separator == "." else None
+        if (usual or not separator) and not math.isnan(seconds := parse_moment(text, usual or "MDY")):
+            return seconds, None, ""
+        readings = {own for order in get_args(DateOrder) if not math.isnan(own := parse_moment(text, order))}
+        if len(readings) > 1:
+            return math.nan, None, "counts as NULL: it is ambiguous which part is the day, and which the month"
+        if readings:
+            other = "has its day and month in another order than in training, so dates written like it may be misread"
+            return readings.pop(), None, other * trained
+        return math.nan, None, "counts as NULL: it is no date in a known notation" * (not _NO_DATE.fullmatch(text))
 
     def restored(self, values: Sequence[Any]) -> str | float | None:
         if (seconds := values[0]) is None:
@@ -103,20 +197,34 @@ class WrittenTime(Derivation):
 
 def as_times(feature: Feature, counts: Mapping[str, int]) -> tuple[Feature, ...]:
     """Takes the rows of some of a column's texts. Returns its feature of dates or times, if it has those."""
-    if not _is_promising(feature, counts, r"[0-9](.*[-/:. q].*[0-9]|[0-9]{7})|[a-z]{3}\W+[0-9]|infinity"):
+    if not _is_promising(feature, counts, r"\d(.*[-/:. qhmd].*\d|\d{7})|[a-z]{3}\W+\d|\d ?[ap]m|infinity"):
         return ()
-    orders = {order: {text: parse_moment(text, order) for text in counts} for order in get_args(DateOrder)}
-    order = max(orders, key=lambda order: _plausibility(order, orders[order]))
-    moments, clocks = orders[order], {text: parse_clock(text) for text in counts}
-    if _suffices(feature, counts, moments):
-        matters = any(repr(other) != repr(moments) for other in orders.values())
-        derivation = WrittenTime(fields=(feature.field,), order=order if matters else None)
-    elif _suffices(feature, counts, clocks):
-        long = any(seconds > 38 * 3600 for seconds in clocks.values())
+    separators = {text: _separator(text) for text in counts}
+    # Beside dates with other separators, those with dots have no say in the order.
+    shown = set(separators.values()) - {""}
+    shown = shown - {"."} or shown
+    ordered = [text for text, own in separators.items() if own in shown]
+    order = max(get_args(DateOrder), key=lambda own: _plausibility(own, {t: parse_moment(t, own) for t in ordered}))
+    derivation = WrittenTime(
+        fields=(feature.field,), order=order if ordered else None, separators="".join(sorted(shown))
+    )
+    values = {text: derivation.parse(text)[0] for text in counts}
+    if not _suffices(feature, counts, values):
+        values = {text: parse_clock(text) for text in counts}
+        # A column of "30 min" and "2 h" is one of amounts.
+        compound = any(values[text] >= 0 and parse_amount(text, ".")[1] not in SECONDS for text in counts)
+        if not (compound and _suffices(feature, counts, values)):
+            return ()
+        long = any(seconds > 38 * 3600 for seconds in values.values())
         derivation = WrittenTime(fields=(feature.field,), reading="interval" if long else "time")
-    else:
-        return ()
+    derivation = replace(derivation, words=_words(counts, values))
     return (feature.derived(derivation, derivation.outputs[0], "number"),)
+
+
+def _separator(text: str) -> str:
+    """Returns what parts a date that may be in any order: "0" if nothing does, and "" if it is no such date."""
+    found = _DIGITS_ALONE.search(text)
+    return (found[1] or "0") if found else ""
 
 
 def _plausibility(order: DateOrder, moments: Mapping[str, float]) -> tuple[int, int, bool]:
@@ -129,28 +237,63 @@ def _plausibility(order: DateOrder, moments: Mapping[str, float]) -> tuple[int, 
 
 def as_numbers(feature: Feature, counts: Mapping[str, int]) -> tuple[Feature, ...]:
     """Takes the rows of some of a column's texts. Returns its features if those are numbers or amounts."""
-    if not _is_promising(feature, counts, r"^\D{0,12}[0-9]|inf") or (feature.guessed and _are_identifiers(counts)):
+    if not _is_promising(feature, counts, r"^\D{0,12}\d|inf") or (feature.guessed and _are_identifiers(counts)):
         return ()
-    derivation = WrittenNumber(fields=(feature.field,), mark=_decimal_mark(counts), remainder=True)
-    parsed = {text: derivation.convert(text) for text in counts}
-    if not _suffices(feature, counts, {text: number for text, (number, _) in parsed.items()}):
+    mark = _decimal_mark(counts)
+    parsed = {text: parse_number(text, mark) for text in counts}
+    numbers = {text: number for text, (number, _) in parsed.items()}
+    if not _suffices(feature, counts, numbers):
         return ()
-    units: Counter[str] = Counter()
-    words: Counter[str] = Counter()
+    units: Counter[tuple[str, str]] = Counter()
     for text, (number, unit) in parsed.items():
-        (words if math.isnan(number) else units)[unit] += counts[text]
+        units[parse_unit(unit)[1:]] += counts[text] * (not math.isnan(number))
+    units = +units
     # Many numbers share a unit, unlike the words in "1. Poor" and "12 Main St".
     shared = sum(count for _, count in units.most_common(min(3 * _FEW_WORDS, max(len(parsed) // 2, 2))))
     if feature.guessed and shared < 0.95 * units.total():
         return ()
-    measures = set(map(measure, units))
-    scale = max(_SCALES, key=lambda sizes: len(measures & sizes.keys()))
-    factors = tuple((name, float(size)) for name, size in scale.items()) if len(measures & scale.keys()) > 1 else ()
-    remainder = sum(count >= 3 for count in (units + words).values()) > 1
-    derivation = replace(derivation, factors=factors, remainder=remainder)
-    number = feature.derived(derivation, derivation.outputs[0], "number" if feature.guessed else feature.treatment)
+    measures = {measure for _, measure in units}
+    scale = max(SCALES, key=lambda sizes: len(measures & sizes.keys()))
+    derivation = WrittenNumber(
+        fields=(feature.field,),
+        words=_words(counts, numbers),
+        separators=_separators([text for text, number in numbers.items() if not math.isnan(number)], mark),
+        mark=mark,
+        factors=tuple((name, float(size)) for name, size in scale.items()) if len(measures & scale.keys()) > 1 else (),
+        units=tuple(commonest(units, _MOST_UNITS)) if len(units) <= _MOST_UNITS else (),
+    )
+    derivation = _with_sizes(derivation, counts)
+    amount = feature.derived(derivation, derivation.outputs[0], "number" if feature.guessed else feature.treatment)
     rest = [replace(feature.derived(derivation, unit, "category"), guessed=False) for unit in derivation.outputs[1:]]
-    return (replace(number, guessed=feature.guessed), *rest)
+    return (replace(amount, guessed=feature.guessed), *rest)
+
+
+def _with_sizes(derivation: WrittenNumber, counts: Mapping[str, int]) -> WrittenNumber:
+    """Adds the magnitudes, and the remainder if it tells anything."""
+    rests: Counter[str | None] = Counter()
+    powers = []
+    for text, count in counts.items():
+        number, rest, _ = derivation.parse(text)
+        rests[rest] += count
+        powers += [min(math.log10(abs(number)), 308)] if number and math.isfinite(number) else []
+    magnitudes = 10.0 ** math.floor(min(powers, default=0)), 10.0 ** math.ceil(max(powers, default=0))
+    return replace(derivation, magnitudes=magnitudes, remainder=sum(count >= 3 for count in rests.values()) > 1)
+
+
+def _words(counts: Mapping[str, int], values: Mapping[str, float]) -> tuple[str, ...]:
+    """Returns the texts that recur in place of a value."""
+    words: Counter[str] = Counter()
+    for text, value in values.items():
+        words[text.strip().lower()] += counts[text] * math.isnan(value)
+    return tuple(word for word in commonest(words, _MOST_WORDS) if words[word] >= 3)
+
+
+def _separators(texts: Sequence[str], mark: DecimalMark) -> str:
+    """Beside a decimal comma, a number such as 1.234 may as well come from JSON or from a column of numbers."""
+    shown = {own for own in ".," if any(re.search(rf"[0-9]\{own}[0-9]", text) for text in texts)}
+    if mark == "," and not any(_LONE_SEPARATOR.fullmatch(text.strip()) for text in texts if "," not in text):
+        shown -= {"."}
+    return "".join(sorted(shown | ({"."} if mark == "." and shown else set())))
 
 
 def _decimal_mark(counts: Mapping[str, int]) -> DecimalMark:
@@ -163,7 +306,14 @@ def _decimal_mark(counts: Mapping[str, int]) -> DecimalMark:
 
 
 def _are_identifiers(counts: Mapping[str, int]) -> bool:
-    """Tells digits that name something: padded ones that recur, long ones of one length, or more than a float holds."""
+    """Tells digits that name something: padded ones that recur, long ones of one length, or more than a float holds.
+
+    Lists of ids of three digits look like large numbers, but the first group of those is often shorter.
+    """
+    if sum(own.count(",") > 1 for own in counts) > 0.1 * len(counts) and all(map(_LIST_OF_IDS.fullmatch, counts)):
+        return True
+    if all(map(_SINCE_1970.fullmatch, counts)) and 2 * len(counts) > sum(counts.values()):
+        return False
     rows, digits = sum(counts.values()), [text for text in map(str.strip, counts) if re.fullmatch(r"\+?[0-9 ]+", text)]
     if len(digits) < 0.9 * len(counts):
         return False

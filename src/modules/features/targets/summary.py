@@ -9,7 +9,7 @@ import numpy as np
 from ....errors import UserError, data_error, shorten
 from ...data import Array, Categorical, Executor, Field, Rows
 from ...data.collation import Difference, folded
-from ...data.notations import DecimalMark, parse_number
+from ...data.notations import DecimalMark, parse_quantity
 
 MIN_ROWS = 10
 MAX_CLASSES = 10_000
@@ -127,7 +127,7 @@ def as_values(column: Array | Categorical, mark: DecimalMark, factors: Iterable[
     if not isinstance(column, Categorical):
         return column
     column, sizes = column.compact(), dict(factors)
-    return np.array([parse_number(text, mark, sizes)[0] for text in column.values], np.float64)[column.codes]
+    return np.array([parse_quantity(text, mark, sizes) for text in column.values], np.float64)[column.codes]
 
 
 def is_label(text: str | None, numeric: bool) -> bool:
