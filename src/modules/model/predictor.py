@@ -105,13 +105,16 @@ class Predictor:
     def quantiles(self, rows: Rows, executor: Executor, shares: Sequence[float]) -> Array:
         """Returns each row's values at those shares."""
         pieces = self.encoding.pieces(rows)
-        return np.concatenate([self._quantiles(self.encoding.encode(piece), executor, shares) for piece in pieces])
+        return np.concatenate(
+            [self._quantiles(piece, self.encoding.encode(piece), executor, shares) for piece in pieces]
+        )
 
     def quantile_row(self, values: Sequence[Any], executor: Executor, share: float) -> float:
-        return float(self._quantiles(self._encode_row(values), executor, [share])[0, 0])
+        row = Rows.single(self.encoding.fields, values)
+        return float(self._quantiles(row, self._encode_row(values), executor, [share])[0, 0])
 
-    def _quantiles(self, inputs: Sequence[Array], executor: Executor, shares: Sequence[float]) -> Array:
+    def _quantiles(self, rows: Rows, inputs: Sequence[Array], executor: Executor, shares: Sequence[float]) -> Array:
         if (outputs := self._scorer.quantiles(inputs, shares)) is None:
             mean, members = self._scorer.members(inputs, executor)
-            outputs = self.target.quantiles(mean[:, 0], members[..., -1].mean(axis=1), shares)
+            outputs = self.target.quantiles(rows, mean[:, 0], members[..., -1].mean(axis=1), shares)
         return self.target.decode(outputs.ravel()).reshape(outputs.shape)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from pgfit.modules.data import Field, Rows
+from pgfit.modules.evaluation.calibration import errors_of_the_mean
 from pgfit.modules.features.split import Folds, Split, SplitBy
 from pgfit.modules.features.targets import quantiles
 from pgfit.modules.features.targets.regression import Regression
@@ -69,3 +70,34 @@ def test_the_observations_of_a_counted_row_are_shared_out_among_the_folds(count,
 
     assert left_out.sum(axis=1) == pytest.approx(1)
     assert left_out[np.arange(1000), split.judges(rows)].mean() == pytest.approx(own_share, abs=0.02)
+
+
+def ratings(random, *, seen):
+    """Gives ratings from 1 to 5, and five members' predictions and spreads. All but the first may have seen them."""
+    taste = random.normal(0, 0.7, (20_000, 1))
+    values = np.round(3.3 + taste + random.normal(0, 1.5, (20_000, 1))).clip(1, 5)
+    predictions = 3.25 + 0.75 * taste + random.normal(0, 0.08, (20_000, 5))
+    predictions[:, 1:] += 0.03 * seen * (values - predictions[:, 1:])
+    return values, predictions, random.normal(1, 0.04, (20_000, 1)) + random.normal(0, 0.05, (20_000, 5))
+
+
+def test_an_interval_of_a_target_with_few_values_covers_its_share_in_both_halves():
+    random = np.random.default_rng(0)
+    values, members, spreads = ratings(random, seen=True)
+    own = (values - members) / spreads
+    errors = errors_of_the_mean(own[:, 0], own[:, 1:].mean(axis=1), own[:, 1:].var(axis=1, ddof=1))
+    fitted = quantiles.by_band(members[:, 0], errors, np.ones(len(errors)))
+
+    values, mean, spread = (array.mean(axis=1) for array in ratings(random, seen=False))
+    low, high = mean + spread * quantiles.at(*fitted, mean, [0.05, 0.95]).T
+    covered, lower = (low <= values) & (values <= high), mean < np.median(mean)
+
+    assert [covered[lower].mean(), covered[~lower].mean()] == pytest.approx([0.9, 0.9], abs=0.03)
+
+
+def test_rows_from_before_the_end_of_training_have_errors_of_their_own():
+    errors, ones = np.linspace(-1, 1, 101), np.ones(101)
+    target = TARGET.with_errors(ones, 3 * errors, ones).with_errors(ones, errors, ones, before=(TIME, 10))
+    rows = Rows(3, {TIME: np.array([9, 10, np.nan])})
+
+    assert target.quantiles(rows, np.zeros(3), np.ones(3), [0.75])[:, 0] == pytest.approx([0.5, 1.5, 1.5], rel=0.03)

@@ -120,8 +120,8 @@ def _calibrated(version: Version, dataset: Dataset) -> Version:
     if not (folds and "quantile" in dataset.target.answers):
         return version
     if rows >= _FEWEST_CALIBRATING:
-        return calibrated(version, dataset.table, split, rows)
-    return calibrated(version, dataset.source, split.in_folds(folds), dataset.summary.rows)
+        return calibrated(version, dataset.table, split, rows, dataset.summary.rows)
+    return calibrated(version, dataset.source, split.in_folds(folds), dataset.summary.rows, dataset.summary.rows)
 
 
 def _check_before_reading(

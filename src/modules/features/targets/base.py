@@ -281,11 +281,16 @@ class Target(ABC):
     @abstractmethod
     def output_columns(self) -> tuple[OutputColumn, ...]: ...
 
-    def with_errors(self, predictions: Array, errors: Array, weights: Array) -> "Target":
-        """Calibrates its quantiles on unseen rows, in the network's units. Only one that has that answer is asked."""
+    def with_errors(
+        self, predictions: Array, errors: Array, weights: Array, *, before: tuple[Field, float] | None = None
+    ) -> "Target":
+        """Calibrates its quantiles on unseen rows, in the network's units. Only one that has that answer is asked.
+
+        With `before`, it is only for rows whose value in that column is lower.
+        """
         raise NotImplementedError
 
-    def quantiles(self, outputs: Array, spreads: Array, shares: Sequence[float]) -> Array:
+    def quantiles(self, rows: Rows, outputs: Array, spreads: Array, shares: Sequence[float]) -> Array:
         """Returns a row of the network's outputs at those shares, for each output and predicted size of its error."""
         raise NotImplementedError
 

@@ -10,17 +10,25 @@ from ...data import Array
 _LEVELS = np.linspace(-6, 6, 49)
 _ROWS_PER_BAND = 150
 _MOST_BANDS = 10
+_CORRECTIONS = 2
 
 
 def by_band(predictions: Array, errors: Array, weights: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
     """Returns the middle prediction of each band of rows, and all the bands' quantiles of the errors.
 
-    Skew and a floor make the errors of low predictions another shape than those of high ones.
+    Skew and a floor make the errors of low predictions another shape than those of high ones. `at` interpolates between
+    the bands, so each quantile is corrected until it cuts off its share of the band that way too.
     """
     count = min(max(int((len(errors) / _ROWS_PER_BAND) ** 0.5 + 0.6), 1), _MOST_BANDS)
     bands = np.array_split(np.argsort(predictions, kind="stable"), count)
-    quantiles = np.concatenate([_quantiles(errors[band], weights[band]) for band in bands])
-    return tuple(float(np.median(predictions[band])) for band in bands), tuple(quantiles.tolist())
+    middles = tuple(float(np.median(predictions[band])) for band in bands)
+    table = np.array([_quantiles(errors[band], weights[band], _LEVELS) for band in bands])
+    for place, level in enumerate(_LEVELS):
+        # In the far tails, a few rows would decide the correction.
+        for _ in range(_CORRECTIONS if count > 1 and len(errors) / count > 10 * np.exp(abs(level)) else 0):
+            left = errors - np.interp(predictions, middles, table[:, place])
+            table[:, place] += [_quantiles(left[band], weights[band], level) for band in bands]
+    return middles, tuple(np.sort(table).ravel().tolist())
 
 
 def at(bands: Sequence[float], errors: Sequence[float], predictions: Array, shares: Sequence[float]) -> Array:
@@ -40,11 +48,11 @@ def check(bands: Sequence[float], errors: Sequence[float]) -> None:
         raise ValueError("its quantiles are incomplete")
 
 
-def _quantiles(errors: Array, weights: Array) -> Array:
+def _quantiles(errors: Array, weights: Array, levels: Array) -> Array:
     """Of n equal rows, a new one falls below the k-th in k of n + 1 cases."""
     order = np.argsort(errors)
     errors, weights, mean = errors[order], weights[order], weights.mean()
     shares = (weights.cumsum() - weights / 2 + mean / 2) / (weights.sum() + mean)
     odds = np.log(shares / (1 - shares))
     slope = np.ptp(errors) / max(np.ptp(odds), 1)
-    return np.asarray(np.interp(_LEVELS, odds, errors) + slope * (_LEVELS - _LEVELS.clip(odds[0], odds[-1])))
+    return np.asarray(np.interp(levels, odds, errors) + slope * (levels - levels.clip(odds[0], odds[-1])))

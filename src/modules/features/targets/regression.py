@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ....errors import UserError
-from ...data import Array, Field, Reading, Rows
+from ...data import TEXTS, Array, Field, Reading, Rows
 from ...data.moments import Moments
 from ...data.notations import DecimalMark
 from . import quantiles
@@ -48,7 +48,8 @@ class ValueSummary:
 class Regression(Target):
     """A number, which the network learns as `(value - center) / scale`.
 
-    The default model has the quantiles of its `errors` for each of some `bands` of predictions.
+    The default model has the quantiles of its `errors` for each of some `bands` of predictions. Rows whose `time` is
+    before `until` have those of their own.
     """
 
     task = "regression"
@@ -72,6 +73,10 @@ class Regression(Target):
     non_negative: bool = False
     bands: tuple[float, ...] = ()
     errors: tuple[float, ...] = ()
+    time: Field | None = None
+    until: float = 0.0
+    early_bands: tuple[float, ...] = ()
+    early_errors: tuple[float, ...] = ()
 
     @classmethod
     def choose(cls, column: TargetColumn, summary: TargetSummary, task: str | None) -> Self | None:
@@ -161,6 +166,9 @@ class Regression(Target):
 
     def check(self) -> None:
         quantiles.check(self.bands, self.errors)
+        quantiles.check(self.early_bands, self.early_errors)
+        if self.time and self.time.reading in (*TEXTS, "array", "image"):
+            raise ValueError("its time is no number")
         if self.scale <= 0 or self.reading in ("json", "array", "image"):
             raise ValueError("the target is no quantity")
 
@@ -182,12 +190,20 @@ class Regression(Target):
     def output_columns(self) -> tuple[OutputColumn, ...]:
         return (OutputColumn("prediction", is_value=True),)
 
-    def with_errors(self, predictions: Array, errors: Array, weights: Array) -> Target:
+    def with_errors(
+        self, predictions: Array, errors: Array, weights: Array, *, before: tuple[Field, float] | None = None
+    ) -> Target:
         bands, found = quantiles.by_band(predictions, errors, weights)
-        return replace(self, bands=bands, errors=found)
+        if before:
+            return replace(self, time=before[0], until=before[1], early_bands=bands, early_errors=found)
+        return replace(self, bands=bands, errors=found, time=None, early_bands=(), early_errors=())
 
-    def quantiles(self, outputs: Array, spreads: Array, shares: Sequence[float]) -> Array:
-        return np.asarray(outputs[:, None] + spreads[:, None] * quantiles.at(self.bands, self.errors, outputs, shares))
+    def quantiles(self, rows: Rows, outputs: Array, spreads: Array, shares: Sequence[float]) -> Array:
+        errors = quantiles.at(self.bands, self.errors, outputs, shares)
+        if self.time and self.time in rows.columns:
+            early = quantiles.at(self.early_bands, self.early_errors, outputs, shares)
+            errors = np.where(rows.columns[self.time][:, None] < self.until, early, errors)
+        return np.asarray(outputs[:, None] + spreads[:, None] * errors)
 
     def tally(self, actual: Array, predictions: Array, weights: Array) -> Tally:
         wide = actual.astype(np.longdouble)
