@@ -32,7 +32,7 @@ IMAGE = _words("""
 """)
 NORMALIZING = _words("BatchNormalization GroupNormalization LayerNormalization RMSNormalization UnitNormalization")
 OWN = _words(
-    "InContextTransformer FoldDense FoldEmbedding FoldHeads FoldInputs FoldMean FoldText "
+    "InContextTransformer FoldAdditive FoldDense FoldEmbedding FoldHeads FoldInputs FoldMean FoldText "
     "EncoderLayers FoldVector MemberDense MemberInputs MemberOutputs"
 )
 LAYERS = (

@@ -4,8 +4,9 @@ No weight is shared, so a member that leaves a fold of the rows out of its loss 
 layers a tensor is [rows, members, units]. Within them the members come first, and compilers cancel the transposes.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -23,11 +24,18 @@ _GATE_PENALTIES = (0.75, 3.0)
 _SLOPE_PENALTY = 0.05
 _KERNEL_PENALTY = 0.3
 _LINEAR_PENALTY = 2.0
+_CURVE_PENALTY = 15.0
+_SPARSITY_PENALTY = 0.3
+_MIX_PENALTY = 2.0
+# The additive model's share of a prediction, until the rows say otherwise.
+_USUAL_MIX = 0.3
 
 # Each is a pace and a damping.
 _CATEGORY_STEPS = (2.0, 0.1)
 _TEXT_STEPS = (10.0, 0.3)
 _SHARE_STEPS = (5.0, 0.0)
+_MIX_STEPS = (2.0, 0.0)
+_LINE_STEPS = (4.0, 0.0)
 
 
 class FoldLayer(keras.Layer):
@@ -112,15 +120,14 @@ class FoldInputs(FoldLayer):
         gates = self.gates * _GATE_SCALE
         parts = [_members_first(x) if len(x.shape) > 2 else ops.tile(x[None], (self.members, 1, 1)) for x in inputs]
         if self.numbers:
-            parts.append(self._embedded(ops.transpose(inputs[0][:, : self.numbers])[:, :, None]))
+            parts.append(self._embedded(_ramps(inputs[0][:, : self.numbers], self.knots)))
             gates = ops.concatenate([gates, *[gates[:, :, : self.numbers]] * self.width], 2)
         return _members_first(ops.concatenate(parts, 2) * gates)
 
-    def _embedded(self, numbers: Any) -> Any:
-        knots = np.array(self.knots, np.float32)
-        starts, lengths = knots[:-1], np.diff(knots)
-        ramps = ops.clip((numbers - starts) / lengths, 0, 1) - (-starts / lengths).clip(0, 1)
-        embedded = ops.reshape(ops.matmul(ramps, self.slopes), (self.numbers, -1, self.members, self.width))
+    def _embedded(self, ramps: Any) -> Any:
+        embedded = ops.reshape(
+            ops.matmul(ops.transpose(ramps, (1, 0, 2)), self.slopes), (self.numbers, -1, self.members, self.width)
+        )
         return ops.reshape(ops.transpose(embedded, (2, 1, 3, 0)), (self.members, -1, self.width * self.numbers))
 
     def penalty(self) -> Any:
@@ -160,12 +167,62 @@ class FoldDense(FoldLayer):
 
 
 @_register
+class FoldAdditive(FoldLayer):
+    """An additive model of `units` scores for each member. It takes the values, the categories' effects, or both.
+
+    Each value has a line. Each of the first `numbers` also has a curve, which is piecewise linear between the `knots`.
+    """
+
+    options = ("members", "units", "numbers", "knots")
+
+    def __init__(self, members: int, units: int, numbers: int, knots: Sequence[float], **options: Any) -> None:
+        super().__init__(**options)
+        self.members, self.units, self.numbers, self.knots = members, units, numbers, list(knots)
+
+    def build(self, shapes: Any) -> None:
+        outputs, values = self.members * self.units, shapes[0][-1] if len(shapes[0]) == 2 else 0
+        self.bias = self.add_paced_weight("bias", (outputs,), *_LINE_STEPS)
+        self.lines = self.add_paced_weight("lines", (values, outputs), *_LINE_STEPS) if values else None
+        curves = self.numbers * (len(self.knots) - 1), outputs
+        self.curves = self.add_weight(name="curves", shape=curves, initializer="zeros") if self.numbers else None
+
+    def call(self, inputs: Any) -> Any:
+        scores = self.bias if self.lines is None else self.bias + ops.matmul(inputs[0], self.lines)
+        if self.curves is not None:
+            ramps = _ramps(inputs[0][:, : self.numbers], self.knots)
+            scores += ops.matmul(ops.reshape(ramps, (-1, self.curves.shape[0])), self.curves)
+        scores = ops.reshape(scores, (-1, self.members, self.units))
+        return scores + _summed(inputs[-1], self.units) if len(inputs[-1].shape) > 2 else scores
+
+    def penalty(self) -> Any:
+        weights = (_LINEAR_PENALTY, self.lines), (_CURVE_PENALTY, self.curves)
+        return sum(
+            ops.sum(strength * ops.square(own) + _SPARSITY_PENALTY * ops.abs(own))
+            for strength, own in weights
+            if own is not None
+        )
+
+    def compute_output_shape(self, shapes: Any) -> Any:
+        return shapes[0][0], self.members, self.units
+
+
+class Terms(NamedTuple):
+    """What the members' predictions are made of, with the members first."""
+
+    scores: Any
+    additive: Any | None
+    texts: list[Any]
+    log_spreads: Any
+
+
+@_register
 class FoldHeads(FoldLayer):
     """Gives each member's prediction of `units` values and then, with `spread`, the size of its error.
 
     A member's scores are `start` plus a term for each input, by its entry in `roles`: a linear map of the "hidden"
-    layer and of the "values"; a "trend" as it is; the sum of the categories' "effects"; and a share of each "text".
-    With a `floor`, a prediction is a softplus of that `softness` above it.
+    layer and of the "values"; a "trend" as it is; and the sum of the categories' "effects". They are mixed with those
+    of the "additive" model, and a share of each "text" is added. With a `floor`, a prediction is a softplus of that
+    `softness` above it.
     """
 
     options = ("members", "units", "roles", "activation", "start", "spread", "floor", "softness")
@@ -201,30 +258,37 @@ class FoldHeads(FoldLayer):
                 continue
             self.kernels[str(place)] = self.add_weight(name=f"kernel_{place}", shape=kernel, initializer=start)
         if texts := self.roles.count("text"):
-            share = {"initializer": "ones", "constraint": keras.constraints.NonNeg()}
+            # Beside other columns, a text counts only once it has shown its worth.
+            start = "zeros" if "hidden" in self.roles else "ones"
+            share = {"initializer": start, "constraint": keras.constraints.NonNeg()}
             self.shares = self.add_paced_weight("shares", (texts,), *_SHARE_STEPS, **share)
             self.shift = self.add_paced_weight("shift", (self.units,), *_SHARE_STEPS)
+        if "additive" in self.roles:
+            mix = {"initializer": initializers.Constant(_USUAL_MIX), "constraint": lambda own: ops.clip(own, 0, 1)}
+            self.mix = self.add_paced_weight("mix", (1,), *_MIX_STEPS, **mix)
 
-    def terms(self, inputs: Any) -> tuple[Any, list[Any], Any]:
-        """Returns the scores without the texts, each text's scores, and the spreads' logarithms, members first."""
+    def terms(self, inputs: Any) -> Terms:
         both = ops.tile(self.bias, (1, ops.shape(inputs[0])[0], 1))
-        own: list[Any] = []
-        texts: list[Any] = []
+        found: dict[str, list[Any]] = defaultdict(list)
         for place, (role, x) in enumerate(zip(self.roles, inputs, strict=True)):
-            x = ops.cast(_members_first(x) if len(x.shape) > 2 else x[None], "float32")
-            if role == "effects":
-                term = ops.sum(ops.reshape(x, (self.members, -1, x.shape[-1] // self.units, self.units)), 2)
-            else:
-                term = ops.matmul(x, self.kernels[str(place)]) if str(place) in self.kernels else x
-            if role in ("hidden", "values"):
-                both += term
-            else:
-                (texts if role == "text" else own).append(term)
-        scores = sum(own, both[:, :, : self.units] + np.array(self.start, np.float32))
-        return scores, texts, ops.clip(both[:, :, self.units :], *_LOG_SPREADS)
+            x = ops.cast(_summed(x, self.units) if role == "effects" else x, "float32")
+            x = _members_first(x) if len(x.shape) > 2 else x[None]
+            found[role].append(ops.matmul(x, self.kernels[str(place)]) if str(place) in self.kernels else x)
+        both, start = sum(found["hidden"] + found["values"], both), sum(found["trend"], np.array(self.start, "f4"))
+        return Terms(
+            scores=sum(found["effects"], both[:, :, : self.units] + start),
+            additive=found["additive"][0] + start if found["additive"] else None,
+            texts=found["text"],
+            log_spreads=ops.clip(both[:, :, self.units :], *_LOG_SPREADS),
+        )
 
-    def blended(self, scores: Any, texts: Sequence[Any]) -> Any:
-        return sum((self.shares[i] * text for i, text in enumerate(texts)), scores + self.shift) if texts else scores
+    def mixed(self, terms: Terms) -> Any:
+        """Returns the scores without the texts."""
+        return terms.scores if terms.additive is None else terms.scores + (terms.additive - terms.scores) * self.mix
+
+    def blended(self, terms: Terms) -> Any:
+        texts = (self.shares[i] * text for i, text in enumerate(terms.texts))
+        return sum(texts, self.mixed(terms) + self.shift) if terms.texts else self.mixed(terms)
 
     def activated(self, scores: Any) -> Any:
         if self.floor is None:
@@ -232,14 +296,17 @@ class FoldHeads(FoldLayer):
         return self.floor + self.softness * ops.softplus((scores - self.floor) / self.softness)
 
     def call(self, inputs: Any) -> Any:
-        scores, texts, log_spreads = self.terms(inputs)
-        predictions = self.activated(self.blended(scores, texts))
-        return _members_first(ops.concatenate([predictions, ops.exp(log_spreads)], 2) if self.spread else predictions)
+        terms = self.terms(inputs)
+        outputs = self.activated(self.blended(terms))
+        return _members_first(ops.concatenate([outputs, ops.exp(terms.log_spreads)], 2) if self.spread else outputs)
 
     def penalty(self) -> Any:
         strengths = {"hidden": _KERNEL_PENALTY, "values": _LINEAR_PENALTY, "text": _KERNEL_PENALTY}
         kernels = self.kernels.items()
-        return sum(strengths[self.roles[int(place)]] * ops.sum(ops.square(kernel)) for place, kernel in kernels)
+        total = sum(strengths[self.roles[int(place)]] * ops.sum(ops.square(kernel)) for place, kernel in kernels)
+        if "additive" in self.roles:
+            total += _MIX_PENALTY * self.members * ops.sum(ops.square(self.mix - _USUAL_MIX))
+        return total
 
     def compute_output_shape(self, shapes: Any) -> Any:
         return shapes[0][0], self.members, self.units + self.spread
@@ -265,12 +332,23 @@ class FoldMean(FoldLayer):
         return shape[0], self.outputs
 
 
-FOLD_LAYERS = (FoldEmbedding, FoldText, FoldInputs, FoldDense, FoldHeads, FoldMean)
+FOLD_LAYERS = (FoldEmbedding, FoldText, FoldInputs, FoldDense, FoldAdditive, FoldHeads, FoldMean)
 
 
 def _members_first(tensor: Any) -> Any:
     """Swaps the members and the rows, either way."""
     return ops.transpose(tensor, (1, 0, 2))
+
+
+def _ramps(numbers: Any, knots: Sequence[float]) -> Any:
+    """Returns for each number how much of each piece between the knots lies between 0 and it."""
+    starts, lengths = np.array(knots[:-1], np.float32), np.diff(np.array(knots, np.float32))
+    return ops.clip((numbers[:, :, None] - starts) / lengths, 0, 1) - (-starts / lengths).clip(0, 1)
+
+
+def _summed(effects: Any, units: int) -> Any:
+    """Adds up the effects of a row's categories."""
+    return ops.sum(ops.reshape(effects, (-1, effects.shape[1], effects.shape[2] // units, units)), 2)
 
 
 def _looked_up(table: Any, codes: Any) -> Any:

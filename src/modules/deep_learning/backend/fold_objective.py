@@ -17,6 +17,7 @@ _SPREAD_WEIGHT = 0.15
 class FoldObjective(Objective):
     """Takes a second target, which has the share of a row that each member leaves out.
 
+    A member's network and its additive model learn apart, and the rows that it leaves out decide their mix.
     A text can memorise the rows long before the network has learned from the other columns. So those learn without
     it, each text learns what they miss, and the rows that a member leaves out decide how much of that is added.
     """
@@ -28,19 +29,20 @@ class FoldObjective(Objective):
 
     def train(self, inputs: Sequence[Any], targets: Sequence[Any], weights: Any) -> tuple[Any, Any]:
         heads, (labels, left_out) = self._heads, targets
-        scores, texts, log_spreads = heads.terms(run_model(self._trunk, inputs, training=True))
-        left_out = tf.transpose(left_out)
+        terms = heads.terms(run_model(self._trunk, inputs, training=True))
+        left_out, log_spreads = tf.transpose(left_out), terms.log_spreads
         trained = (1 - left_out) * weights / tf.reduce_mean(1 - left_out, 0)
-        loss = total = self._members_loss(labels, scores, trained)
-        unit, scores = self.unit(loss), tf.stop_gradient(scores)
-        if texts:
-            alone = [self._members_loss(labels, scores + text, trained) for text in texts]
-            scores = heads.blended(scores, [tf.stop_gradient(text) for text in texts])
+        loss = total = self._members_loss(labels, terms.scores, trained)
+        unit, fixed = self.unit(loss), tf.nest.map_structure(_fixed, terms)
+        if terms.additive is not None:
+            total += self._members_loss(labels, terms.additive, trained)
+        if terms.texts:
+            alone = [self._members_loss(labels, _fixed(heads.mixed(fixed)) + text, trained) for text in terms.texts]
+            loss, total = tf.reduce_min(alone), tf.add_n([total, *alone])
+        scores = heads.blended(fixed)
+        if terms.texts or terms.additive is not None:
             judging = tf.cast(tf.range(heads.members) >= int(self._mean.backtest), tf.float32)[:, None]
-            total += tf.add_n(
-                [*alone, self._members_loss(labels, scores, left_out * judging * weights * heads.members)]
-            )
-            loss = tf.reduce_min(alone)
+            total += self._members_loss(labels, scores, left_out * judging * weights * heads.members)
         if heads.spread:
             # The log-likelihood of a Laplace distribution, which far values do not dominate.
             errors = tf.stop_gradient(tf.abs(labels - heads.activated(scores)))
@@ -65,6 +67,10 @@ class FoldObjective(Objective):
             # The gradient is then the plain error, as with a canonical link, so the predictions add up to the targets.
             outputs = scores + tf.stop_gradient(outputs - scores)
         return self.loss([tf.concat([labels] * heads.members, 0)], [outputs], tf.reshape(weights, (-1,)))
+
+
+def _fixed(tensor: Any) -> Any:
+    return None if tensor is None else tf.stop_gradient(tensor)
 
 
 def _only(model: Any, kind: type) -> Any:

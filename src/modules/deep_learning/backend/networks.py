@@ -11,7 +11,7 @@ from keras import layers
 
 from ..architecture.blueprint import Blueprint, Branch, Ensemble
 from .encoder_layers import EncoderLayers, FoldVector
-from .fold_layers import FoldDense, FoldEmbedding, FoldHeads, FoldInputs, FoldMean, FoldText
+from .fold_layers import FoldAdditive, FoldDense, FoldEmbedding, FoldHeads, FoldInputs, FoldMean, FoldText
 
 _EMBEDDING_WIDTH = 8
 _MEMBER_EMBEDDING_WIDTH = 4
@@ -52,12 +52,15 @@ def _plain(blueprint: Blueprint, inputs: dict[str, Any]) -> Any:
 def _ensemble(blueprint: Blueprint, ensemble: Ensemble, inputs: dict[str, Any]) -> Any:
     members, units = ensemble.folds.members, blueprint.outputs
     features = [inputs["values"]] if blueprint.values else []
-    terms = [("values", tensor) for tensor in features]
+    terms, added = [("values", tensor) for tensor in features], list(features)
     if blueprint.codes:
         embedding = functools.partial(FoldEmbedding, members, blueprint.categories)
         features.append(embedding(_MEMBER_EMBEDDING_WIDTH, _EMBEDDING_PENALTY, name="embedding")(inputs["codes"]))
         if units <= _MOST_EFFECTS:
             terms.append(("effects", embedding(units, _EFFECT_PENALTY, name="effects")(inputs["codes"])))
+            added.append(embedding(units, _EFFECT_PENALTY, name="additive_effects")(inputs["codes"]))
+    if features and units <= _MOST_EFFECTS:
+        terms.append(("additive", FoldAdditive(members, units, ensemble.numbers, _KNOTS, name="additive")(added)))
     if features:
         gated = FoldInputs(members, ensemble.numbers, ensemble.embedding_width, _KNOTS, name="members")(features)
         terms.insert(0, ("hidden", _hidden(blueprint, FoldDense, gated)))

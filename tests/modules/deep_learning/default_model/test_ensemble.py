@@ -53,7 +53,7 @@ def test_a_member_learns_nothing_from_the_rows_that_it_leaves_out(scrambled):
     network, model = scrambled
     objective = FoldObjective(TrainingSpec(architecture=network, compile=parse_compile_params("loss=mse")), model)
     left_out, weights, before = network.folds.marks(np.full(6, 2)), model.get_weights(), members(model)
-    own = [weight for weight in model.trainable_weights if weight.name not in ("shares", "shift")]
+    own = [weight for weight in model.trainable_weights if weight.name not in ("shares", "shift", "mix")]
 
     with tf.GradientTape() as tape:
         _, minimised = objective.train(INPUTS, [ROWS[:, :1], left_out], np.ones(6, np.float32))
@@ -62,6 +62,21 @@ def test_a_member_learns_nothing_from_the_rows_that_it_leaves_out(scrambled):
     model.set_weights(weights)
 
     assert list(moved == 0) == list(left_out[0] == 1)
+
+
+@pytest.mark.parametrize(("wanted", "sign"), [(0.0, 1), (1.0, -1)])
+def test_the_rows_that_a_member_leaves_out_decide_its_mix_with_the_additive_model(scrambled, wanted, sign):
+    network, model = scrambled
+    objective = FoldObjective(TrainingSpec(architecture=network, compile=parse_compile_params("loss=mse")), model)
+    mix, left_out = model.get_layer("output").mix, network.folds.marks(np.full(6, 2))
+    mix.assign([wanted])
+    labels = members(model)[:, 2, :1]
+    mix.assign([0.5])
+
+    with tf.GradientTape() as tape:
+        _, minimised = objective.train(INPUTS, [labels, left_out], np.ones(6, np.float32))
+
+    assert sign * tape.gradient(minimised, mix).numpy()[0] > 0
 
 
 def test_keras_saves_and_loads_it(scrambled, tmp_path):
