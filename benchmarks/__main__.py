@@ -28,6 +28,7 @@ BENCHMARKS = (
     "accuracy",
     "fit_time",
     "default_cost",
+    "default_speed",
     "text",
     "untidy_columns",
     "honest_metrics",

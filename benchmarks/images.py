@@ -21,7 +21,7 @@ def garments(bench: Bench, connection: Connection) -> str:
     for part, rows in (("train", bench.rows(60_000)), ("t10k", 10_000)):
         load_files(connection, f"fashion_{part}", *(array[:rows] for array in workloads.fashion_mnist(part)))
     fitted = connection.fit("fashion", "fashion_train", "y", {})
-    accuracy = _measure(connection, "fashion", "fashion_t10k")["accuracy"]
+    accuracy = measure(connection, "fashion", "fashion_t10k")["accuracy"]
     return (
         f"Fashion-MNIST as PNG files, {len(connection.epochs(fitted))} epochs on {fitted['training_rows']:,} rows: "
         f"test accuracy {accuracy:.2%} (target {_FASHION_TARGET:.0%}: "
@@ -38,5 +38,5 @@ def load_files(connection: Connection, table: str, images: np.ndarray, labels: n
     connection.copy(f"COPY {table} FROM STDIN CSV", io.StringIO("".join(lines)))
 
 
-def _measure(connection: Connection, model: str, source: str) -> dict[str, float]:
+def measure(connection: Connection, model: str, source: str) -> dict[str, float]:
     return dict(connection.rows("SELECT * FROM madlib.evaluate(%s, %s)", model, source))

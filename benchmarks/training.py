@@ -59,7 +59,7 @@ def run(bench: Bench) -> Iterator[str]:
             yield from (
                 against(work, method, title, 1.2 if method == fastest else None) for method, title in _BASELINES.items()
             )
-    peak = _peak_flops()
+    peak = peak_flops()
     for work in (small, large):
         flops = rates[work, "pgfit"] * _flops_per_row((32, *work.widths))
         yield f"{work.title}: {flops / 1e9:.0f} GFLOP/s, {flops / peak:.0%} of the peak of {peak / 1e9:.0f} GFLOP/s"
@@ -71,7 +71,7 @@ def _flops_per_row(widths: Sequence[int]) -> int:
     return 3 * sum(products) - products[0]
 
 
-def _peak_flops(size: int = 3072) -> float:
+def peak_flops(size: int = 3072) -> float:
     matrix, seconds = np.ones((size, size), np.float32), []
     for _ in range(6):
         started = time.perf_counter()

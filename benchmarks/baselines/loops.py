@@ -12,7 +12,7 @@ import numpy as np
 _STEPS_PER_EXECUTION = 128
 
 
-def _fit(keras: Any, model: Any, data: Any, **arguments: Any) -> list[tuple[float, float]]:
+def fit_log(keras: Any, model: Any, data: Any, **arguments: Any) -> list[tuple[float, float]]:
     log = []
     record = keras.callbacks.LambdaCallback(
         on_epoch_end=lambda _, logs: log.append((time.perf_counter(), float(logs["loss"])))
@@ -26,7 +26,7 @@ def keras_3(work: dict[str, Any], data: Any, **options: Any) -> list[tuple[float
 
     model = keras.models.model_from_json(work["architecture"])
     model.compile("adam", "sparse_categorical_crossentropy", **options)
-    return _fit(keras, model, data, batch_size=work["batch_size"], epochs=work["epochs"])
+    return fit_log(keras, model, data, batch_size=work["batch_size"], epochs=work["epochs"])
 
 
 def madlib(work: dict[str, Any], data: Any) -> Iterator[tuple[float, float]]:
@@ -39,7 +39,7 @@ def madlib(work: dict[str, Any], data: Any) -> Iterator[tuple[float, float]]:
     model.compile(keras.optimizers.legacy.Adam(), "categorical_crossentropy")
     one_hot = np.eye(classes, dtype=np.int16)[data[1]]
     for _ in range(work["epochs"]):
-        yield from _fit(keras, model, (data[0], one_hot), batch_size=work["batch_size"])
+        yield from fit_log(keras, model, (data[0], one_hot), batch_size=work["batch_size"])
 
 
 def pytorch(work: dict[str, Any], data: Any) -> Iterator[tuple[float, float]]:

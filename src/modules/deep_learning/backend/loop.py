@@ -20,6 +20,7 @@ from ..training.engine import Sums, TrainingSpec, TrainingState
 from .build import build
 from .controls import freeze, mix_precision
 from .fold_objective import FoldObjective
+from .fused import fuse
 from .objective import Objective
 from .optimizers import make_optimizer
 from .runtime.accelerators import deterministic
@@ -40,6 +41,8 @@ class Loop:
         self._model = build(spec.architecture)
         freeze(self._model, spec.controls.frozen)
         mix_precision(self._model, spec.controls.precision)
+        if spec.controls.fused:
+            fuse(self._model)
         self._objective = (FoldObjective if spec.architecture.folds else Objective)(spec, self._model)
         self._rate = tf.Variable(1.0, trainable=False)
         self._optimizer = make_optimizer(spec.compile.optimizer, self._rate, spec.controls)

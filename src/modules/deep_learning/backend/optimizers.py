@@ -8,6 +8,7 @@ import tensorflow as tf
 from ..parameters import Optimizer
 from ..training.engine import TrainingControls
 from .controls import scheduled
+from .fused import FusedAdamW
 
 _NO_CONTROLS = TrainingControls()
 
@@ -100,6 +101,8 @@ def make_optimizer(optimizer: Optimizer, factor: Any, controls: TrainingControls
     if optimizer.name == "AdamW" and (controls.row_share or controls.paced):
         made = AdamW(**arguments)
         made.row_share = controls.row_share
+    elif optimizer.name == "AdamW" and controls.fused:
+        made = FusedAdamW(**arguments)
     else:
         made = (_KERAS_2[optimizer.name] if legacy else getattr(keras.optimizers, optimizer.name))(**arguments)
     return keras.optimizers.LossScaleOptimizer(made) if controls.precision == "mixed_float16" else made

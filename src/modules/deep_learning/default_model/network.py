@@ -35,9 +35,13 @@ def own_encoding(columns: Sequence[ColumnProfile], say: Callable[[str], None]) -
     return layout.encoding_of(columns, [*ordinary, *branches], say)
 
 
-def needs_plain_network(columns: Sequence[ColumnProfile]) -> bool:
+def branches_of(columns: Sequence[ColumnProfile]) -> set[str | None]:
     inputs = (column.summary.own_input(column) for column in columns if not column.fault())
-    return any(input.parts[0].branch in _PLAIN_BRANCHES for input in inputs if input)
+    return {input.parts[0].branch for input in inputs if input}
+
+
+def needs_plain_network(columns: Sequence[ColumnProfile]) -> bool:
+    return not branches_of(columns).isdisjoint(_PLAIN_BRANCHES)
 
 
 def is_ensemble(encoding: Encoding) -> bool:

@@ -18,6 +18,8 @@ _MOST_ROWS_IN_A_PASS = 512
 _LARGE_COUNT = 50
 _SMALL_TABLE = 4000
 _IMAGE_STEPS = 6000
+# Convolutions run faster in a segment on each core than in threads, so fewer images than rows earn a segment.
+ROWS_PER_IMAGE = 5
 # A convolutional network does best in few epochs of a falling rate, and is slow to wait out.
 IMAGE_RATE = RateSchedule(kind="cosine", warmup_steps=20, steps=None, factor=0.0)
 
@@ -114,7 +116,7 @@ def _annealed(fit: FitParams, rows: int, epochs: int) -> Schedule:
 
 
 def image_lengths(fit: FitParams, rows: int, *, augmented: bool) -> FitParams:
-    """Fills in the batch size and the epochs for a convolutional network. `rows` are those of the largest segment."""
+    """Fills in the batch size and the epochs for a convolutional network, so that that many rows get enough steps."""
     batch_size = fit.batch_size or (32 if rows < _SMALL_TABLE else 64)
     epochs = min(max(math.ceil(_IMAGE_STEPS * batch_size / rows), 5), 30) * (2 if augmented else 1)
     return replace(fit, batch_size=batch_size, epochs=fit.epochs or fit.initial_epoch + epochs)

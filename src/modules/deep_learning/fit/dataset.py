@@ -17,13 +17,14 @@ from ...features.targets.summary import SummariseTarget, TargetSummary
 from ...model import Version
 from ...pretrained.columns import with_encoders
 from .. import architecture
-from ..default_model.network import blueprint, is_ensemble, needs_plain_network, own_encoding
-from ..default_model.schedule import default_optimizer, watched_share
+from ..default_model.network import blueprint, branches_of, is_ensemble, needs_plain_network, own_encoding
+from ..default_model.schedule import ROWS_PER_IMAGE, default_optimizer, watched_share
 from ..default_model.trends import with_trend
 from ..parameters import CompileParams, Function
 from ..stored.kind import network_of
 from ..training.batches import Augmentation
 from ..training.engine import Engine
+from . import checkpoints
 from .counts import with_counts
 from .holdout import HeldOut
 from .profiling import profile_source
@@ -35,7 +36,8 @@ from .spooling import EncodedRows, EncodeRows
 class Dataset:
     """A source ready to train on: its encoded rows, and the encoding, network and loss that they are for.
 
-    `table` and `split` are where the raw validation rows are: in the `source`, or in a table of their own.
+    `table` and `split` are where the raw validation rows are: in the `source`, or in a table of their own. `fused`
+    marks pgfit's own network for images, unless an earlier release began its run.
     """
 
     source: ShardedTable
@@ -47,6 +49,7 @@ class Dataset:
     compile: CompileParams
     encoded: EncodedRows
     augmentation: Augmentation | None = None
+    fused: bool = False
 
     @property
     def target(self) -> Target:
@@ -63,7 +66,8 @@ def prepare(
     inherited = request.resumed or request.parent
     split, summary, columns = _profiled(table, request, say, validated=validation is not None)
     split = with_counts(split, table, request.features, summary, say)
-    ways = engine.divide(summary.rows)
+    fused = _is_fused(request, columns)
+    ways = engine.divide(summary.rows * (ROWS_PER_IMAGE if fused else 1))
     if inherited:
         encoding, network = inherited.encoding, network_of(inherited)[0]
     else:
@@ -113,7 +117,15 @@ def prepare(
         compile=compile,
         encoded=encoded,
         augmentation=augment,
+        fused=fused,
     )
+
+
+def _is_fused(request: FitRequest, columns: list[ColumnProfile]) -> bool:
+    if request.resumed:
+        return bool(checkpoints.facts(request.resumed).get("fused"))
+    branches = {own.branch for own in request.parent.encoding.encoders} if request.parent else branches_of(columns)
+    return "image" in branches and not isinstance(request.network, architecture.Architecture)
 
 
 def _profiled(

@@ -119,6 +119,9 @@ def with_image_defaults(request: FitRequest, dataset: Dataset) -> FitRequest:
         fit, controls = fine_tuning.defaults(request.fit, request.controls, rows, not request.compile.optimizer)
         return replace(request, fit=fit, controls=controls)
     rate = request.controls.schedule or (None if request.compile.optimizer else IMAGE_RATE)
+    if dataset.fused:
+        # Two segments share the steps of one between them. More than two each take as many steps as those.
+        rows = sum(sorted(spool.rows for spool in dataset.encoded.training)[-2:])
     fit = image_lengths(request.fit, rows, augmented=request.augment is not None)
     return replace(request, fit=fit, controls=replace(request.controls, schedule=rate))
 
@@ -134,4 +137,4 @@ def _controls(request: FitRequest, dataset: Dataset, planned: Schedule, steps_pe
     )
     folds = dataset.network.folds
     row_share = 1 / (planned.batch_size * folds.members) if folds else 0.0
-    return replace(request.controls, schedule=rate, penalty=penalty, row_share=row_share)
+    return replace(request.controls, schedule=rate, penalty=penalty, row_share=row_share, fused=dataset.fused)

@@ -157,7 +157,7 @@ class Trainer:
             sample.append(replace(batches, shuffle=True, batch_size=size, steps_per_pass=_CHECKPOINT_ROWS // size))
         measures, seconds = self._measure(sample, weights), self._earlier_seconds + self._elapsed()
         facts: dict[str, object] = {"prints": {**plan.fingerprints, **plan.placement}, "xla": plan.spec.xla}
-        facts |= {"log": [asdict(entry) for entry in self._log], "seconds": seconds}
+        facts |= {"fused": dataset.fused, "log": [asdict(entry) for entry in self._log], "seconds": seconds}
         facts |= {"training_rows": dataset.summary.rows, "validation_rows": dataset.validation_rows}
         parts = {
             **trained_version(dataset.network, weights, dataset.encoding, dataset.target).parts,

@@ -39,6 +39,7 @@ class TrainingControls:
     `frozen` holds the names of layers, or is the number of layers with weights, counted from the input. `penalty` is
     how much the default network's penalty on its weights counts beside the mean loss, and `row_share` how much one
     row of one member does. If it is `paced`, AdamW lets a pretrained layer take smaller steps than the others.
+    A `fused` step uses TensorFlow's single kernels for batch normalisation and AdamW.
     """
 
     precision: str = "float32"
@@ -48,6 +49,7 @@ class TrainingControls:
     frozen: int | tuple[str, ...] = ()
     penalty: float = 0.0
     row_share: float = 0.0
+    fused: bool = False
     paced: bool = False
 
 
