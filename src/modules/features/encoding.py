@@ -72,17 +72,19 @@ class Encoding:
         return sources
 
     def row_encoder(self) -> Callable[[Sequence[Any]], Sequence[Array]]:
-        """Returns `encode` for the values of one row, which is in plain Python if all the encoders can do that."""
+        """Returns `encode` for the values of one row, which is in plain Python if all the encoders can do that.
+
+        It then writes each row into the same arrays.
+        """
         fields = [*self.fields, *(field for own in self.derivations for field in own.outputs)]
         places = {field: place for place, field in enumerate(fields)}
         conversions = [(own.convert, places[own.fields[0]]) for own in self.derivations]
         guards = [(places[own.fields[0]], own.below, own.above, own.catches) for own in self.guards]
-        inputs = [
-            ((1, *input.shape), [*filter(None, (own.row_encoder(places) for own in input.parts))])
-            for input in self.inputs
-        ]
-        if sum(len(encoders) for _, encoders in inputs) < len(self.encoders):
+        parts = [[*filter(None, (own.row_encoder(places) for own in input.parts))] for input in self.inputs]
+        if sum(map(len, parts)) < len(self.encoders):
             return lambda values: self.encode(Rows.single(self.fields, values))
+        arrays: list[Array] = [np.empty((1, *input.shape), np.float32) for input in self.inputs]
+        inputs = [(array.ravel(), encoders) for array, encoders in zip(arrays, parts, strict=True)]
 
         def encode(values: Sequence[Any]) -> list[Array]:
             for convert, place in conversions:
@@ -90,12 +92,11 @@ class Encoding:
             for place, below, above, catches in guards:
                 if not below <= values[place] <= above and catches(values[place]):
                     values = [*values[:place], math.nan, *values[place + 1 :]]
-            arrays = []
-            for shape, encoders in inputs:
+            for array, encoders in inputs:
                 numbers: list[float] = []
                 for encoder in encoders:
                     numbers += encoder(values)
-                arrays.append(np.array(numbers, np.float32).reshape(shape))
+                array[:] = numbers
             return arrays
 
         return encode

@@ -111,7 +111,8 @@ class Keeper:
                 self._running &= bool(self._children or self._is_published() or self._poll.poll(0))
         finally:
             if self._is_published():
-                os.unlink(self._address)
+                with contextlib.suppress(OSError):
+                    os.unlink(self._address)
             _end_descendants()
             delete_unused_weights(self._folder, 0)
 

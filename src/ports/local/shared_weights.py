@@ -38,8 +38,9 @@ class SharedWeights:
         self._folder, self._limit = folder, limit
 
     def find(self, key: str) -> MappedOnnx | None:
-        with contextlib.suppress(OSError):
-            return MappedOnnx.of(self._place(key), _Lease(self._place(key), fcntl.LOCK_SH))
+        if self._limit:
+            with contextlib.suppress(OSError):
+                return MappedOnnx.of(self._place(key), _Lease(self._place(key), fcntl.LOCK_SH))
         return None
 
     def share(self, key: str, onnx: bytes) -> bytes:
