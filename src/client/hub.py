@@ -10,7 +10,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..errors import UserError, io_error, shorten, undefined_file
+from ..errors import UserError, io_error, shorten, undefined_object
 from ..modules.exchange.bundle import Bundle, Facts
 from ..modules.pretrained.kind import backbone_of
 from ..modules.pretrained.reading.encoder import read_encoder
@@ -35,7 +35,7 @@ def pulled(source: str | os.PathLike[str], revision: str | None, progress: bool 
     elif name and isinstance(source, str) and not path.exists():
         repository, commit = _on_hub(name[1], revision, is_shown(progress))
     else:
-        raise undefined_file(
+        raise undefined_object(
             f'"{shorten(str(source))}" is neither a folder nor a name on the Hugging Face hub',
             hint='Give the folder that has "config.json", or a name such as sentence-transformers/all-MiniLM-L6-v2.',
         )
@@ -91,7 +91,7 @@ def _downloading(name: str, revision: str | None) -> Iterator[None]:
     except Exception as error:
         if getattr(getattr(error, "response", None), "status_code", None) in (401, 403, 404):
             at = f' at revision "{shorten(revision)}"' if revision else ""
-            raise undefined_file(
+            raise undefined_object(
                 f'there is no folder "{name}", and the hub has no such model{at} that you may read',
                 hint="Check the name. A private or gated model needs a token in HF_TOKEN.",
             ) from None

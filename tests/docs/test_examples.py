@@ -8,6 +8,7 @@ import pytest
 from psycopg2.extensions import make_dsn, parse_dsn
 
 from pgfit.client.demo import load_penguins
+from support import encoders
 from support.commands import ROOT, output_of, pgfit
 from support.manual import DOCS, PAGES, blocks, name, statements
 
@@ -41,7 +42,7 @@ def example_model(reader):
 
 
 @pytest.fixture
-def run_page(reader, superuser):
+def run_page(server, reader, superuser):
     """Runs a page's SQL, and returns the rows of its last query."""
 
     def run(page):
@@ -49,6 +50,9 @@ def run_page(reader, superuser):
             if not superuser.rows("SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"):
                 pytest.skip("this server has no pgvector")
             superuser.run("CREATE EXTENSION IF NOT EXISTS vector")
+        if page.name == "pretrained.md":
+            encoders.real_encoder()
+            encoders.pull(dsn(server, "analyst"), encoders.MINILM, "minilm")
         rows = None
         for block in blocks(page, "sql"):
             assert block.endswith(";\n")
@@ -94,6 +98,7 @@ def test_the_tutorial_ends_with_a_good_second_version_behind_a_view(server, read
 # What the last query of a page must return, where the page promises something.
 PROMISES = {
     "README.md": lambda rows: dict(rows)["accuracy"] > 0.9,
+    "docs/use/pretrained.md": lambda rows: rows == [("true",)],
     "docs/use/prior-fitted.md": lambda rows: all(low < value < high for _, value, low, high in rows) and len(rows) == 5,
     "docs/use/studies.md": lambda rows: rows[0][0]["tile"] in (32, 64, 128),
     "docs/use/text-and-images.md": lambda rows: rows == [("true",)],

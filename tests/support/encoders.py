@@ -131,6 +131,6 @@ def real_encoder():
     try:
         return hub.pulled(MINILM, None, progress=False)
     except UserError as error:
-        if error.sqlstate not in ("58030", "58P01"):
+        if error.sqlstate not in ("58030", "42704"):
             raise
         pytest.skip(f"the Hugging Face hub is out of reach: {error.message}. {error.detail}")

@@ -104,7 +104,8 @@ def read(
     if earlier and target.value and earlier.target.reads_value:
         target = replace(target, value=Field(target.name, earlier.target.field.reading))
     encoders.check_features(pretrained, features)
-    fraction = fine_tuning.VALIDATION_FRACTION if options.get("fine_tune") else VALIDATION_FRACTION
+    tuned = options.get("fine_tune") or (parent and fine_tuning.is_tuned(parent.encoding))
+    fraction = fine_tuning.VALIDATION_FRACTION if tuned else VALIDATION_FRACTION
     key = fit_columns.key(relation, features)
     request = FitRequest(
         features=tuple(map(Feature, parent.encoding.fields)) if parent else features,

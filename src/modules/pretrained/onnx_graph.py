@@ -72,7 +72,8 @@ class _Graph:
         return self.node("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
 
     def residual(self, x: str, change: str) -> str:
-        return self.node("Add", change, x)
+        # ONNX Runtime would fuse an Add with the norm after it, into an operator that takes longer than the two.
+        return self.node("Add" if self._spatial else "Sum", change, x)
 
     def gelu(self, x: str) -> str:
         return self.node("Gelu", x)
@@ -83,8 +84,10 @@ class _Graph:
     def pooled(self, x: str, pooling: Pooling) -> str:
         if pooling == "first":
             return self.node("Gather", x, np.array(0), axis=1)
-        axes = np.array([2, 3] if self._spatial else [1])
-        return self.node("ReduceMean" if pooling == "mean" else "ReduceMax", x, axes, keepdims=0)
+        # The order of a sum varies with the batch's size, which in 64 bits leaves no trace.
+        axes, x = np.array([2, 3] if self._spatial else [1]), self.node("Cast", x, to=TensorProto.DOUBLE)
+        x = self.node("ReduceMean" if pooling == "mean" else "ReduceMax", x, axes, keepdims=0)
+        return self.node("Cast", x, to=TensorProto.FLOAT)
 
     def _pair(self, name: str) -> tuple[Array, Array]:
         return self._weights[f"{name}.kernel"], self._weights[f"{name}.bias"]

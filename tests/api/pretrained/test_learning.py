@@ -1,3 +1,5 @@
+import subprocess
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -115,6 +117,24 @@ def test_version_outlives_the_role_that_owned_its_encoder(server, admin, analyst
     encoders.pull(server.dsn_of(), encoders.bert(tmp_path, seed=3), "left_behind")
     with server.connect() as fresh:
         assert chances(fresh, "stayer", stays) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.slow
+def test_dump_restores_a_version_with_its_encoder(server, admin, analyst, toy, frozen):
+    query = (
+        """SELECT madlib.predict_proba('frozen_stay', '{"body": "dirty", "nights": 1}'), madlib.embed('toy', 'room')"""
+    )
+    dump = [server.bindir / "pg_dump", "--extension=pgfit", "--schema=pgfit_models", server.dsn]
+    admin.run("CREATE DATABASE restored_encoders")
+    with server.connect(server.superuser, "restored_encoders") as owner:
+        owner.run("CREATE EXTENSION pgfit CASCADE")
+    restore = [server.bindir / "psql", "-X", server.dsn_of(server.superuser, "restored_encoders")]
+    subprocess.run(restore, input=subprocess.check_output(dump), capture_output=True, check=True)
+    with server.connect("analyst", "restored_encoders") as restored:
+        assert restored.rows(query) == analyst.rows(query)
+        with refused("2BP01", "frozen_stay"):
+            restored.run("SELECT madlib.drop_model('toy')")
+    admin.run("DROP DATABASE restored_encoders WITH (FORCE)")
 
 
 def test_fit_from_scratch_hints_at_an_encoder(analyst, toy, stays):

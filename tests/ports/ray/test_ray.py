@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from support import encoders
 from support.madlib import SGD, call, load
 from support.ray_cluster import RayCluster, free_port
 from support.segments import largest_difference, make_points, score_table, settings, small_fit, traffic, weights
 from support.softmax import check_hopping, pack_waves
-from support.sql import Background, dense, descendants, refused, sequential, wait_until, workers
+from support.sql import Background, dense, descendants, evaluate, fit, refused, sequential, wait_until, workers
 
 pytestmark = pytest.mark.slow
 
@@ -101,6 +102,18 @@ def test_actors_score_a_table_as_the_coordinator_does(user, cluster, local):
     expected = score_table(user, "short_local", "points", "scored_here")
 
     assert score_table(user, "short_local", "points", "scored_on_ray", **RAY) == pytest.approx(expected, abs=1e-5)
+
+
+def test_actors_fine_tune_an_encoder(user, cluster, tmp_path):
+    encoders.pull(user.connection.dsn, encoders.bert(tmp_path), "toy")
+    source = (
+        "(SELECT (ARRAY['dirty room', 'lovely staff'])[1 + i % 2] AS body, i % 2 AS y FROM generate_series(1, 200) i)"
+    )
+    options = {"encoders": {"body": "toy"}, "fine_tune": 1, "validation_fraction": 0, **RAY}
+
+    fit(user, "tuned_on_ray", source, "y", task="classification", options=options)
+
+    assert evaluate(user, "tuned_on_ray", source)["accuracy"] == 1
 
 
 def test_madlibs_functions_follow_the_sessions_parameter(user, cluster):

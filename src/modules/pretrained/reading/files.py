@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from ....errors import UserError, data_error, feature_not_supported, program_limit_exceeded, undefined_file
+from ....errors import UserError, data_error, feature_not_supported, program_limit_exceeded, undefined_object
 from ...data import Array
 from ...model.checks import reading
 
@@ -72,7 +72,7 @@ class Repository:
     def _path(self, file: str, most: int, required: bool) -> Path | None:
         path = self.find(file)
         if path is None and required:
-            raise undefined_file(f'{self.name} has no file "{file}"', hint=_HINTS.get(file, "Save the model again."))
+            raise undefined_object(f'{self.name} has no file "{file}"', hint=_HINTS.get(file, "Save the model again."))
         if path and path.stat().st_size > most:
             raise program_limit_exceeded(
                 f"{self._shown(file)} has more than {most} bytes", hint="Choose a smaller one."
