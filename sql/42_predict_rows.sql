@@ -1,7 +1,12 @@
 -- Scoring a source inside a query. Like the row-wise functions, this writes nothing.
 
 -- `_relay` for a call that only reads. Being stable, it runs the coordinator's queries under its caller's snapshot.
-CREATE FUNCTION @extschema@._relay_reading(function text, arguments json) RETURNS text LANGUAGE plpython3u STABLE AS $$
+-- On Greenplum, related features of a query need a temporary table.
+CREATE FUNCTION @extschema@._relay_reading(function text, arguments json) RETURNS text LANGUAGE plpython3u
+-- @if not greenplum
+STABLE
+-- @end
+AS $$
     @relay@
     return relay.call('@extschema@', function, arguments, None)
 $$;

@@ -1,8 +1,11 @@
 """`predict_rows`."""
 
+import contextlib
+
+import psycopg2
 import pytest
 
-from support.sql import fit, predict_table, refused
+from support.sql import fit, predict_table, refused, wait_until
 
 ROWS = "SELECT * FROM madlib.predict_rows(%s, %s)"
 KEYS = "SELECT array_agg(key) FROM madlib.predict_rows('dear', %s, %s)"
@@ -111,3 +114,18 @@ def test_the_source_has_the_snapshot_of_the_query(analyst, dear):
 def test_bad_input_is_one_error(analyst, dear, arguments, sqlstate, message):
     with refused(sqlstate, message, hint=sqlstate != "22012"):
         analyst.run("SELECT * FROM madlib.predict_rows(%s, %s, %s)", *arguments)
+
+
+def test_a_connection_with_a_short_timeout_gets_warm(server, analyst, dear):
+    one = "(SELECT * FROM houses WHERE id = 1)"
+    with server.connect() as client:
+        client.run("SET statement_timeout = '100ms'")
+
+        def score():
+            with contextlib.suppress(psycopg2.errors.QueryCanceled):
+                return client.rows(ROWS, dear, one)
+
+        assert wait_until(score, 60) == analyst.rows(ROWS, dear, one)
+        with refused("57014", "statement timeout", hint=False):
+            client.run(ROWS, dear, "(SELECT h.* FROM houses h, houses)")
+        assert wait_until(score, 60) == analyst.rows(ROWS, dear, one)

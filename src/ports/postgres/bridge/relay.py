@@ -224,6 +224,7 @@ class Relay:
         self._cursors: list[Any] = []
         self._streams: list[_Stream] = []
         prepared = functools.lru_cache(_KEPT_PLANS)(lambda query, n: plpy.prepare(query, ["pg_catalog.text"] * n))
+        self._catalog_plan = functools.lru_cache(_KEPT_PLANS)(lambda query, types: plpy.prepare(query, list(types)))
         self._requests: dict[str, Callable[..., Any]] = {
             "query": self._query,
             "prepared": lambda query, values: list(plpy.execute(prepared(query, len(values)), values)),
@@ -252,7 +253,8 @@ class Relay:
         try:
             outcome, value = self._send_call(function, arguments, is_wanted)
         except BaseException as error:
-            if not (function == "score" and depth == 0 and self._keeps_children(error)):
+            is_scoring = function in ("score", "predict_rows") and depth == 0 and not self._cursors
+            if not (is_scoring and self._keeps_children(error)):
                 self._interrupted = True
                 self._stop()
             outcome, value = "error", self._error_fields(error)
@@ -307,8 +309,14 @@ class Relay:
         Anyone may call those functions, but only `_query` can leave something here for them to run.
         """
         pending, self._pending = self._pending, None
-        if pending is not None and pending[0] == role:
-            self._answer = self._execute(*pending[1:])
+        if pending is None or pending[0] != role:
+            return
+        _, query, types, values = pending
+        if role == "caller" and self._role == "postgres":
+            # Planning a query of the catalog takes longer than running it.
+            self._answer = list(self._plpy.execute(self._catalog_plan(query, tuple(types)), values))
+        else:
+            self._answer = self._execute(query, types, values)
 
     def feed(self, row: bytes) -> int | None:
         """Takes a row of the statement that `_stream` is running, and returns its number."""
@@ -400,7 +408,7 @@ class Relay:
         return self._send_call(function, arguments, is_wanted)
 
     def _keeps_children(self, error: BaseException) -> bool:
-        """Keeps the children after the cancel of one row's scoring. With a short timeout they would never get ready.
+        """Keeps the children after the cancel of a query's scoring. With a short timeout they would never get ready.
 
         Greenplum's cancel may interrupt Python anywhere, even between reading bytes and keeping them.
         """

@@ -33,7 +33,7 @@ def with_key(source: Relation, key: str | None) -> tuple[Relation, str]:
     )
     readable = [sql.name(column.name) for column in source.columns if column.name not in source.hidden]
     query = compose("(SELECT {columns} FROM {source} AS source)", columns=sql.join([*readable, own]), source=source.sql)
-    return replace(source, sql=query, columns=(*source.columns, _MADE_KEY), kind=None), _MADE_KEY.name
+    return replace(source, sql=query, columns=(*source.columns, _MADE_KEY)), _MADE_KEY.name
 
 
 def batches(db: Database, source: Relation, key: str, predictor: Predictor, executor: Executor) -> Iterator[Batch]:
