@@ -93,6 +93,11 @@ def test_a_database_with_the_extension_is_left_alone(extension, capsys):
     ("statement", "advice"),
     [
         ("SELECT madlib.predict('varied', p) FROM points p", "predict_table"),
+        ("SELECT * FROM madlib.predict_rows('varied', 'varied')", "Python client"),
+        (
+            "SELECT madlib.submit('predict_rows', json_build_object('model', 'm', 'source', 's')::jsonb)",
+            "predict_table",
+        ),
         ("SELECT madlib.embed('varied', '{}')", "load_model"),
         ("SELECT madlib.fit('m', 'points', 'y')", "submit('fit'"),
         ("CALL madlib.train('m', 'points', 'y')", "submit('train'"),
@@ -112,12 +117,33 @@ def test_a_version_gives_the_same_answers_in_both_installations(db, no_extension
     with pgfit.connect(extension.dsn(), progress=False) as other:
         other.import_model("varied", tmp_path / "varied.pgfit")
         pd.testing.assert_frame_equal(db.predict("varied", "varied"), other.predict("varied", "varied"), atol=1e-6)
+        many = "SELECT v.* FROM varied v, generate_series(1, 10) ORDER BY id"
+        pd.testing.assert_frame_equal(db.predict_rows("varied", many), other.predict_rows("varied", many), atol=1e-6)
         frame = db.query("SELECT * FROM varied ORDER BY id DESC").drop(columns="grid").assign(grid=None)
         np.testing.assert_allclose(db.predict_proba("varied", frame), other.predict_proba("varied", frame), atol=1e-6)
         assert db.evaluate("varied", "varied") == pytest.approx(other.evaluate("varied", "varied"), rel=1e-5)
         other.export_model("varied", tmp_path / "back.pgfit")
     assert db.import_model("returned", tmp_path / "back.pgfit") == 1
     assert db.evaluate("returned", "varied") == pytest.approx(db.evaluate("varied", "varied"), rel=1e-5)
+
+
+def test_plain_sql_makes_any_float_of_its_bits(no_extension):
+    drawn = np.random.default_rng(0).integers(-(2**63), 2**63, 500).view(np.float64)
+    floats = np.concatenate([drawn, [0, -1, 5e-324, 2e-308, 1.7976931348623157e308, np.inf, -np.inf, np.nan]])
+
+    made = no_extension.analyst.rows("SELECT madlib._float(unnest(%s::int8[]))", floats.view(np.int64).tolist())
+
+    np.testing.assert_array_equal(np.ravel(made), floats)
+
+
+def test_another_roles_study_seems_not_to_exist(db, no_extension):
+    db.create_study("private", {"x": [1, 2]})
+    db.ask("private")
+    with pgfit.connect(no_extension.dsn("stranger")) as other:
+        assert error_of(other.tell, "private", 1, 0.5)[0] == "42704"
+        assert error_of(other.create_study, "private", {"x": [1, 2]})[0] == "42710"
+        assert other.query("DELETE FROM pgfit_models.trials RETURNING trial").empty
+    assert list(db.trials("private")["state"]) == ["running"]
 
 
 def test_query_runs_one_statement_that_calls_pgfit_and_a_failure_undoes_it(db):
@@ -147,7 +173,9 @@ def test_models_are_managed_in_plain_sql_and_only_by_their_owners(db, no_extensi
         analyst.run("SELECT madlib.grant_model('varied', 'stranger')")
         assert "only lists the model" in analyst.notices[-1]
         assert stranger.rows("SELECT model, owner FROM madlib.models") == [("varied", "analyst")]
-        assert error_of(other.evaluate, "varied", "SELECT 1")[0] == "42501"
+        for score in (other.evaluate, other.predict, other.predict_proba, other.predict_rows):
+            sqlstate, text = error_of(score, "varied", "SELECT 1")
+            assert (sqlstate, "grant_model and the privilege 'read'" in text) == ("42501", True)
         assert stranger.rows("SELECT 1 FROM pgfit_models.parts UNION SELECT 1 FROM madlib._usable_parts") == []
         stranger.run(f"DELETE FROM pgfit_models.models; SELECT madlib._drop_anchor('model_{id}')")
         stranger.run("""SELECT madlib._manage('drop_model', '{"model": "varied"}', 'analyst')""")
