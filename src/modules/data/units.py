@@ -76,4 +76,6 @@ def factors_between(given: str, wanted: str) -> set[float]:
     if {given, wanted} == {"", "%"}:
         return {1.0, 0.01 if given else 100.0}
     found = {sizes[given] / sizes[wanted] for sizes in SCALES if given in sizes and wanted in sizes}
-    return found if given else found | {1.0}
+    # Beside plain numbers, "5 m" may be five million, or five of the metres that they all are.
+    is_plain = not given or (not wanted and any(given in sizes for sizes in SCALES[1:]))
+    return found | {1.0} if is_plain and (found or not given) else found

@@ -152,7 +152,7 @@ class Split:
 
     If it is `crossed`, the validation rows train too. With `folds`, each is then predicted by the member of the
     ensemble that has left it out. If it is `counted`, a row stands for as many observations as it weighs, and those
-    are what the folds are made of. Of `few_groups`, one fold could get them all, so the folds are then made of rows.
+    are what the folds are made of. `folds_of_rows` ignore the groups, as where one fold could get them all.
     """
 
     target: Target
@@ -167,7 +167,7 @@ class Split:
     crossed: bool = False
     folds: Folds | None = None
     counted: bool = False
-    few_groups: bool = False
+    folds_of_rows: bool = False
 
     @classmethod
     def at_random(cls, target: Target, summary: TargetSummary, fraction: float, weight: Field | None) -> "Split":
@@ -184,11 +184,13 @@ class Split:
     @property
     def needs_backtest(self) -> bool:
         """Whether its validation rows are no fold, so that it takes a member of their own to leave them out."""
-        return bool(self.by and (self.by.latest or self.few_groups))
+        return bool(self.by and (self.by.latest or self.folds_of_rows))
 
     def in_folds(self, folds: Folds) -> "Split":
         """Returns the split in which all rows validate, each by the member whose fold it is in."""
-        by = replace(self.by, latest=None, order=None) if self.by and self.by.groups and not self.few_groups else None
+        by = (
+            replace(self.by, latest=None, order=None) if self.by and self.by.groups and not self.folds_of_rows else None
+        )
         return replace(self, threshold=1.0, rare=(), by=by, folds=folds)
 
     def usable(self, rows: Rows) -> Array:

@@ -79,6 +79,20 @@ def test_a_unique_key_that_numbers_rows_makes_an_entity(analyst, run):
     assert 'holding out whole groups of "k"' in after
 
 
+@pytest.mark.slow
+def test_known_entities_are_learned_while_the_metrics_are_of_new_ones(analyst, run):
+    analyst.run(
+        """CREATE TABLE depots AS
+           SELECT k, random() AS x, 100 * own + 20 * random() AS y, 100 * own + 10 AS expected
+           FROM (SELECT k, random() AS own FROM generate_series(1, 100) k) owners, generate_series(1, 8) ORDER BY k"""
+    )
+
+    result = fit(analyst, "depots", "depots", "y", features=["k", "x"])
+
+    assert result["metrics"]["rmse"] > 20
+    assert analyst.value("SELECT avg(abs(madlib.predict_value('depots', d) - expected)) FROM depots d") < 5
+
+
 def test_a_comparison_keeps_the_deployed_split_only_if_it_is_asked_for(run):
     run("takings", "takings", "rising", ["x"], split_by=False)
 

@@ -53,7 +53,7 @@ def test_the_latest_rows_train_all_members_but_the_one_that_is_measured_on_them(
 def test_of_two_groups_one_validates_and_every_member_has_rows_to_train_on():
     rows, folds = table(np.arange(1000.0) % 2), Folds(5, backtest=True)
     by = SplitBy(groups=(COUNT,))
-    split = Split(target=TARGET, threshold=by.ranks(rows).mean(), by=by, folds=folds, few_groups=True)
+    split = Split(target=TARGET, threshold=by.ranks(rows).mean(), by=by, folds=folds, folds_of_rows=True)
 
     left_out = split.cross_validating(1000).left_out(rows, folds)
 

@@ -147,7 +147,7 @@ class _Compare:
             return np.full(rows.count, self.split.threshold == math.inf), None
         by, rare = held_out.split_by, tuple(map(self.split.target.index, held_out.rare))
         split = replace(self.split, threshold=held_out.threshold, rare=rare, by=by, folds=held_out.folds)
-        split = replace(split, few_groups=bool(held_out.folds and held_out.folds.backtest))
+        split = replace(split, folds_of_rows=bool(held_out.folds and held_out.folds.backtest))
         rows = rows if by or key == self.key else with_draws(rows, key)
         return split.sides(rows)[1], split.judges(rows)
 

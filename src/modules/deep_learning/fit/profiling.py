@@ -102,7 +102,10 @@ def _surveyed(table: ShardedTable, split: Split, request: FitRequest, rows: int,
         earlier = kept.links if kept else None
         links = earlier if request.resumed else choice.near.links(table, split, sample, earlier)
         return replace(split, by=replace(choice.by, links=links)), choice.reason
-    split = replace(split, entity=choice.by.groups[0] if choice.by and choice.is_entity else None)
+    # Folds of whole groups would stop the training before it has learned the known ones. That is only worth it where
+    # other features would be learned by heart.
+    entity = choice.by.groups[0] if choice.by and choice.is_entity else None
+    split = replace(split, entity=entity, folds_of_rows=choice.is_sole_mark)
     if choice.identifier in (None, *named) or request.resumed or request.parent:
         return replace(split, by=choice.by), choice.reason
     return replace(split, by=choice.by, identifier=choice.identifier), f"{choice.reason}; the column is no feature"
@@ -117,4 +120,5 @@ def _with_threshold(table: ShardedTable, split: Split, request: FitRequest, inhe
     threshold = split_by.choose_threshold(split.by, sample, request.validation_fraction, highest)
     if split.by.latest:
         return replace(split, threshold=threshold, periods=split_by.periods(sample, threshold))
-    return replace(split, threshold=threshold, few_groups=len(np.unique(sample.ranks)) < _FEWEST_FOLDED_GROUPS)
+    few = len(np.unique(sample.ranks)) < _FEWEST_FOLDED_GROUPS
+    return replace(split, threshold=threshold, folds_of_rows=split.folds_of_rows or few)

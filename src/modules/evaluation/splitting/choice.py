@@ -55,7 +55,8 @@ class SplitChoice:
     """A split, which is at random without `by`, and the `reason` for it.
 
     The `identifier` is a feature that says nothing about new rows, since they are of other entities. If the groups
-    are `near` copies, the split lacks their links, which take the whole table. `is_entity` if one column names them.
+    are `near` copies, the split lacks their links, which take the whole table. `is_entity` if one column names them,
+    which `is_sole_mark` if no other feature tells a group's rows.
     """
 
     by: SplitBy | None
@@ -63,6 +64,7 @@ class SplitChoice:
     identifier: Field | None = None
     near: NearCopies | None = None
     is_entity: bool = False
+    is_sole_mark: bool = False
 
 
 def choose_split(
@@ -105,6 +107,7 @@ def choose_split(
         grouping.fields[0] if identifies and grouping.fields[0] in features else None,
         grouping.near,
         bool(grouping.entity),
+        bool(grouping.entity) and grouping.fields[0] in features and not (identifies or grouping.alike),
     )
 
 

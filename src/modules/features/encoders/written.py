@@ -88,11 +88,7 @@ class WrittenNumber(Written):
             return number, text, "counts as NULL: it is no number in a known notation"
         factors, rest = self._conversion(parse_unit(written))
         if not factors:
-            return (
-                math.nan,
-                text,
-                "counts as NULL: its unit or currency is missing, or is none that the model has learned",
-            )
+            return math.nan, text, "counts as NULL: its unit or currency is missing, or unknown to the model"
         readings, doubt = {number * factor for factor in factors}, "its unit"
         if not written and (lone := _LONE_SEPARATOR.search(text)) and lone[1] not in self.separators:
             readings = {parse_amount(text, mark)[0] * factor for mark in get_args(DecimalMark) for factor in factors}
@@ -100,11 +96,7 @@ class WrittenNumber(Written):
         if len(readings) > 1:
             readings = {own for own in readings if self.magnitudes[0] <= abs(own) <= self.magnitudes[1]}
         if len(readings) != 1:
-            return (
-                math.nan,
-                text,
-                f"counts as NULL: it is ambiguous, since {doubt} may be meant otherwise than in training",
-            )
+            return math.nan, text, f"counts as NULL: it is ambiguous, since {doubt} can be read in two ways"
         return readings.pop(), rest, ""
 
     def _conversion(self, unit: Unit) -> tuple[Iterable[float], str]:
