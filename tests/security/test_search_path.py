@@ -68,6 +68,7 @@ CALLS = f"""
     SELECT madlib.report(:odd), madlib.export_model(:odd);
     SELECT madlib.predict_table(:odd, :table, 'planted_scores');
     SELECT madlib.predict_table(:odd, :table, 'planted_scores', options => '{{"if_exists": "replace"}}');
+    SELECT madlib.predict_rows(:odd, :table), madlib.predict_rows(:odd, :table, :odd);
     SELECT madlib.grant_model(:odd, 'stranger'), madlib.revoke_model(:odd, 'stranger'), madlib.deploy(:odd, 1);
     SELECT madlib.rename_model('planted spare', 'planted gone'), madlib.set_model_owner('planted gone', 'analyst');
     SELECT madlib.drop_version('planted gone', 1), madlib.drop_model('planted gone');
