@@ -162,7 +162,7 @@ def test_one_row_encodes_as_it_does_in_a_table(training, scoring, treatment, raw
     scoring, encode = training[:5] + scoring, encoding.row_encoder()
 
     values = [{NUMBER: (x := math.nan if n is None else n), MOMENT: x, WORD: word} for n, word, _ in scoring]
-    singly = [encode([row[field] for field in encoding.fields]) for row in values]
+    singly = [[*map(np.copy, encode([row[field] for field in encoding.fields]))] for row in values]
 
     for together, *rows in zip(encoding.encode(as_rows(scoring)), *singly, strict=True):
         np.testing.assert_allclose(np.concatenate(rows), together, rtol=1e-6, atol=1e-6)
