@@ -5,6 +5,7 @@ import random
 import time
 from collections import Counter
 from contextlib import suppress
+from types import SimpleNamespace
 
 import psutil
 import psycopg2
@@ -14,7 +15,7 @@ from support.client import Client
 from support.jobs import TABLE, fitting, start_worker, submit
 from support.no_extension import install_plain
 from support.servers import system_server
-from support.sql import wait_until
+from support.sql import descendants, wait_until
 from support.stored import POINTS, store, store_plainly
 
 FAULTS = int(os.environ.get("PGFIT_FAULTS", 7))
@@ -65,8 +66,8 @@ class Faults:
 
     def kill_computing_process(self, busy):
         with suppress(psutil.NoSuchProcess):
-            parent = psutil.Process(busy["worker" if self._database == "plain" else "backend"])
-            for process in parent.children(recursive=True)[-1:]:
+            served = SimpleNamespace(pid=busy["worker" if self._database == "plain" else "backend"])
+            for process in descendants(served)[-1:]:
                 process.kill()
 
     def restart_server(self, busy):
