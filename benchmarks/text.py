@@ -63,12 +63,14 @@ def _useless(connection: Connection) -> Iterator[str]:
     reviews = _reviews("training_data")["body"].to_numpy()
     for table in (table for table in TUNING if table.name in ("Carseats", "attrition")):
         frame, metric = table.load(), "rmse" if table.task == "regression" else "log_loss"
+        # Any further column deals the rows into other folds, which alone moves one fit's error by a few percent.
         plain, wordy = (
-            _measured(connection, f"{table.name} {len(own.columns)}", *next(splits(own)), task=table.task)[metric]
+            np.array([_measured(connection, table.name, *pair, task=table.task)[metric] for pair in splits(own)])
             for own in (frame, frame.assign(note=reviews[: len(frame)]))
         )
-        verdict = "met" if wordy / plain < _MOST_COST else "MISSED"
-        yield f"{table.name} with a useless text: {wordy / plain:.3f} of the error (below {_MOST_COST}: {verdict})"
+        ratio, each = wordy.mean() / plain.mean(), ", ".join(f"{own:.3f}" for own in wordy / plain)
+        verdict = f"below {_MOST_COST}: {'met' if ratio < _MOST_COST else 'MISSED'}"
+        yield f"{table.name} with a useless text: {ratio:.3f} of the error ({verdict}); in each split {each}"
 
 
 def _measured(connection: Connection, name: str, training: pd.DataFrame, test: pd.DataFrame, task: str) -> dict:
