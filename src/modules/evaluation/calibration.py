@@ -60,16 +60,18 @@ def errors_of_the_mean(own: Array, others: Array, variances: Array) -> Array:
 
 def _errors(table: ShardedTable, job: "_SampleErrors") -> tuple[Array, Array, Array, Array]:
     found = np.concatenate(table.run(job))
-    predictions, own, others, variances, weights, times = found[np.isfinite(found).all(axis=1)].T
-    return predictions, errors_of_the_mean(own, others, variances), weights, times
+    predictions, spreads, own, others, variances, weights, times = found[np.isfinite(found).all(axis=1)].T
+    errors = errors_of_the_mean(own, others, variances)
+    # What leaves an error leaves its prediction too.
+    return predictions + spreads * (own - errors), errors, weights, times
 
 
 @dataclass(frozen=True)
 class _SampleErrors:
     """The job that measures that `share` of the validation rows, in the network's units.
 
-    Each gives its prediction; the arguments of `errors_of_the_mean`, by the error's predicted size; its weight; and its
-    `time`.
+    Each gives its prediction; its error's predicted size; the arguments of `errors_of_the_mean`, by that size; its
+    weight; and its `time`.
     """
 
     version: Version
@@ -78,7 +80,7 @@ class _SampleErrors:
     time: Field | None = None
 
     def __call__(self, chunks: Iterable[Rows], executor: Executor) -> Array:
-        predictor, found = Predictor(self.version), [np.zeros((0, 6))]
+        predictor, found = Predictor(self.version), [np.zeros((0, 7))]
         for rows in chunks:
             if (rows := rows.where(self.split.sides(rows)[1] & is_sampled(rows, self.share))).count:
                 found.append(self._of(predictor, rows, executor))
@@ -92,11 +94,11 @@ class _SampleErrors:
             # Beyond its rows, a member's spread says little about the others'.
             spreads = np.broadcast_to(spreads.mean(axis=1, keepdims=True), spreads.shape)
         if judges is None or folds is None:
-            found = [mean[:, 0], (values - mean)[:, 0] / spreads[:, 0], none, none]
+            found = [mean[:, 0], spreads[:, 0], (values - mean)[:, 0] / spreads[:, 0], none, none]
         else:
             errors, places = (values - predictions) / spreads, np.arange(folds.members)
             own, others = (np.arange(rows.count), judges), (places != judges[:, None]) & (places >= folds.backtest)
             together = (values[:, 0] - predictions.mean(axis=1, where=others)) / spreads.mean(axis=1, where=others)
             variances = errors.var(axis=1, where=others, ddof=int(folds.members - folds.backtest > 2))
-            found = [predictions[own], errors[own], together, variances]
+            found = [predictions[own], spreads[own], errors[own], together, variances]
         return np.stack([*found, self.split.weights(rows), rows.columns[self.time] if self.time else none], axis=1)

@@ -78,7 +78,7 @@ def ratings(random, *, seen):
     values = np.round(3.3 + taste + random.normal(0, 1.5, (20_000, 1))).clip(1, 5)
     predictions = 3.25 + 0.75 * taste + random.normal(0, 0.08, (20_000, 5))
     predictions[:, 1:] += 0.03 * seen * (values - predictions[:, 1:])
-    return values, predictions, random.normal(1, 0.04, (20_000, 1)) + random.normal(0, 0.05, (20_000, 5))
+    return values, predictions, random.normal(1, 0.005, (20_000, 5))
 
 
 def test_an_interval_of_a_target_with_few_values_covers_its_share_in_both_halves():
@@ -86,7 +86,7 @@ def test_an_interval_of_a_target_with_few_values_covers_its_share_in_both_halves
     values, members, spreads = ratings(random, seen=True)
     own = (values - members) / spreads
     errors = errors_of_the_mean(own[:, 0], own[:, 1:].mean(axis=1), own[:, 1:].var(axis=1, ddof=1))
-    fitted = quantiles.by_band(members[:, 0], errors, np.ones(len(errors)))
+    fitted = quantiles.by_band(values[:, 0] - spreads[:, 0] * errors, errors, np.ones(len(errors)))
 
     values, mean, spread = (array.mean(axis=1) for array in ratings(random, seen=False))
     low, high = mean + spread * quantiles.at(*fitted, mean, [0.05, 0.95]).T

@@ -11,24 +11,27 @@ _LEVELS = np.linspace(-6, 6, 49)
 _ROWS_PER_BAND = 150
 _MOST_BANDS = 10
 _CORRECTIONS = 2
+# Between these shares of a band's predictions, its quantiles hold unblended.
+_CORE = (0.1, 0.9)
 
 
 def by_band(predictions: Array, errors: Array, weights: Array) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """Returns the middle prediction of each band of rows, and all the bands' quantiles of the errors.
+    """Returns the two ends of each band's core of predictions, and the quantiles of the errors at each end.
 
-    Skew and a floor make the errors of low predictions another shape than those of high ones. `at` interpolates between
-    the bands, so each quantile is corrected until it cuts off its share of the band that way too.
+    Skew and a floor make the errors of low predictions another shape than those of high ones. Quantiles that changed
+    evenly from band to band would follow a common value of the target, and cover all its rows or none. `at` blends
+    them between the cores, so each is corrected until it cuts off its share of the band that way too.
     """
     count = min(max(int((len(errors) / _ROWS_PER_BAND) ** 0.5 + 0.6), 1), _MOST_BANDS)
     bands = np.array_split(np.argsort(predictions, kind="stable"), count)
-    middles = tuple(float(np.median(predictions[band])) for band in bands)
+    ends = np.concatenate([np.quantile(predictions[band], _CORE) for band in bands])
     table = np.array([_quantiles(errors[band], weights[band], _LEVELS) for band in bands])
     for place, level in enumerate(_LEVELS):
         # In the far tails, a few rows would decide the correction.
         for _ in range(_CORRECTIONS if count > 1 and len(errors) / count > 10 * np.exp(abs(level)) else 0):
-            left = errors - np.interp(predictions, middles, table[:, place])
+            left = errors - np.interp(predictions, ends, table[:, place].repeat(2))
             table[:, place] += [_quantiles(left[band], weights[band], level) for band in bands]
-    return middles, tuple(np.sort(table).ravel().tolist())
+    return tuple(ends.tolist()), tuple(np.sort(table).repeat(2, axis=0).ravel().tolist())
 
 
 def at(bands: Sequence[float], errors: Sequence[float], predictions: Array, shares: Sequence[float]) -> Array:
