@@ -3,8 +3,8 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
@@ -12,16 +12,20 @@ from ..data import Array
 from ..features.targets.base import finite
 from .model.design import Design
 from .model.forecaster import DEFAULT_LEVEL, Forecaster
+from .series.frequency import Frequency
 from .series.layout import Series
 
 PART = "backtests"
 # The prefix of the metrics of forecasts that are given the coming values of columns which may not be known ahead.
 WITH_FUTURE = "with_future_"
 _PLOTTED_SERIES, _PLOTTED_PERIODS = 3, 120
+_WINDOWS, FEWEST_ORIGINS, _MOST_ORIGINS = 120, 3, 48
+# With this share of zeros, forecasts are means, which only the squared error judges fairly.
+_SPARSE = 0.3
 
 
 def origin_count(series: int) -> int:
-    return min(max(math.ceil(60 / max(series, 1)), 3), 12)
+    return min(max(math.ceil(_WINDOWS / max(series, 1)), FEWEST_ORIGINS), _MOST_ORIGINS)
 
 
 def origins(series: Series, horizon: int, count: int) -> list[int]:
@@ -30,7 +34,9 @@ def origins(series: Series, horizon: int, count: int) -> list[int]:
     Few series need many origins, for which they give up a quarter of their length. Many give up an eighth.
     """
     length = series.length
-    span = min(max(length // (4 if count > 3 else 8), min(4 * horizon // 3, 2 * length // 5)), count * horizon)
+    span = min(
+        max(length // (4 if count > FEWEST_ORIGINS else 8), min(4 * horizon // 3, 2 * length // 5)), count * horizon
+    )
     last = min(horizon, span)
     count = min(count, 1 + (span - last) // math.ceil(horizon / 6))
     places = length - np.linspace(last, span, count).round().astype(int)
@@ -76,10 +82,21 @@ class Example:
     origin: int
     forecast: tuple[tuple[float, float, float], ...]
 
+    def with_values(self, series: Series, frequency: Frequency) -> "Example":
+        """Takes the values from a series of its key, if that still has the last of these periods."""
+        if not len(last := np.flatnonzero(frequency.starts(series.ticks) == self.times[1])):
+            return self
+        places = last[0] + np.arange(1 - len(self.values), 1)
+        values = np.where((places >= 0) & (places < series.length), series.values.take(places, mode="clip"), np.nan)
+        return replace(self, values=_listed(values))
+
 
 @dataclass(frozen=True, kw_only=True)
 class BacktestFindings:
-    """The result of backtests. `by_step` has each step's number, its MASE and that of seasonal naive."""
+    """The result of backtests. `by_step` has each step's number, its MASE and that of seasonal naive.
+
+    They are `sparse` if many values were zero.
+    """
 
     series: int
     forecasts: int
@@ -87,16 +104,29 @@ class BacktestFindings:
     by_step: tuple[tuple[int, float, float], ...]
     largest: tuple[Example, ...]
     worst: tuple[Example, ...]
+    sparse: bool
 
     def part(self) -> dict[str, bytes]:
-        return {PART: json.dumps(asdict(self), allow_nan=False).encode()}
+        """A version stores no value of a history."""
+        blank = self.with_examples(lambda own: replace(own, values=(None,) * len(own.values)))
+        return {PART: json.dumps(asdict(blank), allow_nan=False).encode()}
+
+    def with_examples(self, changed: Callable[[Example], Example]) -> "BacktestFindings":
+        return replace(self, largest=tuple(map(changed, self.largest)), worst=tuple(map(changed, self.worst)))
+
+    def with_history(self, series: Iterable[Series], frequency: Frequency) -> "BacktestFindings":
+        keys = {own.key for own in (*self.largest, *self.worst)}
+        found = {own.key: own for own in series if own.key in keys}
+        return self.with_examples(lambda own: own.with_values(found[own.key], frequency) if own.key in found else own)
 
     @property
     def warning(self) -> str | None:
-        ours, naive = self.metrics.get("mase"), self.metrics.get("baseline_mase")
-        if ours is None or naive is None or ours < naive or ours < 1e-6:
+        name = "rmse" if self.sparse else "mase"
+        ours, naive = self.metrics.get(name), self.metrics.get(f"baseline_{name}")
+        if ours is None or naive is None or ours < naive or self.metrics.get("mase", 0) < 1e-6:
             return None
-        return f"the forecasts do not beat seasonal naive in backtests: their MASE is {ours:.3g}, against {naive:.3g}"
+        figures = f"their {name.upper()} is {ours:.3g}, against {naive:.3g}"
+        return f"the forecasts do not beat seasonal naive in backtests: {figures}"
 
 
 class Tally:
@@ -119,7 +149,12 @@ class Tally:
         sums = {
             "error": errors[0],
             "baseline_error": errors[1],
+            "squares": errors[0] ** 2,
+            "baseline_squares": errors[1] ** 2,
+            "excess": (forecasts[..., 0] - actual) * known,
+            "baseline_excess": (seen.naive - actual) * known,
             "size": abs(actual),
+            "zeros": known & (actual == 0),
             "covered": covered,
             "known": known,
         }
@@ -137,7 +172,9 @@ class Tally:
         sums, metrics = self._sums, dict[str, float]()
         for prefix in ("", "baseline_"):
             shares = {"mase": ("mase", "scaled"), "wape": ("error", "size"), "mae": ("error", "known")}
+            shares |= {"rmse": ("squares", "known"), "bias": ("excess", "size")}
             metrics |= {prefix + name: sums[prefix + a] / sums[b] for name, (a, b) in shares.items() if sums[b]}
+        metrics |= {name: math.sqrt(own) for name, own in metrics.items() if name.endswith("rmse")}
         metrics |= {"coverage": sums["covered"] / sums["known"]} if sums["known"] else {}
         steps = enumerate(self._by_step.T.tolist(), 1)
         return BacktestFindings(
@@ -147,6 +184,7 @@ class Tally:
             by_step=tuple((step, ours / count, naive / count) for step, (ours, naive, count) in steps if count),
             largest=tuple(self._largest),
             worst=tuple(self._worst),
+            sparse=sums["zeros"] > _SPARSE * sums["known"],
         )
 
     def _keep(self, series: Series, origin: int, mase: float | None, forecast: Array) -> None:
@@ -158,13 +196,17 @@ class Tally:
             size=size_of(series),
             mase=mase,
             times=(float(first), float(last)),
-            values=tuple(None if math.isnan(value) else value for value in series.values[start:stop].tolist()),
+            values=_listed(series.values[start:stop]),
             origin=origin - start,
             forecast=tuple(map(tuple, forecast[: stop - origin].tolist())),
         )
         self._largest = sorted([*self._largest, example], key=lambda own: -own.size)[:_PLOTTED_SERIES]
         if mase is not None:
             self._worst = sorted([*self._worst, example], key=lambda own: -(own.mase or 0))[:_PLOTTED_SERIES]
+
+
+def _listed(values: Array) -> tuple[float | None, ...]:
+    return tuple(None if math.isnan(value) else value for value in values.tolist())
 
 
 def size_of(series: Series) -> float:

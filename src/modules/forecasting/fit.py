@@ -156,18 +156,21 @@ def _calibrated(forecaster: Forecaster, census: _Census, count: int) -> tuple[Co
         return config, backtests.Tally(forecaster).findings()
     series, places = zip(*tested, strict=True)
     seen, folds = backtests.Outcomes.of(config.design, series, places), np.concatenate([range(len(p)) for p in places])
-    # Windows that overlap are worth less than one each.
-    worth = sum(min(own.length - each[-1], len(each) * horizon) / horizon for own, each in tested) / len(folds)
     least_gain = _LEAST_GAIN if census.count > _MANY_SERIES else 0
-
-    def fitted(candidates: Candidates, chosen: np.ndarray) -> Blend:
-        return Blend.fit(candidates[chosen], seen.actual[chosen], seen.scales[chosen], worth * chosen.sum(), least_gain)
 
     everything = np.ones(len(folds), bool)
     plain = forecaster.with_statistical(_network(forecaster, tested, config.shown(())), series, places, everything)
     informed = plain
     if config.layout.varying:
         informed = replace(plain, quantiles=_network(forecaster, tested, config.shown()).quantiles)
+    # Windows that overlap are worth less than one each.
+    worth = sum(min(own.length - each[-1], len(each) * horizon) / horizon for own, each in tested) / len(folds)
+    effect = plain.design_effect(seen.actual, folds)
+
+    def fitted(candidates: Candidates, chosen: np.ndarray) -> Blend:
+        actual, scales = seen.actual[chosen], seen.scales[chosen]
+        return Blend.fit(candidates[chosen], actual, scales, worth * chosen.sum(), least_gain, effect)
+
     tallies = []
     for shown in backtests.variants(forecaster):
         candidates, forecasts = informed if shown.any() else plain, np.zeros((len(folds), horizon, 3))
@@ -177,7 +180,9 @@ def _calibrated(forecaster: Forecaster, census: _Census, count: int) -> tuple[Co
             )
         tallies.append(backtests.Tally(forecaster))
         tallies[-1].add(series, places, seen, forecasts)
-    share = float(np.mean([origin / own.length for own, each in tested for origin in each]))
+    # Backtests of many series have overstated the error by the history that they lack. Those of few have not.
+    shares = [origin / own.length for own, each in tested for origin in each]
+    share = float(np.mean(shares)) if count == backtests.FEWEST_ORIGINS else 1
     blend, with_columns = (fitted(own, everything).narrowed(share) for own in (plain, informed))
     return replace(config, blend=blend, informed=with_columns), backtests.joined(tallies)
 

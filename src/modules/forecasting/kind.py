@@ -4,7 +4,7 @@
 | config                      | JSON: how the table is read, the network's sizes, and the blend         |
 | encoding                    | the names of its columns, and its target                                |
 | architecture, weights, onnx | as for any network                                                      |
-| backtests                   | JSON: the fit's findings, with the ends of a few series for the report  |
+| backtests                   | JSON: the fit's findings, with the forecasts of a few series to plot    |
 """
 
 import json

@@ -23,6 +23,7 @@ from .series.layout import Layout, Series
 # The first epochs leave out the periods that the backtests forecast. The rest train on all.
 BLIND_EPOCHS, EPOCHS = 16, 24
 _LEARNING_RATE = 3e-3
+_MEAN_WEIGHT = 0.03
 _FEWEST_STEPS, _MOST_STEPS = 240, 2400
 _CHUNK_VALUES = 1 << 20
 # A spool holds float32, so a row's number is stored in two parts.
@@ -95,9 +96,13 @@ class WindowBatches:
             shown=((draws[6:] > share * (kept < 0.7)) & (unaided > share)).T,
         )
         cut, ahead = windows(design, self.layout, cuts), np.arange(design.horizon)
-        actual = (cuts.values(ahead) - cut.center[:, None]) / np.where(cut.scale > 0, cut.scale, np.nan)[:, None]
-        known = ~np.isnan(actual) & (places[:, None] + ahead < lengths[:, None])
-        target = np.stack([np.where(known, np.clip(actual, -2 * LARGEST, 2 * LARGEST), 0), known], axis=-1)
+        values, unit = cuts.values(ahead), np.where(cut.scale > 0, cut.scale, np.nan)[:, None]
+        known = ~np.isnan(values / unit) & (places[:, None] + ahead < lengths[:, None])
+        actual, for_mean = (
+            np.where(known, np.clip((values - own[:, None]) / unit, -2 * LARGEST, 2 * LARGEST), 0)
+            for own in (cut.center, cut.average)
+        )
+        target = np.stack([actual, known, for_mean, _MEAN_WEIGHT * known * cut.lumpy[:, None]], axis=-1)
         # A series of a few points has few windows, each of which would otherwise count very often.
         return Chunk(cut.inputs, (target.astype(np.float32),), np.minimum(lengths / 16, 1).astype(np.float32))
 

@@ -39,6 +39,7 @@ def render(
         with_future=WITH_FUTURE,
         warnings=[findings.warning] if findings and findings.warning and not source else [],
         examples={name: list(map(plotted, own)) for name, own in groups.items() if own},
+        has_history=any(value is not None for own in groups.get("largest", ()) for value in own.values),
         by_step=findings and findings.by_step and figures.error_by_step(findings.by_step),
         learning=learning_plots(history),
         readings=readings,

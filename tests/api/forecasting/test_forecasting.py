@@ -1,5 +1,7 @@
 import datetime as dt
 import io
+import json
+import subprocess
 import zipfile
 
 import numpy as np
@@ -133,6 +135,49 @@ def test_the_report_plots_series_and_steps_and_keeps_keys_as_text(analyst, deman
     assert fitted.count('alt="History, forecast and interval"') == 6
     assert "store = 6, item = coffee" in fitted
     assert "item = &lt;b&gt;tea" in measured
+
+
+def test_a_version_stores_no_history_and_the_report_reads_it_from_the_table(analyst, demand):
+    with zipfile.ZipFile(io.BytesIO(analyst.value("SELECT madlib.export_model('demand')"))) as bundle:
+        stored = json.loads(bundle.read(next(name for name in bundle.namelist() if "backtests" in name)))
+    with_table = analyst.value("SELECT madlib.report('demand')")
+    analyst.run("BEGIN; ALTER TABLE shop_sales RENAME TO gone")
+    without = analyst.value("SELECT madlib.report('demand')")
+    analyst.run("ROLLBACK")
+
+    assert {value for own in stored["largest"] + stored["worst"] for value in own["values"]} == {None}
+    assert ("stores no history" in with_table, "stores no history" in without) == (False, True)
+
+
+def test_forecasts_of_series_that_are_mostly_zero_add_up(analyst, demand):
+    source = """(SELECT store, 'spare' AS item, '' AS region, date '2024-01-01' + i AS day,
+        3 * (abs(hashint4(1000 * store + i)) % 100 < 3 * store)::int AS units
+        FROM generate_series(1, 10) store, generate_series(0, 99) i)"""
+    point, low, high = np.array([row[3:] for row in forecast(analyst, "demand", source)]).T
+    analyst.notices.clear()
+    metrics = evaluate(analyst, "demand", source)
+
+    assert point.sum() == pytest.approx(7 * 3 * 3 * sum(range(11)) / 100, rel=0.2)
+    assert ((low >= 0) & (low <= point) & (point <= high)).all()
+    assert abs(metrics["bias"]) < 0.3
+    assert not any("do not beat" in notice for notice in analyst.notices)
+
+
+def test_a_dump_keeps_a_forecaster(server, admin, analyst, demand):
+    source = """(SELECT 1 AS store, 'tea' AS item, '' AS region, date '2025-01-01' + i AS day, 9 + i % 7 AS units
+        FROM generate_series(1, 40) i)"""
+    admin.run("CREATE DATABASE forecaster_copy")
+    try:
+        with server.connect(server.superuser, "forecaster_copy") as copy:
+            copy.run("CREATE EXTENSION pgfit CASCADE")
+        dump = [server.bindir / "pg_dump", server.dsn, "--schema=pgfit_models", "--extension=pgfit"]
+        restore = [server.bindir / "psql", "-X", server.dsn_of(server.superuser, "forecaster_copy")]
+        subprocess.run(restore, input=subprocess.check_output(dump), capture_output=True, check=True)
+
+        with server.connect("analyst", "forecaster_copy") as copy:
+            assert forecast(copy, "demand", source) == forecast(analyst, "demand", source)
+    finally:
+        admin.run("DROP DATABASE forecaster_copy WITH (FORCE)")
 
 
 def test_a_role_that_may_score_forecasts_and_sees_no_history(analyst, stranger, demand):

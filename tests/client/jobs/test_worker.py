@@ -74,6 +74,24 @@ def test_tables_are_scored_and_measured_under_the_submitters_settings(site, fitt
         assert {own["feature"] for own in result(client, drift)} == {"x", "z", None}
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("site", ["extension"], indirect=True)
+def test_a_forecaster_is_fitted_and_its_forecasts_are_written(site, worker):
+    source = "(SELECT id, 50 + id % 4 AS units FROM points WHERE id <= 20)"
+    arguments = {"target": "units", "time_column": "id", "horizon": 3, "options": {"steps": 24}}
+    fitted = submit(site.analyst, "fit_forecast", model="coming", source=source, **arguments)
+
+    assert result(site.analyst, fitted)["task"] == "forecasting"
+    assert (
+        result(site.analyst, submit(site.analyst, "predict_table", model="coming", source=source, output="coming")) == 3
+    )
+    assert site.analyst.rows("SELECT id FROM coming WHERE forecast BETWEEN 45 AND 58 ORDER BY 1") == [
+        (21,),
+        (22,),
+        (23,),
+    ]
+
+
 def test_a_job_starts_only_when_it_commits_and_only_on_its_own_roles_worker(site, fitted):
     with site.connect() as client, site.connect("stranger") as stranger:
         foreign = submit(stranger, "evaluate", model="queued", source="points")

@@ -30,14 +30,17 @@ def test_the_statistical_models_continue_a_season_across_a_gap():
     assert statistical.forecasts(history, (4,), 4)[0] == pytest.approx(np.tile(values[56:], (2, 1)), rel=0.03)
 
 
+def candidates(network, others):
+    quantiles, mean = np.broadcast_to(network + 0.5 * NORMAL, (500, 6, len(NORMAL))), np.full((500, 6), network)
+    points, floor, deviation = np.full((500, 2, 6), others), np.full(500, -np.inf), np.full((500, 6), 0.5)
+    return Candidates(
+        quantiles=quantiles, mean=mean, lumpy=np.zeros(500), points=points, deviation=deviation, floor=floor
+    )
+
+
 def test_the_blend_follows_the_better_model_and_widens_intervals_that_are_too_narrow():
     random = np.random.default_rng(0)
     actual = random.normal(size=(2, 500, 6))
-
-    def candidates(network, others):
-        quantiles = np.broadcast_to(network + 0.5 * NORMAL, (500, 6, len(NORMAL)))
-        points, floor = np.full((500, 2, 6), others), np.full(500, -np.inf)
-        return Candidates(quantiles=quantiles, points=points, deviation=np.full((500, 6), 0.5), floor=floor)
 
     network, others = (
         Blend.fit(own, actual[0], np.ones(500), 500, 0) for own in (candidates(0, 5.0), candidates(5, 0.0))
@@ -48,3 +51,28 @@ def test_the_blend_follows_the_better_model_and_widens_intervals_that_are_too_na
     for level in (0.5, 0.7, 0.9):
         _, low, high = np.moveaxis(network.forecast(candidates(0, 5.0), level), -1, 0)
         assert np.mean((low <= actual[1]) & (actual[1] <= high)) == pytest.approx(level, abs=0.03)
+
+
+def test_intervals_widen_where_the_latest_errors_are_larger_than_those_of_the_backtests():
+    calm, stormy = np.random.default_rng(0).normal(size=(2, 500, 6)) * [[[0.5]], [[0.8]]]
+    blend = Blend.fit(own := candidates(0, 5.0), calm, np.ones(500), 500, 0)
+
+    _, low, high = np.moveaxis(blend.forecast(own, 0.9, own.surprises(stormy).mean()), -1, 0)
+
+    assert np.mean((low <= stormy) & (stormy <= high)) == pytest.approx(0.9, abs=0.02)
+    assert (blend.forecast(own, 0.9, own.surprises(calm / 2).mean()) == blend.forecast(own, 0.9)).all()
+
+
+def test_series_that_err_together_count_as_few():
+    random, folds = np.random.default_rng(0), np.arange(500) % 50
+    apart, together = random.normal(size=(500, 6)), random.normal(size=(50, 6))[folds]
+
+    assert candidates(0, 0.0).design_effect(apart, folds) < 1.5
+    assert candidates(0, 0.0).design_effect(together, folds) == pytest.approx(10)
+
+
+def test_a_long_pause_means_zero_only_for_a_series_that_had_none():
+    rare, ended = (np.append(np.arange(300) % every == 0, np.zeros(60)) * 4.0 for every in (50, 1))
+
+    assert statistical.dormant_mean(rare) == pytest.approx(4 / 110)
+    assert statistical.dormant_mean(ended) == statistical.dormant_mean(np.zeros(9)) == 0

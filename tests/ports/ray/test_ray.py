@@ -11,7 +11,18 @@ from support.madlib import SGD, call, load
 from support.ray_cluster import RayCluster, free_port
 from support.segments import largest_difference, make_points, score_table, settings, small_fit, traffic, weights
 from support.softmax import check_hopping, pack_waves
-from support.sql import Background, dense, descendants, evaluate, fit, refused, sequential, wait_until, workers
+from support.sql import (
+    Background,
+    dense,
+    descendants,
+    evaluate,
+    fit,
+    predict_table,
+    refused,
+    sequential,
+    wait_until,
+    workers,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -114,6 +125,18 @@ def test_actors_fine_tune_an_encoder(user, cluster, tmp_path):
     fit(user, "tuned_on_ray", source, "y", task="classification", options=options)
 
     assert evaluate(user, "tuned_on_ray", source)["accuracy"] == 1
+
+
+def test_actors_train_on_related_features_and_score_them(user, cluster):
+    user.run("""CREATE TABLE owners AS SELECT g AS id, g % 5 > 2 AS many FROM generate_series(1, 400) g;
+        CREATE TABLE pets AS SELECT id, n AS age FROM owners, generate_series(1, id % 5) n""")
+    options = {"related": [{"table": "pets", "on": "id"}], "epochs": 20}
+
+    fit(user, "pets", "owners", "many", architecture=[8], options=options | RAY)
+    predict_table(user, "pets", "owners", "owners_scored", **RAY)
+
+    assert workers(user) == []
+    assert user.value("SELECT avg((prediction = many)::int) FROM owners_scored") > 0.9
 
 
 def test_madlibs_functions_follow_the_sessions_parameter(user, cluster):

@@ -13,7 +13,7 @@ from ..series.layout import Layout
 
 MOST_STEPS = 1000
 MOST_CONTEXT = 512
-# The network gives the median, and the ends of the central intervals of these levels.
+# The network gives the median, and the ends of the central intervals of these levels. Its last output is the mean.
 LEVELS = (0.5, 0.8, 0.9, 0.95, 0.99)
 QUANTILES = (*((1 - level) / 2 for level in LEVELS[::-1]), 0.5, *((1 + level) / 2 for level in LEVELS))
 NORMAL = np.array([NormalDist().inv_cdf(share) for share in QUANTILES])
@@ -95,7 +95,7 @@ class Design:
         shared = layer("RepeatVector", dense(code, _SHARED_WIDTH), n=self.horizon)
         joined = layer("Concatenate", own, shared, steps)
         decoded = layer("Concatenate", dense(dense(joined, _DECODER_WIDTH, "relu"), _DECODER_WIDTH, "relu"), joined)
-        start = {"class_name": "Constant", "config": {"value": np.round(NORMAL, 3).tolist()}}
-        output = dense(decoded, len(QUANTILES), kernel_initializer="zeros", bias_initializer=start)
+        start = {"class_name": "Constant", "config": {"value": [*np.round(NORMAL, 3).tolist(), 0.0]}}
+        output = dense(decoded, len(QUANTILES) + 1, kernel_initializer="zeros", bias_initializer=start)
         ends = {"input_layers": [[name, 0, 0] for name in inputs], "output_layers": [output, 0, 0]}
         return parse(json.dumps({"class_name": "Functional", "config": {"name": "network", "layers": layers, **ends}}))

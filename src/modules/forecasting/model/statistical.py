@@ -57,6 +57,18 @@ def forecasts(history: Array, seasons: tuple[int, ...], horizon: int) -> tuple[A
     return np.where(abs(points - values[-1]) <= reach, points, values[-1]), deviation
 
 
+def dormant_mean(history: Array) -> float:
+    """Returns the mean of a series that has long been zero: one usual value in a pause of that length.
+
+    It is 0 if the values used to come so often that such a pause is no chance.
+    """
+    values = history[~np.isnan(history)]
+    if not len(places := np.flatnonzero(values)):
+        return 0.0
+    pause, share = len(values) - places[-1], len(places) / (places[-1] + 1)
+    return float(values[places].mean() / pause) if (1 - share) ** pause > 1e-3 else 0.0
+
+
 def _filled(values: Array, season: int) -> Array:
     """Fills a gap with the value of a season before, or else with a straight line."""
     if not (known := ~np.isnan(values)).any():

@@ -11,6 +11,8 @@ from .design import CYCLES, Design
 
 LARGEST = 12.0
 _RIDGE = 4.0
+# Between these ratios of the mean change to the mean, a forecast turns from the median into the mean.
+_LUMPY = (0.6, 0.9)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,11 +49,16 @@ class Cuts:
 
 @dataclass(frozen=True)
 class Windows:
-    """The network's inputs, whose outputs stand for `center + scale * output`. The `informed` read a column."""
+    """The network's inputs. Its quantiles stand for `center + scale * output`, and its mean starts from the `average`.
+
+    `lumpy` goes from 0 to 1 as the values come to be mostly small and sometimes large. The `informed` read a column.
+    """
 
     inputs: tuple[Array, ...]
     center: Array
     scale: Array
+    average: Array
+    lumpy: Array
     informed: Array
 
 
@@ -89,7 +96,9 @@ def windows(design: Design, layout: Layout, cuts: Cuts) -> Windows:
         shown, own, earlier = _covariates(layout, cuts.shown, before, coming[..., CHANNELS], history)
         summary, steps, inputs, informed = [*summary, shown], steps + own, [earlier], np.asarray(shown.any(axis=1))
     joined = [np.concatenate(parts, axis=-1, dtype=np.float32) for parts in (summary, steps)]
-    return Windows(tuple(_known(own) for own in (*joined, *inputs)), center, scale, informed)
+    average = _known(_mean(context, axis=1))
+    lumpy = _lumpiness(context, average, design.season)
+    return Windows(tuple(_known(own) for own in (*joined, *inputs)), center, scale, average, lumpy, informed)
 
 
 def sample_inputs(design: Design, layout: Layout) -> tuple[Array, ...]:
@@ -114,6 +123,13 @@ def _scaling(context: Array, known: Array, season: int) -> tuple[Array, Array]:
     scale = np.where(scale > 1e-6 * abs(center), scale, 0)
     # One or two values say little about how much the series varies.
     return center, np.where(known.sum(axis=1) < 3, np.maximum(scale, 0.1 * abs(center)), scale)
+
+
+def _lumpiness(context: Array, average: Array, season: int) -> Array:
+    """A trend or a season makes values differ too, but not from both the one before and the one a season before."""
+    changes = np.fmin(*(_mean(abs(context[:, lag:] - context[:, :-lag]), axis=1) for lag in (1, season)))
+    lumpy = np.interp(_known(changes) / np.where(average > 0, average, np.inf), _LUMPY, (0, 1))
+    return np.asarray(lumpy * ~(context < 0).any(axis=1))
 
 
 def _calendar(design: Design, calendar: Array) -> list[Array]:
