@@ -164,6 +164,10 @@ CREATE FUNCTION @extschema@._scored(bigint) RETURNS bigint LANGUAGE plpython3u A
     return GD["pgfit @version@"].scored(args[0])
 $$;
 
+CREATE FUNCTION @extschema@._scored_row(bigint, int) RETURNS bigint[] LANGUAGE plpython3u AS $$
+    return GD["pgfit @version@"].scored_row(*args)
+$$;
+
 -- Or it exchanges a batch of rows for the scores of an earlier batch.
 CREATE FUNCTION @extschema@._exchange(bytea) RETURNS bigint[] LANGUAGE plpython3u AS $$
     return GD["pgfit @version@"].exchange(args[0])

@@ -32,8 +32,8 @@ class Operations(Protocol):
 
     def norm(self, x: Any, name: str, epsilon: float) -> Any: ...
 
-    def attention(self, packed: Any, heads: int, width: int) -> Any:
-        """Takes each token's query, key and value, side by side."""
+    def attention(self, x: Any, name: str, heads: int) -> Any:
+        """The weights give each token's query, key and value, side by side."""
 
     def convolution(self, x: Any, name: str, size: int, stride: int) -> Any: ...
 
@@ -142,8 +142,7 @@ class Transformer(Network):
 
     def layer(self, ops: Operations, x: Any, number: int) -> Any:
         def attended(x: Any) -> Any:
-            mixed = ops.attention(ops.linear(x, f"{number}.attention"), self.heads, self.width)
-            return ops.linear(mixed, f"{number}.mixing")
+            return ops.linear(ops.attention(x, f"{number}.attention", self.heads), f"{number}.mixing")
 
         def transformed(x: Any) -> Any:
             return ops.linear(ops.gelu(ops.linear(x, f"{number}.widening")), f"{number}.narrowing")

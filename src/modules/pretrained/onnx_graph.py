@@ -54,12 +54,17 @@ class _Graph:
     def norm(self, x: str, name: str, epsilon: float) -> str:
         return self.node("LayerNormalization", x, *self._pair(name), epsilon=float(epsilon))
 
-    def attention(self, packed: str, heads: int, width: int) -> str:
-        size = width // heads
-        apart = self.node("Reshape", packed, np.array([0, 0, 3, heads, size]))
-        apart = self.node("Transpose", apart, perm=(2, 0, 3, 1, 4))
-        queries, keys, values = (self.node("Gather", apart, np.array(i)) for i in range(3))
-        scores = self.node("MatMul", queries, self.node("Transpose", keys, perm=(0, 1, 3, 2)))
+    def attention(self, x: str, name: str, heads: int) -> str:
+        kernels, biases = (np.split(own, 3, axis=-1) for own in self._pair(name))
+        size = (width := len(biases[0])) // heads
+
+        def by_head(part: int, *order: int) -> str:
+            product = self.node("MatMul", x, kernels[part])
+            # The keys' bias adds the same to all of a query's scores, which the softmax ignores.
+            product = product if part == 1 else self.node("Add", product, biases[part])
+            return self.node("Transpose", self.node("Reshape", product, np.array([0, 0, heads, size])), perm=order)
+
+        scores, values = self.node("MatMul", by_head(0, 0, 2, 1, 3), by_head(1, 0, 2, 3, 1)), by_head(2, 0, 2, 1, 3)
         shares = self.node("Softmax", self.node("Mul", scores, np.array(size**-0.5, np.float32)))
         mixed = self.node("Transpose", self.node("MatMul", shares, values), perm=(0, 2, 1, 3))
         return self.node("Reshape", mixed, np.array([0, 0, width]))

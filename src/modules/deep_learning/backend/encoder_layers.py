@@ -81,8 +81,8 @@ class _Grid:
         x -= tf.reduce_mean(x, -1, keepdims=True)
         return tf.nn.bias_add(x * tf.math.rsqrt(tf.reduce_mean(x * x, -1, keepdims=True) + epsilon) * scale, bias)
 
-    def attention(self, packed: Any, heads: int, width: int) -> Any:
-        raise NotImplementedError
+    def attention(self, x: Any, name: str, heads: int) -> Any:
+        raise TypeError("a grid has no tokens to attend to")
 
     def convolution(self, x: Any, name: str, size: int, stride: int) -> Any:
         (kernel, bias), margin = self._pair(name), [size // 2] * 2
@@ -124,7 +124,8 @@ class _Tokens(_Grid):
     def taken(self, states: Any) -> Any:
         return self._unpadded(states[:, : self._longest], states.shape[-1])
 
-    def attention(self, packed: Any, heads: int, width: int) -> Any:
+    def attention(self, x: Any, name: str, heads: int) -> Any:
+        packed, width = self.linear(x, name), self._weights[f"{name}.kernel"].shape[0]
         size = width // heads
         apart = tf.reshape(tf.gather(packed, self._places), (-1, self._longest, 3, heads, size))
         queries, keys, values = tf.unstack(tf.transpose(apart, (2, 0, 3, 1, 4)), 3)

@@ -329,13 +329,22 @@ class Relay:
     def scored(self, place: int) -> int | None:
         """Returns the bits of one of the numbers that the coordinator made of the rows fed to it."""
         stream = self._streams[-1]
-        if not 0 <= place - stream.first < len(stream.scores):
-            answer = self._flush(stream) and self.call(self._schema, "scored", place)
-            if not answer:
-                return None
-            stream.first, stream.scores = answer[0], memoryview(answer[1]).cast("q")
+        if not 0 <= place - stream.first < len(stream.scores) and not self._fetch_scores(stream, place):
+            return None
         bits: int = stream.scores[place - stream.first]
         return bits
+
+    def scored_row(self, place: int, count: int) -> list[int] | None:
+        """Returns those of all the numbers of one row."""
+        stream = self._streams[-1]
+        if not 0 <= place - stream.first <= len(stream.scores) - count and not self._fetch_scores(stream, place):
+            return None
+        return list(stream.scores[place - stream.first :][:count])
+
+    def _fetch_scores(self, stream: _Stream, place: int) -> bool:
+        if answer := self._flush(stream) and self.call(self._schema, "scored", place):
+            stream.first, stream.scores = answer[0], memoryview(answer[1]).cast("q")
+        return bool(answer)
 
     def exchange(self, group: bytes | None) -> list[int] | None:
         """Ends a batch with its group of narrow rows, and returns the bits of an earlier batch's scores.

@@ -21,6 +21,8 @@ ScoreFunction = Callable[[Rows, Executor], Array]
 
 ScoreRows = Callable[[Rows], Array]
 _NUMBERS_PER_ANSWER = 1 << 16
+# A row with more scores gets them as one array, which is quicker than a call of Python for each.
+_MOST_SINGLE_SCORES = 8
 
 
 @runtime_checkable
@@ -80,14 +82,26 @@ class RowScoring(Scores):
 
     def fed(self, keep: Sequence[str]) -> Sql:
         place = compose("{place} AS place", place=place_of(self._db.schema, self._packer.expression))
+        scores = Sql("")
+        if self._width > _MOST_SINGLE_SCORES:
+            scores = self._db.compose(
+                ", coalesce({schema}._scored_row(pg_catalog.int8mul(place, {width}), {width}), "
+                "{schema}._raise()::pg_catalog.int8[]) AS scores",
+                width=self._width,
+            )
         return compose(
-            "(WITH fed AS (SELECT {columns} FROM {source} AS source) SELECT * FROM fed WHERE {finished}) AS fed",
+            "(WITH fed AS (SELECT {columns} FROM {source} AS source) "
+            "SELECT *{scores} FROM fed WHERE {finished}{once}) AS fed",
+            scores=scores,
+            once=Sql(" OFFSET 0" if scores.text else ""),
             finished=finished(Sql("fed")),
             columns=sql.join([place, *kept_columns(keep)]),
             source=self._relation.sql,
         )
 
     def number(self, index: Sql | int) -> Sql:
+        if self._width > _MOST_SINGLE_SCORES:
+            return self._db.compose("{schema}._float(fed.scores[pg_catalog.int4pl({index}, 1)])", index=index)
         return score_at(self._db.schema, self._width, index)
 
     def run(self, statement: Sql, *values: Value) -> list[Row]:
