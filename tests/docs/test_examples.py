@@ -120,6 +120,7 @@ def test_the_python_reference_runs(server, example_model, monkeypatch, tmp_path)
     for key, value in parse_dsn(dsn(server, server.superuser)).items():
         monkeypatch.setenv("PGDATABASE" if key == "dbname" else f"PG{key.upper()}", value)
     monkeypatch.chdir(tmp_path)
+    encoders.real_encoder()
     names = {"__name__": "__main__"}
 
     exec("".join(blocks(DOCS / "reference" / "python.md", "python")), names)
