@@ -126,6 +126,8 @@ def test_wrong_uses_are_refused(analyst, toy, stays):
     for query in ("madlib.predict('toy', 'room')", f"madlib.evaluate('toy', '{stays}')", "madlib.report('toy')"):
         with refused("42809", "predicts nothing"):
             analyst.run(f"SELECT {query}")
+    with refused("42809", "predicts nothing"):
+        analyst.run("SELECT madlib.predict_rows('toy', %s)", stays)
     with refused("22023", "several columns"):
         predict_table(analyst, toy, f"(SELECT body, body AS title FROM {stays})", "never")
     with refused("42804", "reads texts"):

@@ -47,6 +47,8 @@ def test_version_scores_alike_everywhere(request, server, analyst, stays, kind, 
     assert evaluate(analyst, model, stays)["roc_auc"] > 0.8
     expected = chances(analyst, model, stays)
     predict_table(analyst, model, stays, f"{kind}_scores")
+    gap = f"SELECT max(abs(r.probability - s.probability)) FROM madlib.predict_rows(%s, %s) r JOIN {kind}_scores s"
+    assert analyst.value(f"{gap} ON id = key::int", model, stays) < 1e-4
     stored = analyst.rows(f"SELECT probability FROM {kind}_scores WHERE id BETWEEN 45 AND 55 ORDER BY id")
     assert np.ravel(stored) == pytest.approx(expected, abs=1e-5)
     frame = pd.DataFrame(analyst.rows(f"SELECT body, nights FROM {stays} WHERE id BETWEEN 45 AND 55 ORDER BY id"))
