@@ -52,6 +52,7 @@ def test_a_text_is_never_taken_for_json(analyst, toy, text):
 
 def test_table_gets_each_rows_vector_and_null_for_null(analyst, toy, stays):
     assert predict_table(analyst, toy, stays, "stay_vectors") == 300
+    assert predict_table(analyst, toy, stays, "stay_vectors", if_exists="replace") == 300
     assert [name for name, _ in columns(analyst, "stay_vectors")] == ["id", "embedding"]
     query = f"SELECT embedding::real[], madlib.embed('toy', body) FROM stay_vectors JOIN {stays} USING (id)"
     pairs = analyst.rows(query)
@@ -69,6 +70,7 @@ def test_update_fills_a_vector_column_and_counts_the_cut_texts(server, admin, to
             "INSERT INTO notes VALUES (1, 'dirty'), (2, repeat('room ', 99)), (3, repeat('room ', 99)), (4, NULL)"
         )
         assert predict_table(owner, toy, "notes", "notes", if_exists="update") == 4
+        assert 'writing the vectors into column "meaning"' in owner.notices
         assert "cut 2 long texts to the first 24 tokens" in owner.notices
         nearest = "SELECT id FROM notes ORDER BY meaning <=> madlib.embed('toy', 'Dirty')::vector(16), id"
         assert owner.rows(nearest) == [(1,), (2,), (3,), (4,)]

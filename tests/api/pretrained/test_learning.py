@@ -53,11 +53,13 @@ def test_version_scores_alike_everywhere(request, server, analyst, stays, kind, 
     assert np.ravel(stored) == pytest.approx(expected, abs=1e-5)
     frame = pd.DataFrame(analyst.rows(f"SELECT body, nights FROM {stays} WHERE id BETWEEN 45 AND 55 ORDER BY id"))
     with pgfit.connect(server.dsn_of(), progress=False) as db:
-        db.export_model(model, tmp_path / "model.pgfit")
+        db.export_model(model, file := tmp_path / ("model.keras" if kind == "tuned" else "model.pgfit"))
         with pytest.raises(UserError, match="pretrained encoder"):
             db.export_model(model, tmp_path / "model.onnx")
-    exported = pgfit.load_model(tmp_path / "model.pgfit").predict_proba(frame.set_axis(FEATURES, axis=1))
+    exported = pgfit.load_model(file).predict_proba(frame.set_axis(FEATURES, axis=1))
     assert exported["true"].tolist() == pytest.approx(expected, abs=1e-5)
+    listed = analyst.rows("SELECT probability FROM madlib.predict_rows(%s, %s) WHERE key::int = 45", model, stays)
+    assert listed == [(pytest.approx(expected[0], abs=1e-5),)]
     assert "encoder" in analyst.value("SELECT madlib.report(%s)", model)
     assert analyst.rows("SELECT feature FROM madlib.explain(%s, %s)", model, stays)[0] == ("body",)
     assert not analyst.value("SELECT bool_or(drifted) FROM madlib.drift(%s, %s)", model, stays)

@@ -39,6 +39,8 @@ class EmbeddingTable(OutputTable):
         super().__init__(db, source, output, keep, if_exists, [self._into])
         if existing:
             self._check_columns(existing)
+        if into is None and self._into != _NAME:
+            db.say(f'writing the vectors into column "{self._into}"')
 
     def write(self, prepare: Prepare) -> int:
         db, scorer = self._db, self._scorer
