@@ -47,7 +47,7 @@ def _flops_per_row(architecture: str) -> int:
 
 
 def _images(bench: Bench, connection: Connection) -> str:
-    """Our time includes reading and decoding the files, where Keras starts from arrays in memory."""
+    """Both sides' times are those of all epochs at the pace of the later ones. Our call also reads the files."""
     (x, y), (test_x, test_y) = workloads.fashion_mnist("train"), workloads.fashion_mnist("t10k")
     x, y = x[: bench.rows(_IMAGES)], y[: bench.rows(_IMAGES)]
     images.load_files(connection, "timed_images", x, y)
@@ -60,9 +60,9 @@ def _images(bench: Bench, connection: Connection) -> str:
     np.savez(path := bench.folder / "images.npz", **arrays, **{f"{part}_y": own for part, (_, own) in parts.items()})
     architecture = connection.save(bench.folder, "timed images") / "architecture"
     theirs = baseline("image_fit", architecture, path, len(log), _BATCH_SIZE)
-    training = rows * len(log) / steady_rate(rows, log)
+    training, other = (rows * len(log) / steady_rate(rows, own) for own in (log, theirs["log"]))
     return (
         f"Fashion-MNIST, {len(log)} epochs: pgfit trains for {training:.0f} s of the call's {whole:.0f} s, to "
-        f"{accuracy:.2%}; model.fit for {theirs['seconds']:.0f} s, to {theirs['accuracy']:.2%}: "
-        + ceiling(training / theirs["seconds"], round(_OF_MODEL_FIT, 2))
+        f"{accuracy:.2%}; model.fit for {other:.0f} s, to {theirs['accuracy']:.2%}: "
+        + ceiling(training / other, round(_OF_MODEL_FIT, 2))
     )

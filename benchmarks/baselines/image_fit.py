@@ -2,7 +2,6 @@
 
 import json
 import sys
-import time
 from pathlib import Path
 
 import keras
@@ -17,11 +16,10 @@ def main(architecture: str, arrays: str, epochs: str, batch_size: str) -> None:
     steps, warmup = int(epochs) * -(-len(training[1]) // int(batch_size)), 20
     rate = keras.optimizers.schedules.CosineDecay(0.0, steps - warmup, warmup_target=0.002, warmup_steps=warmup)
     model.compile(keras.optimizers.AdamW(rate, weight_decay=0.01), "sparse_categorical_crossentropy")
-    began = time.perf_counter()
     options = {"validation_data": validation, "validation_batch_size": 512}
     log = fit_log(keras, model, training, batch_size=int(batch_size), epochs=int(epochs), **options)
     accuracy = (model.predict(test[0], 512, verbose=0).argmax(axis=1) == test[1]).mean()
-    print(json.dumps({"seconds": log[-1][0] - began, "accuracy": accuracy}))
+    print(json.dumps({"log": log, "accuracy": accuracy}))
 
 
 if __name__ == "__main__":

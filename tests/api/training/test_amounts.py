@@ -91,3 +91,6 @@ def test_a_plain_trend_is_learned_from_all_rows_and_continued(analyst):
 
     assert result["training_rows"] == 600
     assert max(later, result["metrics"]["rmse"]) < 6
+    predict_table(analyst, "amounts_trend", "amounts_days", "amounts_ranges", quantiles=[0.05, 0.95])
+    covered = "SELECT avg((level BETWEEN quantile_05 AND quantile_95)::int)::float8 FROM amounts_ranges WHERE i <= 500"
+    assert analyst.value(covered) == pytest.approx(0.9, abs=0.06)
