@@ -8,6 +8,7 @@ from ...errors import UserError, listing, shorten, wrong_object_type
 from ...modules.deep_learning.architecture import Architecture
 from ...modules.deep_learning.default_model.fine_tuning import frozen_layers, is_tuned
 from ...modules.features.encoders.base import Feature
+from ...modules.features.encoders.pretrained import PART
 from ...modules.model import Version
 from ...modules.pretrained.columns import EncoderChoice
 from ...modules.pretrained.kind import ENCODER, backbone_of
@@ -75,11 +76,11 @@ def choices(
 
 def _check_inherited(found: Mapping[str, EncoderChoice], parent: Version) -> None:
     inherited = {
-        own.fields[0].name: (*own.shared_parts().values(), getattr(own, "frozen", None))
+        own.fields[0].name: (*own.shared_parts(), getattr(own, "frozen", None))
         for own in parent.encoding.encoders
         if own.shared_parts()
     }
-    if inherited != {name: (own.backbone.data, own.frozen) for name, own in found.items()}:
+    if inherited != {name: (PART + own.backbone.digest, own.frozen) for name, own in found.items()}:
         raise UserError(
             "the encoders differ from those of the version to start from",
             hint='A warm start keeps them, so leave "encoders" and "fine_tune" out.',

@@ -6,10 +6,12 @@ A network has a folder, on which its users hold a shared lock. The keeper delete
 import contextlib
 import fcntl
 import hashlib
+import mmap
 import os
 import shutil
 import weakref
 from pathlib import Path
+from typing import Any, cast
 
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail
@@ -31,30 +33,55 @@ class _Lease:
         fcntl.flock(self.descriptor, kind)
 
 
+class _MappedFile(mmap.mmap):
+    """A file that stands in for its bytes, and pickles as them."""
+
+    lease: _Lease
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return bytes, (self[:],)
+
+
+def _write_file(data: bytes, folder: Path) -> None:
+    (folder / "draft").write_bytes(data)
+    (folder / "draft").rename(folder / ORIGINAL)
+
+
+def _map_file(folder: Path, lease: _Lease) -> bytes:
+    with open(folder / ORIGINAL, "rb") as file:
+        mapped = _MappedFile(file.fileno(), 0, prot=mmap.PROT_READ)
+    mapped.lease = lease
+    return cast(bytes, mapped)
+
+
 class SharedWeights:
-    """The networks in a server's `folder`, of which there may be `limit` bytes. The caller has checked its rights."""
+    """The networks in a server's `folder`, of which there may be `limit` bytes. The caller has checked its rights.
+
+    A network is ONNX, which is kept in the form that it runs in, or `raw` bytes, which are kept as they are.
+    """
 
     def __init__(self, folder: Path, limit: int) -> None:
         self._folder, self._limit = folder, limit
 
-    def find(self, key: str) -> MappedOnnx | None:
+    def find(self, key: str, *, raw: bool = False) -> bytes | None:
         if self._limit:
             with contextlib.suppress(OSError):
-                return MappedOnnx.of(self._place(key), _Lease(self._place(key), fcntl.LOCK_SH))
+                place = self._place(key)
+                return (_map_file if raw else MappedOnnx.of)(place, _Lease(place, fcntl.LOCK_SH))
         return None
 
-    def share(self, key: str, onnx: bytes) -> bytes:
+    def share(self, key: str, data: bytes, *, raw: bool = False) -> bytes:
         """Returns the network as it is if it is small, or if there is no room for it."""
-        if len(onnx) < _SMALLEST:
-            return onnx
+        if len(data) < _SMALLEST:
+            return data
         # One writer at a time, so that the limit holds and many new connections write a network once.
         with contextlib.suppress(OSError, Fail), contextlib.closing(_Lease(self._folder, fcntl.LOCK_EX)):
-            if not self.find(key) and self._make_room(len(onnx)):
-                self._place(key).mkdir(0o700, exist_ok=True)
-                lease = _Lease(self._place(key), fcntl.LOCK_SH)
-                optimize(onnx, self._place(key))
-                return MappedOnnx.of(self._place(key), lease)
-        return self.find(key) or onnx
+            if not self.find(key, raw=raw) and self._make_room(len(data)):
+                (place := self._place(key)).mkdir(0o700, exist_ok=True)
+                with contextlib.closing(_Lease(place, fcntl.LOCK_SH)):
+                    (_write_file if raw else optimize)(data, place)
+            return self.find(key, raw=raw) or data
+        return data
 
     def _make_room(self, size: int) -> bool:
         if not self._has_room(size):

@@ -23,6 +23,11 @@ def test_real_encoder_gives_its_own_librarys_vectors_and_knows_synonyms(server, 
         vector = embed(fresh, "minilm", "The parcel never arrived.")
         assert descendants(fresh)
         assert not workers(fresh)
+    with server.connect() as second:
+        assert (embed(second, "minilm", "The parcel never arrived.") == vector).all()
+        assert (
+            sum(own.private_dirty for own in descendants(second)[0].memory_maps() if ".weights" not in own.path) < 50e6
+        )
     # As sentence-transformers gives them.
     assert vector[:4] == pytest.approx([0.02231, 0.04912, 0.02248, 0.03123], abs=2e-4)
 

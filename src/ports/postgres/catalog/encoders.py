@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Mapping
 
 from ....modules.features.encoders.pretrained import PART
+from ....modules.pretrained import host
 from ..bridge import Database, sql
 
 USES = "encoders"
@@ -33,7 +34,7 @@ def whole_parts(db: Database, stored: Mapping[str, bytes]) -> Mapping[str, bytes
     parts = {name: data for name, data in stored.items() if name != USES}
     for digest in stored[USES].decode(errors="replace").split():
         known = Backbone.loaded(digest)
-        if data := known.data if known else parts.get(PART + digest) or _read(db, digest):
+        if data := known.data if known else parts.get(PART + digest) or _shared(db, digest):
             parts[PART + digest] = data
     return parts
 
@@ -58,6 +59,15 @@ def _is_held(db: Database, name: str) -> bool:
         locked.add(holder := rows[0]["model_id"])
         db.as_owner("SELECT 1 FROM pgfit_models.models WHERE id = $1 FOR SHARE", holder)
     return bool(rows)
+
+
+def _shared(db: Database, digest: str) -> bytes | None:
+    """Maps the file that the server's connections share, and first writes it if there is none."""
+    if not (shared := host.shared):
+        return _read(db, digest)
+    if mapped := shared.find(digest, raw=True):
+        return mapped
+    return (data := _read(db, digest)) and shared.share(digest, data, raw=True)
 
 
 def _read(db: Database, digest: str) -> bytes | None:

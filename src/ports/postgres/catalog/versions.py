@@ -10,6 +10,7 @@ from operator import itemgetter
 from .... import errors
 from ....errors import UserError, shorten, suggest
 from ....modules.exchange.kinds import kind_named
+from ....modules.features.encoders.pretrained import PART
 from ....modules.model import Version
 from ....modules.model.masking import masked
 from ..bridge import Database, Row, sql
@@ -180,6 +181,8 @@ def _load(db: Database, stored: StoredVersion, *, whole: bool, networks: bool, o
         if not (shared := pieces(base)):
             raise _dropped()
         parts = [own for own in parts if own["name"] != BASE] + [own for own in shared if own["name"] not in NOT_SHARED]
+    # `whole_parts` adds an encoder's network, which this connection or another may have read already.
+    parts = [own for own in parts if not own["name"].startswith(PART)]
     large = _unfinished.get(stored.digest, {})
     _unfinished.clear()
     _unfinished[stored.digest] = large
