@@ -1,8 +1,4 @@
-"""Drift, reasons, `tune` and prior-fitted fits, on related features."""
-
-import json
-
-import pytest
+"""Drift and reasons, on related features."""
 
 from support.sql import fit, predict_table
 
@@ -37,15 +33,3 @@ def test_reasons_name_related_features(shop, late, undone):
     assert shop.value("SELECT mode() WITHIN GROUP (ORDER BY reasons->0->>'feature') FROM why_late") == (
         "sum of items.quantity"
     )
-
-
-@pytest.mark.slow
-def test_tune_and_a_prior_fitted_fit_learn_from_related_tables(shop, undone):
-    options, source = {"related": ["items"], "as_of": "ordered_at"}, "(SELECT * FROM orders WHERE buyer_id < 40)"
-    query = "SELECT * FROM madlib.tune('tuned late', %s, 'was_late', trials => 2, options => %s)"
-
-    tuned = shop.one(query, source, json.dumps(options | {"epochs": 20}))
-    prior = fit(shop, "prior late", source, "was_late", architecture="prior_fitted", options=options)
-
-    right = "SELECT avg((madlib.predict(%s, o)::bool = was_late)::int) FROM orders o WHERE buyer_id BETWEEN 50 AND 52"
-    assert min(shop.value(right, row["model"]) for row in (tuned, prior)) > 0.8

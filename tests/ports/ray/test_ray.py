@@ -132,7 +132,7 @@ def test_actors_train_on_related_features_and_score_them(user, cluster):
         CREATE TABLE pets AS SELECT id, n AS age FROM owners, generate_series(1, id % 5) n""")
     options = {"related": [{"table": "pets", "on": "id"}], "epochs": 20}
 
-    fit(user, "pets", "owners", "many", architecture=[8], options=options | RAY)
+    fit(user, "pets", "owners", "many", architecture="[8]", options=options | RAY)
     predict_table(user, "pets", "owners", "owners_scored", **RAY)
 
     assert workers(user) == []

@@ -101,6 +101,8 @@ class Overwritten:
         )
         edits = [marked.mean() > 0.01 for name, marked in marks.items() if times.is_overwritten(name) and marked.size]
         is_updated = any(edits) or updates.counted or updates.expects
+        # A row has long settled by the end of its year, and the years differ for other reasons.
+        is_dated = time and table.column(time).family == "datetime"
         found = {own.name: updates.columns[own.name] for own in columns if own.name in updates.columns}
         for name, column in values.items():
             if tied := [
@@ -109,7 +111,7 @@ class Overwritten:
                 found.setdefault(
                     name, f'its values go with a later "{tied[0]}"' if tied[0] else "updated rows differ in it"
                 )
-            elif time and overwriting.is_unsettled(column):
+            elif is_dated and overwriting.is_unsettled(column):
                 found.setdefault(name, "the newest rows differ in it from all earlier ones")
         for own in children:
             for name in self._totals(table, [column for column in read if column.name not in found], own):
