@@ -10,8 +10,8 @@ from .harness import Bench, Connection
 
 _FRESH_ROWS = 10_000
 _TABLES_PER_REPEAT = 2
-# The standard errors were set on the tables of lower seeds.
-_FIRST_SEED = 4
+# The standard errors were set on the tables of seeds below 12, and from 1000 on.
+_FIRST_SEED = 100
 Random = np.random.Generator
 # The rows to fit, and fresh ones. Their column "y" has no noise yet.
 Tables = tuple[pd.DataFrame, pd.DataFrame]
