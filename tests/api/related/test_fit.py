@@ -76,19 +76,24 @@ def test_a_number_is_a_regression_and_views_are_linked_by_a_list(shop, undone):
     assert evaluate(shop, "future", "people")["rmse"] > 0
 
 
-def test_a_target_comes_back_only_once_it_is_known(shop, undone):
-    shop.run("UPDATE orders SET was_late = draw(buyer_id, 77) < 0.5")
+@pytest.mark.parametrize(("known", "other"), [("was_late", "is_active"), ("is_active", "was_late")])
+def test_a_target_or_an_overwritten_column_comes_back_only_once_it_is_known(shop, undone, known, other):
+    shop.run("ALTER TABLE orders ADD is_active bool")
+    shop.run("UPDATE orders SET was_late = draw(buyer_id, 77) < 0.5, is_active = draw(buyer_id, 77) < 0.5")
     link = {"table": "orders", "on": "buyer_id", "known_at": "delivered_at"}
     options = {"related": [link], "as_of": "ordered_at", **QUICK}
+    source = "(SELECT id, buyer_id, ordered_at, amount, was_late FROM orders)"
 
-    fit(shop, "habit", "(SELECT * FROM orders)", "was_late", options=options)
+    fit(shop, "habit", source, "was_late", exclude_columns=[f"orders.{other}"], options=options)
 
-    names = [name for name in features(shop, "habit") if "was_late" in name]
+    names = [name for name in features(shop, "habit") if known in name]
     query = f"SELECT * FROM ({shop.value('SELECT madlib.feature_query(%s)', 'habit')}) f WHERE id = %s"
     order = shop.one("SELECT * FROM orders WHERE ordered_at > '2024-06-01' ORDER BY ordered_at LIMIT 1")
     before = shop.one(query, order["id"])
     shop.run(
-        "UPDATE orders SET was_late = NOT was_late WHERE NOT coalesce(delivered_at < %s, false)", order["ordered_at"]
+        "UPDATE orders SET was_late = NOT was_late, is_active = NOT is_active "
+        "WHERE NOT coalesce(delivered_at < %s, false)",
+        order["ordered_at"],
     )
     assert names
     assert shop.one(query, order["id"]) == before | {"was_late": not before["was_late"]}

@@ -93,12 +93,17 @@ class Profiler:
         absent = {own: np.array([value is None for value in column], bool) for own, column in values.items()}
         delays = [own for own in values if own.kind == "delay"]
         groups: dict[str | None, list[Attribute]] = {None: [], **{own.column: [own] for own in delays[:_MOST_LATER]}}
+        # What is overwritten has its last value once the row is known in full.
+        plain = [own.column for own in values if own.join == path.main and own.kind not in ("delay", "time")]
+        lost = self.overwritten(link.table, plain) if known_at else {}
         for own in (own for own in values if own.kind != "delay"):
             waits = [other for other in delays if absent[other].sum() > 2 and absent[own][absent[other]].all()]
             later = (
                 max(waits, key=lambda other: absent[other].sum()).column if waits and own.join == path.main else None
             )
-            if self.withheld(route, own.join, own.column):
+            if self.withheld(route, own.join, own.column) or (
+                not later and own.join == path.main and own.column in lost
+            ):
                 later = None if known_at == path.joins[path.main].time else known_at
             groups.setdefault(later, []).append(own)
         return groups
