@@ -23,6 +23,13 @@ class Complaints:
     def __exit__(self, *error: object) -> None:
         _listening.remove(self)
 
+    def repeat(self) -> None:
+        """Makes these complaints again, in the process that has received them."""
+        for column, first in self.first.items():
+            complain(column, *first)
+        for listener in _listening[-1:]:
+            listener.several |= self.several
+
     def messages(self) -> list[str]:
         return [
             _message(column, *first) + ". Other values of the column are in doubt too" * (column in self.several)

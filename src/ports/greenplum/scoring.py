@@ -33,6 +33,8 @@ class SegmentScoring:
             self._segments.broadcast(Task("score", (self._packer, self._scorer, self._width)))
             self._score(kept)
         self.rows = sum(self._segments.broadcast(Task("finish"), after_rows=True))
+        for complaints in self._segments.broadcast(Task("complaints")):
+            complaints.repeat()
         if isinstance(self._scorer, SampledScores):
             self._scorer.elsewhere = [own for found in self._segments.broadcast(Task("samples")) for own in found]
         self._db.run("DROP TABLE {staged}", staged=self._staged)

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import UserError, external_routine_exception, object_not_in_prerequisite_state
-from ...modules.data import Field
+from ...modules.data import Array, Field, Rows
 from ...modules.data.sources import Job
 from ...modules.data.spool import RawSpool, ScratchFile
+from ...modules.data.unreadable import Complaints
 from ...modules.deep_learning.training.batches import BatchSource
 from ...modules.deep_learning.training.engine import Keras, Sums, TrainingSpec, TrainingState
 from ...modules.deep_learning.training.run import merge
@@ -103,7 +104,18 @@ class SegmentSession:
         # Making an engine runs queries. During scoring, one would let the backend ask for the scores too soon.
         self._engine()
         self._scorer: Any = scorer
-        self._listen(Scores(packer, lambda rows: scorer(rows, self), width, self.scratch()))
+        self._complaints = Complaints()
+
+        def score(rows: Rows) -> Array:
+            # Rows are fed between two calls, where nobody else listens.
+            with self._complaints:
+                return scorer(rows, self)
+
+        self._listen(Scores(packer, score, width, self.scratch()))
+
+    def complaints(self) -> Complaints:
+        """Follows `score`."""
+        return self._complaints
 
     def samples(self) -> Any:
         """Follows `score` with a scorer that is `SampledScores`."""

@@ -44,4 +44,4 @@ def test_near_copies_are_linked_across_segments_and_unreadable_values_named(anal
     said = "".join(analyst.notices)
     assert 'holding out whole groups of near-copies in "a", "b", "c"' in said
     assert result["training_rows"] == 80 * 5
-    assert 'the value "a lot" of column "c" counts as NULL' in said
+    assert said.count('the value "a lot" of column "c" counts as NULL') == 1
