@@ -16,7 +16,7 @@ from pgfit.install.extension import LAUNCH_VARIABLE
 from . import release, tables
 from .harness import Bench, Connection, verdict
 
-_ROWS, _SCORED, _CANDIDATES, _CONNECTIONS, _CLIENTS, _SECONDS = 5000, 5000, 1000, 90, 16, 4
+_ROWS, _SCORED, _CANDIDATES, _CONNECTIONS, _CLIENTS, _SECONDS = 5000, 500, 1000, 90, 16, 4
 _TABLE = f"mixed_{_ROWS}"
 _ONE_ROW = f"SELECT madlib.predict('{{}}', t) FROM {_TABLE} t WHERE id = {{}}"
 _NETWORKS = {"[128, 64]": {"architecture": "[128, 64]"}, "default": {}}
@@ -45,8 +45,8 @@ def run(bench: Bench) -> Iterator[str]:
             return f"{model}: {what} {ours}, {release.VERSION} {theirs}: {verdict(pair[1] / pair[0], target)}"
 
         for model in _NETWORKS:
-            yield line(model, "first predict", "{:.3f} s", compare(_first_row, model, 3 * bench.repeats), 4)
-            yield line(model, "per row", "{:.0f} µs", compare(_per_row, model, bench.repeats), 2)
+            yield line(model, "first predict", "{:.3f} s", compare(_first_row, model, 9 * bench.repeats), 4)
+            yield line(model, "per row", "{:.0f} µs", compare(_per_row, model, 9 * bench.repeats), 2)
             yield _throughput(sides, model)
             yield line(model, "small fit", "{:.1f} s", compare(_small_fit, model, bench.repeats), 2)
             yield _candidates(bench, model)
@@ -68,9 +68,10 @@ def _first_row(side: Bench, model: str) -> float:
 
 
 def _per_row(side: Bench, model: str) -> float:
+    query = f"SELECT madlib.predict('{model}', t) FROM {_TABLE} t WHERE id <= {_SCORED}"
     with side.connect() as connection:
         connection.rows(_ONE_ROW.format(model, 1))
-        return _seconds(connection, f"SELECT madlib.predict('{model}', t) FROM {_TABLE} t") / _SCORED * 1e6
+        return _seconds(connection, query) / _SCORED * 1e6
 
 
 def _candidates(bench: Bench, model: str) -> str:
