@@ -22,11 +22,8 @@ def run(bench: Bench) -> Iterator[str]:
     imports, fits = [], []
     for repeat in range(1, bench.repeats + 1):
         imports.append(timed(partial(importing, check=True, capture_output=True))[0])
-        # Without a fork server, a new connection's worker imports TensorFlow, as a server's first one does.
-        with bench.connect() as connection:
-            connection.rows("INSERT INTO madlib.settings VALUES ('shared_mb', '0')")
+        with bench.connect_cold() as connection:
             fits.append(timed(partial(connection.fit, f"small {repeat}", table, "y", {}))[0])
-            connection.rows("DELETE FROM madlib.settings WHERE name = 'shared_mb'")
             if repeat == bench.repeats:
                 yield _cold(median(fits), median(imports))
                 yield from _warm(connection, bench.scale)

@@ -88,6 +88,16 @@ class Bench:
     def connect(self) -> closing[Connection]:
         return closing(Connection(self.dsn))
 
+    @contextmanager
+    def connect_cold(self) -> Iterator[Connection]:
+        """Its workers import TensorFlow themselves, as a server's first ones do, and are not forked."""
+        with self.connect() as connection:
+            connection.rows("INSERT INTO madlib.settings VALUES ('shared_mb', '0')")
+            try:
+                yield connection
+            finally:
+                connection.rows("DELETE FROM madlib.settings WHERE name = 'shared_mb'")
+
     def rows(self, full: int) -> int:
         return max(int(full * self.scale), 1000)
 

@@ -30,7 +30,7 @@ def run(bench: Bench) -> Iterator[str]:
 def _fitting(bench: Bench, table: str, rows: int) -> Iterator[str]:
     runs: dict[str, list[float]] = defaultdict(list)
     for _ in range(bench.repeats):
-        with bench.connect() as connection:
+        with bench.connect_cold() as connection:
             connection.rows("SET client_min_messages = debug2")
             with watching(connection) as usage:
                 fitted = fit(connection, "large", table, epochs=_EPOCHS, validation_fraction=0.2)
