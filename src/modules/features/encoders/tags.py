@@ -17,7 +17,7 @@ from ...data.structures import is_bracketed, leaf_text, parse_structure
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, RowEncoder, commonest, merged
 from .names import names_codes
 
-_DELIMITERS = (*"|;,\n\t\u2022\u00b7\u3001\uff0c/+&>~^#", " - ", ":", " ")
+_DELIMITERS = (*"|;,\n\t\u2022\u00b7\u3001\uff0c/+&>~^#", " - ", " ")
 # Any of these three.
 _MIXED = "|;,"
 _MOST_TAGS = 1024
