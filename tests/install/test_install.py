@@ -17,7 +17,10 @@ def test_installed_extension_fits_and_predicts_for_an_ordinary_role(postgres, da
     database.run("CREATE TABLE points AS SELECT sin(i) AS x, sin(i) > 0 AS above FROM generate_series(1, 600) i")
 
     assert (
-        database.one("""SELECT * FROM madlib.fit('m', 'points', 'above', options => '{"seed": 1}')""")["version"] == 1
+        database.one(
+            """SELECT * FROM madlib.fit('m', 'points', 'above', architecture => '[]', fit_params => 'epochs=20')"""
+        )["version"]
+        == 1
     )
 
     assert database.value("SELECT avg((madlib.predict('m', p)::boolean = above)::int) FROM points p") > 0.9

@@ -20,9 +20,9 @@ def chances(client, model, stays):
     return [own["true"] for (own,) in client.rows(query, model)]
 
 
-def frozen_fit(client, model, stays, encoder, **options):
+def frozen_fit(client, model, stays, encoder, architecture=None, **options):
     options = {"encoders": {"body": encoder}, "epochs": 10} | options
-    return fit(client, model, stays, "liked", features=FEATURES, options=options)
+    return fit(client, model, stays, "liked", features=FEATURES, architecture=architecture, options=options)
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +81,7 @@ def test_encoder_is_stored_once_and_stays_under_its_users(server, admin, analyst
     encoders.pull(server.dsn_of("stranger"), encoders.bert(tmp_path, seed=1), "lent")
     digest = admin.value(DIGEST, "lent")
     stranger.run("SELECT madlib.grant_model('lent', 'analyst', 'read')")
-    frozen_fit(analyst, "borrower", stays, "lent")
+    frozen_fit(analyst, "borrower", stays, "lent", architecture="[]")
     analyst.run("SELECT madlib.set_threshold('borrower', 0.4)")
     fit(analyst, "borrower", stays, "liked", options={"warm_start": True, "epochs": 1, "keep_versions": 2})
     bundle = analyst.value("SELECT madlib.export_model('borrower')")
@@ -115,7 +115,7 @@ def test_version_outlives_the_role_that_owned_its_encoder(server, admin, analyst
     admin.run("CREATE ROLE leaver LOGIN")
     encoders.pull(server.dsn_of("leaver"), encoders.bert(tmp_path, seed=2), "left_behind")
     admin.run("SELECT madlib.grant_model('left_behind', 'analyst', 'read')")
-    frozen_fit(analyst, "stayer", stays, "left_behind")
+    frozen_fit(analyst, "stayer", stays, "left_behind", architecture="[]")
     expected = chances(analyst, "stayer", stays)
     admin.run("DROP OWNED BY leaver; DROP ROLE leaver")
     encoders.pull(server.dsn_of(), encoders.bert(tmp_path, seed=3), "left_behind")

@@ -87,7 +87,7 @@ def test_known_entities_are_learned_while_the_metrics_are_of_new_ones(analyst, r
            FROM (SELECT k, random() AS own FROM generate_series(1, 100) k) owners, generate_series(1, 8) ORDER BY k"""
     )
 
-    result = fit(analyst, "depots", "depots", "y", features=["k", "x"])
+    result = fit(analyst, "depots", "depots", "y", features=["k", "x"], options={"epochs": 15})
 
     assert result["metrics"]["rmse"] > 20
     assert analyst.value("SELECT avg(abs(madlib.predict_value('depots', d) - expected)) FROM depots d") < 5

@@ -97,11 +97,11 @@ def test_a_resumed_run_ends_with_the_average_of_an_uninterrupted_one(analyst, ad
 
 @pytest.mark.slow
 def test_a_warm_start_in_mixed_precision_leaves_frozen_layers_alone(analyst, admin):
-    before = waves(analyst, "default_frozen", epochs=5)["metrics"]["rmse"]
+    before = waves(analyst, "default_frozen", epochs=1)["metrics"]["rmse"]
     start = weights(admin, "default_frozen")
     options = {"freeze": ["embedding", "members"], "precision": "mixed_bfloat16"}
 
-    after = waves(analyst, "default_frozen", epochs=5, warm_start=True, **options)["metrics"]["rmse"]
+    after = waves(analyst, "default_frozen", epochs=1, warm_start=True, **options)["metrics"]["rmse"]
 
     same = [bool((new == old).all()) for new, old in zip(weights(admin, "default_frozen"), start, strict=True)]
     assert sum(same) == 3

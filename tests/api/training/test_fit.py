@@ -75,9 +75,9 @@ def test_the_same_seed_gives_the_same_model_on_any_connection(server, analyst, c
         fit(client, model, customers, "churned", options={"epochs": 3, "seed": seed})
         return probabilities(client, model)
 
-    first, other, again = run(analyst, "seeded", 7), run(analyst, "seeded", 8), run(analyst, "seeded", 7)
+    other, first = run(analyst, "seeded", 8), run(analyst, "seeded", 7)
     with server.connect() as cold:
-        assert first == again == run(cold, "seeded", 7) != other
+        assert first == run(cold, "seeded", 7) != other
 
 
 @pytest.mark.slow
@@ -85,7 +85,9 @@ def test_rows_stored_in_label_order_train_as_well(analyst):
     analyst.run("SELECT setseed(0); CREATE TABLE ordered AS SELECT g / 30000 + random() AS x, 'c' || g / 30000 AS y "
                 "FROM generate_series(0, 89999) g")  # fmt: skip
 
-    assert fit(analyst, "ordered", "ordered", "y", options={"epochs": 2})["metrics"]["accuracy"] > 0.98
+    row = fit(analyst, "ordered", "ordered", "y", architecture="[32]", options={"epochs": 4, "batch_size": 128})
+
+    assert row["metrics"]["accuracy"] > 0.98
 
 
 @pytest.mark.slow

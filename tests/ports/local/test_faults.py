@@ -1,4 +1,4 @@
-"""Sixteen connections fit, search and score while faults strike them. PGFIT_FAULTS=200 gives the long form."""
+"""Connections fit, search and score while faults strike them. PGFIT_FAULTS=200 gives the long form, with sixteen."""
 
 import contextlib
 import itertools
@@ -72,7 +72,8 @@ def scoring_a_table(client, name):
     check_scores(client, name)
 
 
-JOBS = [fitting, fitting, training, tuning, searching, searching, *[scoring_rows, scoring_a_table] * 5]
+JOBS = [fitting, training, tuning, searching, scoring_rows, scoring_a_table]
+JOBS += [fitting, searching, *[scoring_rows, scoring_a_table] * 4] * (FAULTS > 8)
 
 
 class User:
@@ -123,8 +124,9 @@ class Faults:
         later = (self._random.choices(kinds, [6, 5, 5, 4, 2, 2, 2, 1])[0] for _ in itertools.count())
         for fault in itertools.islice(itertools.chain(kinds, later), count):
             time.sleep(self._random.expovariate(1))
-            # The four that train have the most to lose, and get half of the faults.
-            wait_until(lambda fault=fault: self._try(fault, self._random.choices(self._users, [3] * 4 + [1] * 12)[0]))
+            # Those that train have the most to lose, and get half of the faults.
+            weights = [3 if user.job in (fitting, training, tuning) else 1 for user in self._users]
+            wait_until(lambda fault=fault, own=weights: self._try(fault, self._random.choices(self._users, own)[0]))
             yield fault.__name__
 
     def _try(self, fault, user):

@@ -218,9 +218,9 @@ def test_a_bad_setting_is_refused_when_it_is_written(admin, row):
         admin.run("INSERT INTO madlib.settings VALUES (%s, %s)", *row)
 
 
-def test_a_call_that_is_interrupted_twice_leaves_no_half_message_for_the_next(server, churn):
+def test_a_call_that_is_interrupted_twice_leaves_no_half_message_for_the_next(server, steady):
     """Greenplum's cancel raises KeyboardInterrupt anywhere in Python, also in the handler of an earlier one."""
-    predict = "SELECT madlib.predict('churn', c) FROM analyst.customers c WHERE id = 1"
+    predict = "SELECT madlib.predict('steady', c) FROM analyst.customers c WHERE id = 1"
     with server.connect(server.superuser) as client:
         expected = client.value(predict)
         client.run(

@@ -82,9 +82,10 @@ def test_the_recipe_runs_under_pg_cron(tmp_path_factory):
                 "FROM generate_series(1, 300) id; "
                 "ALTER TABLE customers ADD PRIMARY KEY (id)"
             )
-            fit(analyst, "churn", "customers", "churned", options={"epochs": 1})
-            # The next full minute would be long to wait for.
-            analyst.run(RECIPE.read_text().replace("30 2 * * *", "@reboot"))
+            fit(analyst, "churn", "customers", "churned", architecture="[]", options={"epochs": 1})
+            # The next full minute would be long to wait for, and so would the default model.
+            recipe = RECIPE.read_text().replace("30 2 * * *", "@reboot")
+            analyst.run(recipe.replace("=> inputs,", "=> inputs, architecture => '[]', fit_params => 'epochs=3',"))
 
         restart()
 

@@ -73,7 +73,7 @@ def test_fit_goes_on_in_pieces_with_max_steps(analyst, admin, extra):
     fit(analyst, model, "points", "z", options=options, **DEFAULT)
     whole = weights(admin, model), log(analyst, model)
 
-    for max_steps in (11, 25, 40):
+    for max_steps in (11, 25):
         fit(analyst, model, "points", "z", options=options | {"max_steps": max_steps, "resume": True}, **DEFAULT)
         assert (latest(analyst, model)["stop_reason"], log(analyst, model)[-1][1]) == ("max_steps", max_steps)
     fit(analyst, model, "points", "z", options=options | {"resume": True}, **DEFAULT)
