@@ -2,6 +2,9 @@ import gc
 import os
 from pathlib import Path
 
+# Before NumPy is imported. The idle threads of the tests' own processes would spin, and starve the servers' workers.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", TF_NUM_INTRAOP_THREADS="1")
+
 import pytest
 
 from support.no_extension import EXTENSION_ONLY
@@ -16,7 +19,7 @@ TESTS = Path(__file__).parent
 GROUPS = {
     "first": ("api/models", "api/scoring", "api/training", "client/test_python_examples.py"),
     "second": (".",),
-    "third": ("install", "ports"),
+    "third": ("install", "modules", "ports"),
 }
 # Held to one core, a group's workers get one thread. Several threads on a busy machine spend half of their time
 # spinning. The third group tests threads and segments, and takes whichever core is free.

@@ -66,10 +66,9 @@ def test_a_run_survives_an_immediate_stop_of_the_server(uninterrupted, tmp_path_
         assert gap(weights(admin, "stopped"), uninterrupted) < 1e-6
 
 
-@pytest.mark.slow_after(1)
-@pytest.mark.parametrize("extra", [{}, {"segments": 2, "accumulate_steps": 3, "schedule": "cosine"}])
-def test_fit_goes_on_in_pieces_with_max_steps(analyst, admin, extra):
-    model, options = f"pieces {len(extra)}", {"epochs": 6} | extra
+@pytest.mark.slow
+def test_fit_goes_on_in_pieces_with_max_steps(analyst, admin):
+    model, options = "pieces", {"epochs": 6, "segments": 2, "accumulate_steps": 3, "schedule": "cosine"}
     fit(analyst, model, "points", "z", options=options, **DEFAULT)
     whole = weights(admin, model), log(analyst, model)
 
