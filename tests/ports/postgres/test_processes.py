@@ -239,3 +239,18 @@ def test_a_call_that_is_interrupted_twice_leaves_no_half_message_for_the_next(se
         )
 
         assert client.value(predict) == expected
+
+
+def test_a_cancel_that_arrives_with_a_notice_is_a_cancel(server):
+    with server.connect(server.superuser) as client:
+        client.run("SELECT madlib._ping()")
+        client.run(
+            """DO LANGUAGE plpython3u $$
+            import os, signal
+            relay = next(value for key, value in GD.items() if key.startswith("pgfit "))
+            relay._children.channel.receive = lambda: os.kill(os.getpid(), signal.SIGINT) or ("say", "notice", "late")
+            $$"""
+        )
+
+        with refused("57014", "user request", hint=False):
+            client.run("SELECT madlib._ping()")

@@ -456,6 +456,9 @@ class Relay:
             _, detail, hint, *_ = getattr(error, "spidata", (None, None, None))
             # An error that has passed through another Python function comes with the name of its class.
             fields = _sqlstate(error), re.sub(r"^(spiexceptions\.\w+: )+", "", str(error)), detail or "", hint or ""
+        elif isinstance(error, getattr(self._plpy, "Error", ())):
+            # A notice is where the server looks for a cancel too. Greenplum 6 gives no code with it.
+            fields = getattr(error, "sqlstate", None) or QUERY_CANCELED, str(error), "", ""
         elif isinstance(error, KeyboardInterrupt):
             fields = QUERY_CANCELED, "canceling statement due to user request or timeout", "", ""
         elif isinstance(error, EOFError):
