@@ -86,10 +86,10 @@ class Resources:
 @cache
 def _cgroups(proc: Path, controller: str) -> list[Path]:
     """Returns the folders of this process's cgroup and of its ancestors, as far as they are mounted."""
-    folders = []
+    folders, mounts = [], _mounts(proc)
     for line in _text(proc / "self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
-        for root, point, kind, options in _mounts(proc):
+        for root, point, kind, options in mounts:
             first = kind == "cgroup" and controller in options and controller in controllers.split(",")
             if (first or (kind == "cgroup2" and not controllers)) and Path(path).is_relative_to(root):
                 own = Path(path).relative_to(root)

@@ -84,8 +84,9 @@ class SharedWeights:
         return data
 
     def _make_room(self, size: int) -> bool:
-        if not self._has_room(size):
-            delete_unused_weights(str(self._folder), 0)
+        if self._has_room(size):
+            return True
+        delete_unused_weights(str(self._folder), 0)
         return self._has_room(size)
 
     def _has_room(self, size: int) -> bool:
