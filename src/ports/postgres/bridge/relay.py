@@ -46,6 +46,7 @@ _PACKED = itemgetter("packed")
 # The next call waits for an abandoned one until this long after its cancel. Loading TensorFlow must fit in that.
 _ABANDONED_SECONDS = 30
 _FORK_SERVER_SECONDS = 300
+REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
 _VERSIONS = (
     "SELECT digest FROM {}._usable_versions WHERE model OPERATOR(pg_catalog.=) $1 AND version OPERATOR(pg_catalog.=)"
 )
@@ -286,11 +287,10 @@ class Relay:
         return self.call(schema, "score", *found, *arguments)
 
     def _look_up(self, model: str) -> tuple[str, str | None]:
-        name, at, number = model.rpartition("@")
         if self._role != "postgres":
             query, values = _ON_GREENPLUM, [model]
-        elif at and number.isascii() and number.isdigit() and len(number) < 10:
-            query, values = _NUMBERED, [name, number]
+        elif numbered := "@" in model and REFERENCE.fullmatch(model):
+            query, values = _NUMBERED, list(numbered.groups())
         else:
             query, values = _DEPLOYED, [model]
         if query not in self._plans:

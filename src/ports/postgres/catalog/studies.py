@@ -10,9 +10,10 @@ from .... import errors
 from ....errors import shorten, suggest
 from ....modules.tuning import SIGNS, TrialRecord
 from ..bridge import Database, DatabaseError
+from ..bridge.relay import REFERENCE
 from . import ownership, writing
 from .anchors import STUDIES
-from .versions import MAX_NAME_LENGTH, REFERENCE
+from .versions import MAX_NAME_LENGTH
 
 
 @dataclass(frozen=True)

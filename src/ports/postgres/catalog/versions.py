@@ -1,6 +1,5 @@
 """Reads the catalog of models, and holds the caller to its privilege: "score" or "read"."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,10 +13,10 @@ from ....modules.features.encoders.pretrained import PART
 from ....modules.model import Version
 from ....modules.model.masking import masked
 from ..bridge import Database, Row, sql
+from ..bridge.relay import REFERENCE
 from . import encoders, trust
 
 MAX_NAME_LENGTH = 200
-REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
 # A version with this part has only the `NOT_SHARED` ones besides. The part names the version that holds the rest.
 BASE, NOT_SHARED = "base", ("encoding", "profile")
 _SMALL_PIECE_BYTES = 1 << 20
