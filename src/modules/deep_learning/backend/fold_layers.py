@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import initializers, ops
 
 _register = keras.saving.register_keras_serializable(package="pgfit")
@@ -268,7 +269,7 @@ class FoldHeads(FoldLayer):
             self.mix = self.add_paced_weight("mix", (1,), *_MIX_STEPS, **mix)
 
     def terms(self, inputs: Any) -> Terms:
-        both = ops.tile(self.bias, (1, ops.shape(inputs[0])[0], 1))
+        both = self.bias if "hidden" in self.roles else ops.tile(self.bias, (1, ops.shape(inputs[0])[0], 1))
         found: dict[str, list[Any]] = defaultdict(list)
         for place, (role, x) in enumerate(zip(self.roles, inputs, strict=True)):
             x = ops.cast(_summed(x, self.units) if role == "effects" else x, "float32")
@@ -352,7 +353,8 @@ def _summed(effects: Any, units: int) -> Any:
 
 
 def _looked_up(table: Any, codes: Any) -> Any:
-    return ops.take(table, ops.cast(codes, "int32"), axis=0)
+    """Keras's `take` would add seven operations, for the sake of negative codes."""
+    return tf.gather(table, tf.cast(codes, tf.int32))
 
 
 def _normal(deviation: float) -> Any:

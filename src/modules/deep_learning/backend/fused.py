@@ -24,25 +24,37 @@ class FusedBatchNormalization(keras.layers.BatchNormalization):
 
 
 class FusedAdamW(keras.optimizers.AdamW):
-    """Keras's AdamW, for the weights whose gradients are dense."""
+    """Keras's AdamW without AMSGrad, in which a weight may have a `pace` and a `damping` of its own.
 
-    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        if self.amsgrad or isinstance(gradient, tf.IndexedSlices):
-            super().update_step(gradient, variable, learning_rate)
-            return
-        index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float32)
-        tf.raw_ops.ResourceApplyAdam(
-            var=self._trainable_variables[index].value.handle,
-            m=self._momentums[index].value.handle,
-            v=self._velocities[index].value.handle,
-            beta1_power=self.beta_1**step,
-            beta2_power=self.beta_2**step,
-            lr=learning_rate,
-            beta1=self.beta_1,
-            beta2=self.beta_2,
-            epsilon=self.epsilon,
-            grad=gradient,
-        )
+    Adam takes as long a step for a row's faint evidence about a rare category as for a strong one, and then lets the
+    penalty undo it as fast. With a large epsilon, `damping` times `row_share`, steps follow the gradient's size.
+    """
+
+    row_share = 0.0
+
+    def _apply_weight_decay(self, variables: Any) -> None:
+        """Keras would compute the rate's schedule anew for each weight, which is a quarter of a small graph."""
+        if self.weight_decay:
+            share = self.learning_rate * self.weight_decay
+            for variable in variables:
+                variable.value.assign_sub(variable.value * tf.cast(share, variable.dtype))
+
+    def _backend_update_step(self, gradients: Any, variables: Any, learning_rate: Any) -> None:
+        step = tf.cast(self.iterations + 1, tf.float32)
+        betas = {"beta1": tf.constant(self.beta_1, tf.float32), "beta2": tf.constant(self.beta_2, tf.float32)}
+        betas |= {f"{name}_power": beta**step for name, beta in betas.items()}
+        for gradient, variable in zip(gradients, variables, strict=True):
+            index = self._get_variable_index(variable)
+            rate = learning_rate * variable.pace if hasattr(variable, "pace") else learning_rate
+            tf.raw_ops.ResourceApplyAdam(
+                var=variable.value.handle,
+                m=self._momentums[index].value.handle,
+                v=self._velocities[index].value.handle,
+                lr=tf.cast(rate, variable.dtype),
+                epsilon=max(self.epsilon, getattr(variable, "damping", 0.0) * self.row_share),
+                grad=tf.convert_to_tensor(gradient),
+                **{name: tf.cast(own, variable.dtype) for name, own in betas.items()},
+            )
 
 
 def fuse(model: Any) -> None:

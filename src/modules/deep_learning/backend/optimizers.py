@@ -61,24 +61,6 @@ class Nadam(keras.optimizers.Nadam):
             variable.assign_sub(learning_rate * ahead / (tf.sqrt(spread) + self.epsilon))
 
 
-class AdamW(keras.optimizers.AdamW):
-    """Keras's AdamW, in which a weight of the default network may have a pace and a damping of its own.
-
-    Adam takes as long a step for a row's faint evidence about a rare category as for a strong one, and then lets the
-    penalty undo it as fast. With a large epsilon, such steps follow the gradient's size.
-    """
-
-    row_share = 0.0
-
-    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        weight, usual = self._trainable_variables[self._get_variable_index(variable)], self.epsilon
-        self.epsilon: float = max(usual, getattr(weight, "damping", 0.0) * self.row_share)
-        super().update_step(
-            gradient, variable, learning_rate * weight.pace if hasattr(weight, "pace") else learning_rate
-        )
-        self.epsilon = usual
-
-
 def _moving_average(average: Any, value: Any, decay: float) -> Any:
     blended = decay * average.value + (1 - decay) * value
     average.assign(blended)
@@ -98,11 +80,10 @@ def make_optimizer(optimizer: Optimizer, factor: Any, controls: TrainingControls
     if controls.clip_norm:
         arguments["global_clipnorm"] = controls.clip_norm
     legacy = (optimizer.keras_2 or "schedule_decay" in arguments) and optimizer.name in _KERAS_2
-    if optimizer.name == "AdamW" and (controls.row_share or controls.paced):
-        made = AdamW(**arguments)
-        made.row_share = controls.row_share
-    elif optimizer.name == "AdamW" and controls.fused:
+    fused = controls.row_share or controls.paced or controls.fused
+    if optimizer.name == "AdamW" and fused and not arguments.get("amsgrad"):
         made = FusedAdamW(**arguments)
+        made.row_share = controls.row_share
     else:
         made = (_KERAS_2[optimizer.name] if legacy else getattr(keras.optimizers, optimizer.name))(**arguments)
     return keras.optimizers.LossScaleOptimizer(made) if controls.precision == "mixed_float16" else made

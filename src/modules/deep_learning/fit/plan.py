@@ -82,7 +82,7 @@ def plan_training(request: FitRequest, dataset: Dataset, fingerprints: Fingerpri
     ]
     measured = encoded.validation if validated else encoded.training
     steps = max(batches.steps for batches in training)
-    xla = pays_to_compile(dataset.network, planned.likely_epochs * steps)
+    xla = pays_to_compile(dataset.network, planned.likely_epochs * steps, planned.batch_size)
     return TrainingPlan(
         dataset=dataset,
         spec=TrainingSpec(

@@ -11,13 +11,14 @@ from ..parameters import TensorBoard
 from .batches import BatchSource
 from .engine import Engine, Merging, Sums, TrainingSpec, TrainingState
 
-# Compiling takes about as long as this many steps save, or a third as many of the default ensemble.
-_STEPS_THAT_REPAY_XLA = 3000
+# Compiling takes about as long as this many steps save, or a third as many of the default ensemble in larger batches.
+_STEPS_THAT_REPAY_XLA, _SMALL_BATCH = 3000, 32
 
 
-def pays_to_compile(architecture: Architecture, steps: int) -> bool:
+def pays_to_compile(architecture: Architecture, steps: int, batch_size: int = 0) -> bool:
     """Decides on XLA by rule, because a choice by timing would make results vary. Its CPU convolutions are slow."""
-    return steps >= _STEPS_THAT_REPAY_XLA // (3 if architecture.folds else 1) and not architecture.convolutional
+    worth = 3 if architecture.folds and batch_size > _SMALL_BATCH else 1
+    return steps * worth >= _STEPS_THAT_REPAY_XLA and not architecture.convolutional
 
 
 def merge(weights: Sequence[Weights], rows: Sequence[int]) -> Weights:
