@@ -152,7 +152,8 @@ def preload() -> None:
     """Does in the fork server what each coordinator would do alike."""
     warm_up()
     kind_named("keras", FORMAT)
-    Resources().spare_memory()
+    resources = Resources()
+    resources.spare_memory(), resources.cores
 
 
 def main(descriptor: int, role: str) -> None:

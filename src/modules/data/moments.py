@@ -1,5 +1,6 @@
 """Means and deviations that add up over chunks and shards, and scaling by them."""
 
+import struct
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from .rows import Array
 LARGEST_RAW = 1e30
 LARGEST_SCALED = 12.0
 _LARGEST_SINGLE = float(np.finfo(np.float32).max)
+_SINGLE = struct.Struct("f")
 
 
 @dataclass(frozen=True)
@@ -66,3 +68,8 @@ def as_single(values: Array) -> Array:
     """Rounds to the nearest `real`, so that its shortest decimal form, which JSON has, gives what the table gives."""
     rounded = values.clip(-_LARGEST_SINGLE, _LARGEST_SINGLE).astype(np.float32)
     return np.where(abs(values) < _LARGEST_SINGLE, rounded, values)
+
+
+def one_as_single(value: float) -> float:
+    """`as_single` for one value, in plain Python."""
+    return _SINGLE.unpack(_SINGLE.pack(value))[0] if abs(value) < _LARGEST_SINGLE else value

@@ -1,9 +1,10 @@
 """A fitted encoding: the encoders that turn a source's columns into a network's inputs."""
 
 import math
+import struct
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -84,7 +85,9 @@ class Encoding:
         if sum(map(len, parts)) < len(self.encoders):
             return lambda values: self.encode(Rows.single(self.fields, values))
         arrays: list[Array] = [np.empty((1, *input.shape), np.float32) for input in self.inputs]
-        inputs = [(array.ravel(), encoders) for array, encoders in zip(arrays, parts, strict=True)]
+        # `struct` fills an array in half the time that NumPy takes.
+        fills = [partial(struct.Struct(f"{array.size}f").pack_into, array.data, 0) for array in arrays]
+        inputs = list(zip(fills, parts, strict=True))
 
         def encode(values: Sequence[Any]) -> list[Array]:
             for convert, place in conversions:
@@ -92,11 +95,11 @@ class Encoding:
             for place, below, above, catches in guards:
                 if not below <= values[place] <= above and catches(values[place]):
                     values = [*values[:place], math.nan, *values[place + 1 :]]
-            for array, encoders in inputs:
+            for fill, encoders in inputs:
                 numbers: list[float] = []
                 for encoder in encoders:
                     numbers += encoder(values)
-                array[:] = numbers
+                fill(*numbers)
             return arrays
 
         return encode

@@ -5,13 +5,13 @@ The relay loads this file by path into the server's Python, so it imports the st
 
 from __future__ import annotations
 
-import contextlib
+import _pickle
+import _socket
 import os
-import pickle
 import select
-import socket
 import struct
 import zlib
+from contextlib import ExitStack, closing, suppress
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,13 +20,14 @@ if TYPE_CHECKING:
 
 _KEEPER = os.path.join(os.path.dirname(__file__), "keeper.py")
 _NUMBER = struct.Struct("i")
+_DATAGRAMS = _socket.AF_UNIX, _socket.SOCK_DGRAM
 # Prints the number of the process that adopts orphans.
 _ADOPTER = (
     "import os\np = os.getpid()\nif not os.fork():\n while os.getppid() == p: os.sched_yield()\n print(os.getppid())"
 )
 
 # In a process that a keeper has started: the way to that keeper, and the backend that the process works for.
-keeper: socket.socket | None = None
+keeper: _socket.socket | None = None
 backend = 0
 
 
@@ -54,18 +55,18 @@ class Child:
     ) -> None:
         kind = {"module": module, "environment": dict(environment or {}), "niceness": niceness, "cores": cores}
         ids = {"client": os.getpid(), "backend": backend or os.getpid()}
-        request = pickle.dumps({"kind": kind, "arguments": arguments, "keep_seconds": keep_seconds, **ids}, 4)
+        request = _pickle.dumps({"kind": kind, "arguments": arguments, "keep_seconds": keep_seconds, **ids}, 4)
         self._told: list[int] = []
         self.own_keeper: Popen[bytes] | None = None
-        self._control, theirs = socket.socketpair()
-        with theirs, contextlib.ExitStack() as opened:
+        self._control, theirs = _socket.socketpair()
+        with closing(theirs), ExitStack() as opened:
             descriptors = [theirs.fileno(), link, errors]
             if keeper:
                 _send(keeper, request, descriptors, on_wait)
             elif shared := _shared_keeper(python, folder):
-                _send(opened.enter_context(shared), request, descriptors, on_wait)
+                _send(opened.enter_context(closing(shared)), request, descriptors, on_wait)
             else:
-                way, requests = map(opened.enter_context, socket.socketpair(type=socket.SOCK_DGRAM))
+                way, requests = map(opened.enter_context, map(closing, _socket.socketpair(*_DATAGRAMS)))
                 _send(way, request, descriptors, on_wait)
                 self.own_keeper = _start_keeper(python, requests, folder, "")
 
@@ -91,7 +92,7 @@ class Child:
     def stop(self) -> None:
         """Returns when the process has ended, and all that it had asked for."""
         if self._control.fileno() >= 0:
-            self._control.shutdown(socket.SHUT_WR)
+            self._control.shutdown(_socket.SHUT_WR)
             self.wait()
             self._control.close()
         if self.own_keeper:
@@ -99,24 +100,24 @@ class Child:
 
     def _listen(self) -> None:
         """The keeper tells the process's number, and then its status. One that has gone counts as a kill."""
-        told = self._control.recv(_NUMBER.size, socket.MSG_WAITALL)
+        told = self._control.recv(_NUMBER.size, _socket.MSG_WAITALL)
         self._told += _NUMBER.unpack(told) if told else [0, -9][len(self._told) :]
 
 
-def _send(way: socket.socket, request: bytes, descriptors: list[int], on_wait: Callable[[], object]) -> None:
+def _send(way: _socket.socket, request: bytes, descriptors: list[int], on_wait: Callable[[], object]) -> None:
     """Raises EOFError if the keeper has gone."""
     way.settimeout(0.1)
     while True:
         try:
-            socket.send_fds(way, [request], descriptors)
+            way.sendmsg([request], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, b"".join(map(_NUMBER.pack, descriptors)))])
             return
-        except socket.timeout:
+        except _socket.timeout:
             on_wait()
         except OSError as error:
             raise EOFError from error
 
 
-def _shared_keeper(python: str, folder: str) -> socket.socket | None:
+def _shared_keeper(python: str, folder: str) -> _socket.socket | None:
     """Connects to the keeper of this backend's server, unless there can be none.
 
     It outlives the backend that starts it. So there is none where the postmaster would adopt it, and would restart the
@@ -127,8 +128,8 @@ def _shared_keeper(python: str, folder: str) -> socket.socket | None:
         return None
     # An upgrade makes another generation. Greenplum's resource groups put backends into different cgroups.
     generation = f"pgfit.{_hash(python, _KEEPER, os.stat(_KEEPER).st_mtime_ns, server)}."
-    way = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-    with contextlib.suppress(OSError):
+    way = _socket.socket(*_DATAGRAMS)
+    with suppress(OSError):
         with open("/proc/self/cgroup") as cgroups:
             address = f"{folder}/{generation}{_hash(cgroups.read())}.socket"
         if not way.connect_ex(address):
@@ -145,10 +146,10 @@ def _shared_keeper(python: str, folder: str) -> socket.socket | None:
     return None
 
 
-def _publish(python: str, way: socket.socket, address: str, generation: str) -> None:
+def _publish(python: str, way: _socket.socket, address: str, generation: str) -> None:
     """Starts a shared keeper. Others can send it their requests while it starts."""
     folder, draft = os.path.dirname(address), f"{address}{os.getpid()}"
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as requests:
+    with closing(_socket.socket(*_DATAGRAMS)) as requests:
         requests.bind(draft)
         os.chmod(draft, 0o600)
         way.connect(draft)
@@ -156,11 +157,11 @@ def _publish(python: str, way: socket.socket, address: str, generation: str) -> 
         _start_keeper(python, requests, folder, os.path.abspath(address)).wait()
     for name in os.listdir(folder):
         if name.startswith("pgfit.") and ".socket" in name and not name.startswith(generation):
-            with contextlib.suppress(OSError):
+            with suppress(OSError):
                 os.unlink(f"{folder}/{name}")
 
 
-def _start_keeper(python: str, requests: socket.socket, folder: str, address: str) -> Popen[bytes]:
+def _start_keeper(python: str, requests: _socket.socket, folder: str, address: str) -> Popen[bytes]:
     import subprocess
 
     arguments = [str(requests.fileno()), folder and os.path.abspath(folder), address, str(os.getppid())]

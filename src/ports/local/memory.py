@@ -19,6 +19,7 @@ _CLAIM_AHEAD = 8 << 20
 _UNTOUCHED = 64 << 20
 _TIMER_CPU_SECONDS = 0.1
 _SECONDS_BETWEEN_CLAIMS = 1
+_SIZE = re.compile(rb"(\w+): +(\d+)")
 _PAGE = os.sysconf("SC_PAGESIZE")
 _INHERITED_LIMIT = resource.getrlimit(resource.RLIMIT_DATA)
 
@@ -34,7 +35,7 @@ def private_bytes(pid: int) -> int:
 
 def _inherited_bytes() -> int:
     """Returns how much of this process's `private_bytes` it still shares with its fork server."""
-    sizes = dict(re.findall(rb"(\w+): +(\d+)", Path("/proc/self/smaps_rollup").read_bytes()))
+    sizes = dict(_SIZE.findall(Path("/proc/self/smaps_rollup").read_bytes()))
     return max(int(sizes[b"Anonymous"]) - int(sizes[b"Private_Dirty"]), 0) << 10
 
 

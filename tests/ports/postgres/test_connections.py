@@ -84,8 +84,13 @@ def test_scoring_works_around_and_inside_other_python_functions(server, admin, a
                except plpy.spiexceptions.UndefinedObject:
                    score = plpy.execute(query + " AS score")[0]["score"]
                return [score, GD["calls"], len({"numpy", "onnxruntime", "pgfit", "tensorflow"} & set(sys.modules))]
-           $$"""
+           $$;
+           CREATE FUNCTION analyst.modules() RETURNS text[] LANGUAGE plpython3u AS 'import sys; return [*sys.modules]'"""
     )
+    with server.connect() as client:
+        before = client.value("SELECT modules()")
+        client.value(SCORE, model)
+        assert not {"json", "pickle", "re", "socket"} & {*client.value("SELECT modules()")} - {*before}
     measure = "SELECT * FROM madlib.evaluate(%s || '@1', %s)"
     with server.connect() as client:
         assert client.rows(measure, model, f"(SELECT counted(x) AS x, k, y FROM {POINTS} p)") == (

@@ -44,12 +44,12 @@ def is_other(value: object) -> bool:
 
 def _key(value: str | float | None) -> str | float | None:
     """Ignores trailing blanks, as char(n) does, and keeps a long text from filling the memory."""
+    if isinstance(value, str):
+        return value[:_CATEGORY_CHARACTERS].rstrip(" ")
     if isinstance(value, float) and math.isinf(value):
         return str(value)
-    if isinstance(value, float) and value % 1:
-        # A real is 0.1 in JSON and 0.10000000149 in a table.
-        return float(np.float32(value))
-    return value[:_CATEGORY_CHARACTERS].rstrip(" ") if isinstance(value, str) else value
+    # A real is 0.1 in JSON and 0.10000000149 in a table.
+    return float(np.float32(value)) if isinstance(value, float) and value % 1 else value
 
 
 def _folded_key(key: str | float | None, ignored: tuple[Difference, ...]) -> str | float | None:

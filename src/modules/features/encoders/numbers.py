@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 
-from ...data.moments import LARGEST_RAW, LARGEST_SCALED, as_single
+from ...data.moments import LARGEST_RAW, LARGEST_SCALED, as_single, one_as_single
 from ...data.rows import MONEY_PLACES, TEXTS, Array, Field, Reading, Rows
 from .base import ColumnProfile, ColumnSummary, Encoder, Feature, RowEncoder
 from .evidence import Evidence
@@ -337,7 +337,7 @@ class NumberEncoder(Encoder):
                 if math.isfinite(values[i]):
                     values[i] = min(max(values[i], low), high)
             for i in self.singles:
-                values[i] = float(as_single(np.array(values[i])))
+                values[i] = one_as_single(values[i])
             for i in self.logs:
                 values[i] = math.log2(values[i]) if values[i] > 0 else -math.inf if values[i] == 0 else math.nan
             # `map` with built-in functions takes half the time of a comprehension.

@@ -2,19 +2,19 @@
 
 It hands a call to the coordinator process and serves that process's requests until the call ends, so all SQL runs
 with the caller's rights, snapshot and transaction. The server loads this file by path into its own Python, which may
-be 3.9 and has none of pgfit's dependencies: import the standard library only.
+be 3.9 and has none of pgfit's dependencies: import the standard library only. It takes `pickle` and `socket`
+by their C modules, since their wrappers and `re` would cost each connection a megabyte and a tenth of its first call.
 """
 
 from __future__ import annotations
 
+import _pickle
+import _socket
 import contextlib
 import functools
 import math
 import os
-import pickle
-import re
 import select
-import socket
 import struct
 import time
 from operator import itemgetter
@@ -39,14 +39,13 @@ _LENGTH = struct.Struct("!Q")
 _POLL_MILLISECONDS = 100
 _SMALL_MESSAGE = 4096
 _KEPT_PLANS = 16
-_SPIN_SECONDS, _MAX_SLEEPS = 0.0003, 63
+_SPIN_SECONDS, _MAX_SLEEPS = 0.001, 255
 # A chunk of rows is sent on once it has this many bytes, where a row counts for some more than its own.
 _FEED_BYTES, _ROW_BYTES = 4 << 20, 256
 _PACKED = itemgetter("packed")
 # The next call waits for an abandoned one until this long after its cancel. Loading TensorFlow must fit in that.
 _ABANDONED_SECONDS = 30
 _FORK_SERVER_SECONDS = 300
-REFERENCE = re.compile(r"(.*)@([0-9]{1,9})", re.DOTALL)
 _VERSIONS = (
     "SELECT digest FROM {}._usable_versions WHERE model OPERATOR(pg_catalog.=) $1 AND version OPERATOR(pg_catalog.=)"
 )
@@ -57,7 +56,7 @@ _ON_GREENPLUM = "SELECT {}._digest($1, current_user) AS digest"
 class Channel:
     """Carries messages over a socket, calling `on_wait` ten times a second while the other end is busy."""
 
-    def __init__(self, link: socket.socket, on_wait: Callable[[], object]) -> None:
+    def __init__(self, link: _socket.socket, on_wait: Callable[[], object]) -> None:
         link.setblocking(False)
         self._link, self._on_wait = link, on_wait
         self._readable, self._writable = select.poll(), select.poll()
@@ -69,7 +68,7 @@ class Channel:
 
     def send(self, *message: object) -> None:
         # The two ends may be different versions of Python, so the protocol is fixed.
-        payload = pickle.dumps(message, 4)
+        payload = _pickle.dumps(message, 4)
         self.half_sent = True
         if len(payload) < _SMALL_MESSAGE:
             self._write(_LENGTH.pack(len(payload)) + payload)
@@ -84,7 +83,7 @@ class Channel:
             self._fill(_LENGTH.size)
         if len(self._received) < (end := _LENGTH.size + _LENGTH.unpack_from(self._received)[0]):
             self._fill(end)
-        message: tuple[Any, ...] = pickle.loads(memoryview(self._received)[_LENGTH.size : end])
+        message: tuple[Any, ...] = _pickle.loads(memoryview(self._received)[_LENGTH.size : end])
         del self._received[:end]
         return message
 
@@ -99,7 +98,7 @@ class Channel:
         rest = memoryview(data)
         while rest:
             try:
-                rest = rest[self._link.send(rest, socket.MSG_NOSIGNAL) :]
+                rest = rest[self._link.send(rest, _socket.MSG_NOSIGNAL) :]
             except BlockingIOError:
                 if not self._writable.poll(_POLL_MILLISECONDS):
                     self._on_wait()
@@ -147,8 +146,8 @@ class _Children:
     """
 
     def __init__(self, python: str, role: str, on_wait: Callable[[], object]) -> None:
-        ours, theirs = socket.socketpair()
-        with theirs:
+        ours, theirs = _socket.socketpair()
+        with contextlib.closing(theirs):
             self.process = launching.Child(
                 python,
                 "pgfit.api.coordinator",
@@ -289,8 +288,8 @@ class Relay:
     def _look_up(self, model: str) -> tuple[str, str | None]:
         if self._role != "postgres":
             query, values = _ON_GREENPLUM, [model]
-        elif numbered := "@" in model and REFERENCE.fullmatch(model):
-            query, values = _NUMBERED, list(numbered.groups())
+        elif numbered := "@" in model and split_reference(model):
+            query, values = _NUMBERED, list(numbered)
         else:
             query, values = _DEPLOYED, [model]
         if query not in self._plans:
@@ -453,6 +452,8 @@ class Relay:
 
     def _error_fields(self, error: BaseException) -> dict[str, str]:
         if isinstance(error, self._plpy.SPIError):
+            import re
+
             _, detail, hint, *_ = getattr(error, "spidata", (None, None, None))
             # An error that has passed through another Python function comes with the name of its class.
             fields = _sqlstate(error), re.sub(r"^(spiexceptions\.\w+: )+", "", str(error)), detail or "", hint or ""
@@ -511,6 +512,12 @@ class Relay:
             rows += packed
             size += sum(map(len, packed))
         return rows
+
+
+def split_reference(text: str) -> tuple[str, str] | None:
+    """Returns the name and the number of a reference such as 'name@3', or None if it has no number."""
+    name, at, number = text.rpartition("@")
+    return (name, number) if at and number.isascii() and number.isdigit() and len(number) < 10 else None
 
 
 def _sqlstate(error: BaseException) -> str:

@@ -17,6 +17,7 @@ from ..bridge import Database, Sql
 IDLE_SECONDS = 300
 # What the process takes from which workers are forked.
 FORK_SERVER_MB = 256
+_LIMIT, _SIZE = re.compile("([a-z_]+):([0-9]+)"), re.compile("([0-9]+)(.*)")
 _UNITS = {"": 1, "kB": 1 << 10, "MB": 1 << 20, "GB": 1 << 30, "TB": 1 << 40}
 # A trigger on `settings` copies a database's limits to the catalog that all databases share.
 _OTHER_DATABASES = Sql("""(
@@ -58,7 +59,7 @@ class BackendInfo:
             shared_buffers=size_of(row["buffers"]) or 0,
             temp_file_limit=size_of(row["files"]),
             folder=Path(data, "pg_stat_tmp"),
-            limits_elsewhere=[(name, int(n)) for name, n in re.findall("([a-z_]+):([0-9]+)", row["elsewhere"] or "")],
+            limits_elsewhere=[(name, int(n)) for name, n in _LIMIT.findall(row["elsewhere"] or "")],
         )
 
 
@@ -116,7 +117,7 @@ class Settings:
 
 def size_of(shown: str) -> int | None:
     """Returns the bytes of a parameter as SHOW gives it, or None for -1."""
-    found = re.fullmatch("([0-9]+)(.*)", shown)
+    found = _SIZE.fullmatch(shown)
     return int(found[1]) * _UNITS[found[2]] if found else None
 
 

@@ -10,7 +10,7 @@ from .... import errors
 from ....errors import shorten, suggest
 from ....modules.tuning import SIGNS, TrialRecord
 from ..bridge import Database, DatabaseError
-from ..bridge.relay import REFERENCE
+from ..bridge.relay import split_reference
 from . import ownership, writing
 from .anchors import STUDIES
 from .versions import MAX_NAME_LENGTH
@@ -77,7 +77,7 @@ class Study:
 
 def create(db: Database, name: str, definition: Mapping[str, Any]) -> None:
     """The definition has the columns `strategy`, `direction`, `space` and `options`."""
-    if not name.strip() or len(name) > MAX_NAME_LENGTH or REFERENCE.fullmatch(name):
+    if not name.strip() or len(name) > MAX_NAME_LENGTH or split_reference(name):
         raise errors.invalid_name(
             f'invalid study name "{shorten(name)}"',
             hint=f'Use 1 to {MAX_NAME_LENGTH} characters, and do not end with "@" and a number.',

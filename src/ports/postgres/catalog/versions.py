@@ -13,7 +13,7 @@ from ....modules.features.encoders.pretrained import PART
 from ....modules.model import Version
 from ....modules.model.masking import masked
 from ..bridge import Database, Row, sql
-from ..bridge.relay import REFERENCE
+from ..bridge.relay import split_reference
 from . import encoders, trust
 
 MAX_NAME_LENGTH = 200
@@ -58,17 +58,17 @@ def check_name(name: str) -> str:
         raise errors.invalid_name(
             f'invalid model name "{shorten(name)}"', hint=f"Use 1 to {MAX_NAME_LENGTH} characters."
         )
-    if reference := REFERENCE.fullmatch(name):
+    if reference := split_reference(name):
         raise errors.invalid_name(
             f'"{shorten(name)}" names a version, but a model\'s name is needed here',
-            hint=f'Give "{shorten(reference[1])}".',
+            hint=f'Give "{shorten(reference[0])}".',
         )
     return name
 
 
 def find(db: Database, model: str) -> StoredVersion:
     """Finds 'name', which is the deployed version, or 'name@3'."""
-    name, number = reference.groups() if (reference := REFERENCE.fullmatch(model)) else (model, None)
+    name, number = split_reference(model) or (model, None)
     if db.on_segment:
         return _find_on_segment(db, name, number)
     rows = db.read_catalog(

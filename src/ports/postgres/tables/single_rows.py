@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from difflib import get_close_matches
 from typing import Any
 
@@ -21,6 +21,7 @@ from ..bridge import Database, DatabaseError, match_name
 
 # Numbers stay text, so that 1.10 is the same category here as in a table.
 _DECODER = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_EPOCH = datetime(1970, 1, 1)
 _STRUCTURED = re.compile(r"""\s*(\{\s*["}].*|\[\s*".*"\s*\]\s*$|"[^"]*"\s*$)""", re.DOTALL)
 
 
@@ -163,7 +164,7 @@ def _number(db: Database, field: Field, value: str | bool | None) -> float:
             return float(value)
         if field.reading == "datetime":
             moment = datetime.fromisoformat(str(value))
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+            return moment.timestamp() if moment.tzinfo else (moment - _EPOCH).total_seconds()
     except (ValueError, OverflowError):
         pass
     try:
