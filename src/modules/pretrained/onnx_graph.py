@@ -10,23 +10,24 @@ from ..data import Array
 from .design import Network, Pooling
 
 _OPSET, _IR_VERSION = 20, 9
+_INPUT = "input_0"
 
 
 def onnx_form(network: Network, weights: Mapping[str, Array], layers: int | None) -> bytes:
     """Gives the states after that many layers, or else the vectors. The texts of a batch must be of one length."""
-    graph, x = _Graph(weights, network.spatial), "input_0"
-    x = network.stem(graph, graph.node("Transpose", x, perm=(0, 3, 1, 2)) if network.spatial else x)
+    graph = _Graph(weights, network.spatial)
+    x = network.stem(graph, graph.taken(network.width))
     for number in range(network.depth if layers is None else layers):
         x = network.layer(graph, x, number)
-    if layers is None:
-        x = network.vector(graph, x)
-    elif network.spatial:
-        x = graph.node("Transpose", x, perm=(0, 2, 3, 1))
+    x = network.vector(graph, x) if layers is None else graph.as_given(x)
     return graph.finished(x, ["rows", "height", "width", 3] if network.spatial else ["rows", "tokens", network.width])
 
 
 class _Graph:
-    """The `StemOperations` of ONNX, on the names of tensors."""
+    """The `StemOperations` of ONNX, on the names of tensors.
+
+    Images have their channels first. All of a batch's tokens are one matrix, so that a product takes its bias along.
+    """
 
     def __init__(self, weights: Mapping[str, Array], spatial: bool) -> None:
         self._weights, self._spatial = weights, spatial
@@ -39,17 +40,27 @@ class _Graph:
         self._graph.node.append(helper.make_node(operation, names, [output], **attributes))
         return output
 
+    def taken(self, width: int) -> str:
+        if self._spatial:
+            return self.node("Transpose", _INPUT, perm=(0, 3, 1, 2))
+        return self.node("Reshape", _INPUT, np.array([-1, width]))
+
+    def as_given(self, x: str) -> str:
+        """Undoes `taken`."""
+        if self._spatial:
+            return self.node("Transpose", x, perm=(0, 2, 3, 1))
+        return self.node("Reshape", x, self.node("Shape", _INPUT))
+
     def finished(self, output: str, input_shape: list[Any]) -> bytes:
         graph = self._graph
         graph.name = "pgfit"
         graph.node.append(helper.make_node("Identity", [output], ["output_0"]))
-        graph.input.append(helper.make_tensor_value_info("input_0", TensorProto.FLOAT, input_shape))
+        graph.input.append(helper.make_tensor_value_info(_INPUT, TensorProto.FLOAT, input_shape))
         graph.output.append(helper.make_tensor_value_info("output_0", TensorProto.FLOAT, None))
         return bytes(self._model.SerializeToString())
 
     def linear(self, x: str, name: str) -> str:
-        kernel, bias = self._pair(name)
-        return self.node("Add", self.node("MatMul", x, kernel), bias)
+        return self.node("Gemm", x, *self._pair(name))
 
     def norm(self, x: str, name: str, epsilon: float) -> str:
         return self.node("LayerNormalization", x, *self._pair(name), epsilon=float(epsilon))
@@ -57,17 +68,18 @@ class _Graph:
     def attention(self, x: str, name: str, heads: int) -> str:
         kernels, biases = (np.split(own, 3, axis=-1) for own in self._pair(name))
         size = (width := len(biases[0])) // heads
+        shape = self.node("Concat", self.node("Shape", _INPUT, end=2), np.array([heads, size]), axis=0)
 
-        def by_head(part: int, *order: int) -> str:
-            product = self.node("MatMul", x, kernels[part])
-            # The keys' bias adds the same to all of a query's scores, which the softmax ignores.
-            product = product if part == 1 else self.node("Add", product, biases[part])
-            return self.node("Transpose", self.node("Reshape", product, np.array([0, 0, heads, size])), perm=order)
+        def by_head(product: str) -> str:
+            return self.node("Transpose", self.node("Reshape", product, shape), perm=(0, 2, 1, 3))
 
-        scores, values = self.node("MatMul", by_head(0, 0, 2, 1, 3), by_head(1, 0, 2, 3, 1)), by_head(2, 0, 2, 1, 3)
-        shares = self.node("Softmax", self.node("Mul", scores, np.array(size**-0.5, np.float32)))
-        mixed = self.node("Transpose", self.node("MatMul", shares, values), perm=(0, 2, 1, 3))
-        return self.node("Reshape", mixed, np.array([0, 0, width]))
+        scale = np.float32(size**-0.5)
+        queries = by_head(self.node("Gemm", x, kernels[0] * scale, biases[0] * scale))
+        # The keys' bias adds the same to all of a query's scores, which the softmax ignores.
+        keys = self.node("Transpose", by_head(self.node("MatMul", x, kernels[1])), perm=(0, 1, 3, 2))
+        values = by_head(self.node("Gemm", x, kernels[2], biases[2]))
+        mixed = self.node("MatMul", self.node("Softmax", self.node("MatMul", queries, keys)), values)
+        return self.node("Reshape", self.node("Transpose", mixed, perm=(0, 2, 1, 3)), np.array([-1, width]))
 
     def convolution(self, x: str, name: str, size: int, stride: int) -> str:
         kernel, bias = self._pair(name)
@@ -87,6 +99,7 @@ class _Graph:
         return self.node("Relu", x)
 
     def pooled(self, x: str, pooling: Pooling) -> str:
+        x = x if self._spatial else self.as_given(x)
         if pooling == "first":
             return self.node("Gather", x, np.array(0), axis=1)
         # The order of a sum varies with the batch's size, which in 64 bits leaves no trace.
