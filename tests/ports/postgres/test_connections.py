@@ -85,7 +85,10 @@ def test_scoring_works_around_and_inside_other_python_functions(server, admin, a
                    score = plpy.execute(query + " AS score")[0]["score"]
                return [score, GD["calls"], len({"numpy", "onnxruntime", "pgfit", "tensorflow"} & set(sys.modules))]
            $$;
-           CREATE FUNCTION analyst.modules() RETURNS text[] LANGUAGE plpython3u AS 'import sys; return [*sys.modules]'"""
+           CREATE FUNCTION analyst.modules() RETURNS text[] LANGUAGE plpython3u AS $$
+               import sys
+               return list(sys.modules)
+           $$"""
     )
     with server.connect() as client:
         before = client.value("SELECT modules()")

@@ -19,6 +19,8 @@ _FEWEST_EPOCHS, _MOST_EPOCHS = 2, 10
 _WARM_UP = 0.1
 _CLIP_NORM = 1.0
 VALIDATION_FRACTION = 0.1
+# The first epoch ends at a high rate. Its loss is often the lowest, since it is the least sure, but it errs more.
+UNSETTLED_EPOCHS = 1
 
 
 def frozen_layers(depth: int, wanted: bool | int | str) -> int:

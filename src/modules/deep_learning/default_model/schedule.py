@@ -30,6 +30,7 @@ class Schedule:
 
     With `halve_after`, the learning rate halves whenever that many epochs have brought no progress.
     With `averaged_epochs`, what is measured and kept is an average of the weights over about that many epochs.
+    The first `unsettled_epochs` are kept only if no other follows.
     """
 
     batch_size: int
@@ -40,6 +41,7 @@ class Schedule:
     halve_after: int | None = None
     rate: RateSchedule | None = None
     averaged_epochs: float = 0.0
+    unsettled_epochs: int = 0
 
 
 def default_optimizer(network: Architecture) -> Optimizer:

@@ -64,6 +64,8 @@ def plan_training(request: FitRequest, dataset: Dataset, fingerprints: Fingerpri
     )
     if repeats > 1 and not (fit.early_stopping or limits.patience):
         planned = replace(planned, stopping=EarlyStopping(patience=planned.epochs))
+    if request.controls.paced and not (fit.early_stopping or limits.monitor):
+        planned = replace(planned, unsettled_epochs=fine_tuning.UNSETTLED_EPOCHS)
     if limits.monitor:
         planned = replace(planned, stopping=replace(planned.stopping, monitor=limits.monitor))
     by_class = None if fit.class_weight is None else target.class_weights(fit.class_weight, dataset.summary.target)

@@ -58,7 +58,12 @@ class Trainer:
         dataset, schedule = plan.dataset, plan.schedule
         self._validated = dataset.validation_rows > 0
         self._monitor = Monitor(
-            schedule.stopping, dataset.compile, schedule.tolerance, dataset.target, schedule.averaged_epochs
+            schedule.stopping,
+            dataset.compile,
+            schedule.tolerance,
+            dataset.target,
+            schedule.averaged_epochs,
+            schedule.unsettled_epochs,
         )
         start = engine.keras.initialise(dataset.network, plan.seed, starting_weights(dataset.encoding))
         start = start if plan.start is None else replace(start, weights=plan.start)

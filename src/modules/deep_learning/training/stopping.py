@@ -52,7 +52,7 @@ class Monitor:
     """Early stopping: follows one metric from epoch to epoch, and remembers the best weights.
 
     A change counts as progress if it exceeds `min_delta` and is at least `tolerance` of the value.
-    Given the target, it can also follow the metrics of `evaluate`.
+    Given the target, it can also follow the metrics of `evaluate`. The first `unsettled_epochs` yield to any later one.
     """
 
     def __init__(
@@ -62,8 +62,9 @@ class Monitor:
         tolerance: float = 0.0,
         target: Target | None = None,
         averaged_epochs: float = 0.0,
+        unsettled_epochs: int = 0,
     ) -> None:
-        self.rule, self._tolerance = rule, tolerance
+        self.rule, self._tolerance, self._unsettled = rule, tolerance, unsettled_epochs
         self._name = monitored(rule.monitor, compile, tallied=target is not None)
         self._sign = -1 if rule.mode == "max" or (rule.mode == "auto" and higher_is_better(self._name)) else 1
         self.marks, self.average = MonitorState(), WeightAverage(averaged_epochs)
@@ -77,7 +78,7 @@ class Monitor:
             raise UserError(f'"{self._name}" is not defined on these validation rows', hint="Monitor another metric.")
         marks, score = self.marks, self.score(measures)
         marks.epoch, marks.latest = epoch, score
-        if score < marks.best:
+        if score < marks.best or 0 < marks.best_epoch <= self._unsettled:
             marks.best, marks.best_epoch, self.best_weights = score, epoch, weights
         if score + max(self.rule.min_delta, self._tolerance * abs(score)) < marks.mark:
             marks.mark, marks.progress_epoch = score, epoch
