@@ -145,7 +145,7 @@ def test_metrics_of_chunks_add_up_to_those_of_the_table(rows):
 
 
 @seeded
-@given(records, records, st.sampled_from(["number", "log2"]), st.booleans())
+@given(records, records, st.sampled_from(["number", "log2", "sqrt"]), st.booleans())
 def test_one_row_encodes_as_it_does_in_a_table(training, scoring, treatment, raw):
     many = [(float(i), f"word {i % 30}", None) for i in range(90)] * (len(training) % 2)
     training = [*training, (1.0, "a", None), (1e9, "b", None), *many] * 3

@@ -188,9 +188,9 @@ class Linking:
         source = sources.in_order(db, sources.with_features(db, source, related, self._as_of))
         names = [own.name for own in related.features if not self.source.find(own.name)]
         if not request.parent:
-            # A count is no code, and a rare large sum no sentinel.
+            # A count is no code, and a rare large sum no sentinel. Aggregates have long tails, which a root draws in.
             readings = {name: source.column(name).reading for name in names}
-            added = (feature_of(n, own, "text", own if own == "number" else None, False) for n, own in readings.items())
+            added = (feature_of(n, r, "text", "sqrt" if r == "number" else None, False) for n, r in readings.items())
             request = replace(request, features=(*request.features, *filter(None, added)))
         validation = validation and sources.with_features(db, validation, related, None if self._time else self._as_of)
         return replace(request, related=related), source, validation

@@ -29,7 +29,7 @@ _TEXTS_TO_RECOGNISE = 2000
 _RECOGNISERS = {
     "json": as_objects,
     "datetime": as_times,
-    **dict.fromkeys(("number", "log", "log2"), as_numbers),
+    **dict.fromkeys(("number", "log", "log2", "sqrt"), as_numbers),
     "tags": as_tags,
 }
 _CATEGORY_CHARACTERS = 200

@@ -41,7 +41,7 @@ class NumberSummary(ColumnSummary):
     Sentinels count as `missing`, and of those rows the `absent` ones have one.
     """
 
-    kinds = ("number", "log", "log2", "datetime")
+    kinds = ("number", "log", "log2", "sqrt", "datetime")
     noun = "a number"
     is_scalar = True
 
@@ -68,7 +68,7 @@ class NumberSummary(ColumnSummary):
     def of(cls, feature: Feature, rows: Rows, sampled: Array) -> Self:
         values = rows.columns[feature.field]
         if feature.treatment != "number":
-            values = np.log2(values)
+            values = _root(values) if feature.treatment == "sqrt" else np.log2(values)
         absent = is_among(values, feature.sentinels)
         values = np.where(absent, np.nan, values) if feature.sentinels else values
         finite = np.isfinite(values)
@@ -186,7 +186,8 @@ class NumberSummary(ColumnSummary):
             scale=(1.0 if raw else scale,),
             low=(_beyond(center, -scale, low),),
             high=(_beyond(center, scale, high),),
-            logs=() if column.feature.treatment == "number" else (0,),
+            logs=() if column.feature.treatment in ("number", "sqrt") else (0,),
+            roots=(0,) if column.feature.treatment == "sqrt" else (),
             raw=raw,
             singles=(0,) if _is_single(self.sample) else (),
         )
@@ -221,6 +222,10 @@ class NumberSummary(ColumnSummary):
         return tuple(period for period in _PERIODS if span > 1.5 * period and len(np.unique(self.sample % period)) > 1)
 
 
+def _root(values: Array) -> Array:
+    return np.asarray(np.copysign(np.sqrt(abs(values)), values))
+
+
 def _is_written(feature: Feature) -> bool:
     return any(own.fields[0].name == feature.field.name for own in feature.derivations)
 
@@ -250,8 +255,8 @@ class NumberEncoder(Encoder):
     """Scalar columns, centred and scaled. NULL and NaN become the center, and an infinity `low` or `high`.
 
     Unless it is `raw`, outliers are clipped smoothly. The other fields list columns by position: `logs` are taken to
-    their logarithm first, `flagged` ones add a 0 or 1 for a missing value, and `singles` held `real`s so close together
-    that their last digits count.
+    their logarithm first and `roots` to their square root, with its sign. `flagged` ones add a 0 or 1 for a missing
+    value, and `singles` held `real`s so close together that their last digits count.
 
     A sentinel is a position, a value that counts as missing, and whether that adds a 0 or 1 of its own. A range is a
     position and the bounds of its finite values, beyond which the network has learned nothing.
@@ -267,6 +272,7 @@ class NumberEncoder(Encoder):
     low: tuple[float, ...]
     high: tuple[float, ...]
     logs: tuple[int, ...] = ()
+    roots: tuple[int, ...] = ()
     flagged: tuple[int, ...] = ()
     raw: bool = False
     singles: tuple[int, ...] = ()
@@ -307,6 +313,8 @@ class NumberEncoder(Encoder):
             values[list(self.singles)] = as_single(values[list(self.singles)])
         if self.logs:
             values[list(self.logs)] = np.log2(values[list(self.logs)])
+        if self.roots:
+            values[list(self.roots)] = _root(values[list(self.roots)])
         return values, marks
 
     @cached_property
@@ -340,6 +348,8 @@ class NumberEncoder(Encoder):
                 values[i] = one_as_single(values[i])
             for i in self.logs:
                 values[i] = math.log2(values[i]) if values[i] > 0 else -math.inf if values[i] == 0 else math.nan
+            for i in self.roots:
+                values[i] = math.copysign(math.sqrt(abs(values[i])), values[i])
             # `map` with built-in functions takes half the time of a comprehension.
             standard = map(truediv, map(sub, values, self.center), self.scale)
             scaled = list(standard if self.raw else map(mul, threes, map(asinh, map(truediv, standard, threes))))
@@ -351,8 +361,9 @@ class NumberEncoder(Encoder):
 
     def describe(self, place: int) -> str:
         reading = self.fields[place].reading
-        phrase = _MEANINGS.get(reading, "number") + ", by its logarithm" * (place in self.logs)
-        if reading in ("number", *MONEY_PLACES) and place not in self.logs and not self.raw:
+        form = ", by its logarithm" if place in self.logs else ", by its square root" * (place in self.roots)
+        phrase = _MEANINGS.get(reading, "number") + form
+        if reading in ("number", *MONEY_PLACES) and not (form or self.raw):
             phrase += f", centred on {self.center[place]:.4g} and scaled by {self.scale[place]:.4g}"
         absent = "".join(f" or {_shown(value, reading)}" for i, value, _ in self.sentinels if i == place)
         return phrase + f", with a flag for NULL{absent}" * (place in self.flagged)
@@ -362,7 +373,8 @@ class NumberEncoder(Encoder):
             return None
         own, theirs, shift = vars(self), vars(other), len(self.fields)
         values = {name: own[name] + theirs[name] for name in ("fields", "center", "scale", "low", "high")}
-        values |= {name: own[name] + tuple(i + shift for i in theirs[name]) for name in ("logs", "flagged", "singles")}
+        for name in ("logs", "roots", "flagged", "singles"):
+            values[name] = own[name] + tuple(i + shift for i in theirs[name])
         for name in ("sentinels", "ranges"):
             values[name] = own[name] + tuple((i + shift, *rest) for i, *rest in theirs[name])
         return replace(self, **values)
