@@ -168,8 +168,8 @@ def _calibrated(forecaster: Forecaster, census: _Census, count: int) -> tuple[Co
     effect = plain.design_effect(seen.actual, folds)
 
     def fitted(candidates: Candidates, chosen: np.ndarray) -> Blend:
-        actual, scales = seen.actual[chosen], seen.scales[chosen]
-        return Blend.fit(candidates[chosen], actual, scales, worth * chosen.sum(), least_gain, effect)
+        actual, scales, ages = seen.actual[chosen], seen.scales[chosen], folds[chosen] / max(folds.max(), 1)
+        return Blend.fit(candidates[chosen], actual, scales, worth * chosen.sum(), least_gain, effect, ages)
 
     tallies = []
     for shown in backtests.variants(forecaster):

@@ -63,6 +63,17 @@ def test_intervals_widen_where_the_latest_errors_are_larger_than_those_of_the_ba
     assert (blend.forecast(own, 0.9, own.surprises(calm / 2).mean()) == blend.forecast(own, 0.9)).all()
 
 
+def test_the_latest_backtests_count_most_for_the_intervals():
+    ages = np.arange(500) % 2
+    actual = np.random.default_rng(0).normal(size=(500, 6)) * (1 + ages[:, None])
+
+    calmer, alike, stormier = (
+        Blend.fit(candidates(0, 9.0), actual, np.ones(500), 500, 0, ages=own).factors[2] for own in (ages, 0, 1 - ages)
+    )
+
+    assert 1.1 * calmer < alike < stormier / 1.1
+
+
 def test_series_that_err_together_count_as_few():
     random, folds = np.random.default_rng(0), np.arange(500) % 50
     apart, together = random.normal(size=(500, 6)), random.normal(size=(50, 6))[folds]

@@ -18,6 +18,8 @@ _PRIOR = np.exp(-2 * _GRID[:, 0])
 # Models' own intervals are usually too narrow by these factors, and that is worth so many windows of backtests.
 _USUAL_FACTORS, _USUAL_WINDOWS = 1 + 0.12 * NORMAL[MEDIAN + 1 :], 3
 _FEW_WINDOWS = 20
+# The size of errors drifts, so the earliest backtests count this much of the latest for the intervals.
+_OLDEST_WEIGHT = 0.25
 _OF_90 = 1 + LEVELS.index(0.9)
 _MOST_SURPRISE, _MOST_WIDENING = 4, 2
 
@@ -88,11 +90,13 @@ class Blend:
         windows: float,
         least_gain: float,
         design_effect: float = 1,
+        ages: Array | float = 0.0,
     ) -> "Blend":
         """Takes backtests that are worth so many `windows` that do not overlap, with the scales of their errors.
 
         The weights are the mean of all mixtures, each counted by its likelihood, so few backtests move them little. The
-        statistical models are dropped unless they lower the error by the share `least_gain`.
+        statistical models are dropped unless they lower the error by the share `least_gain`. The windows' `ages` run
+        from 0 for the latest origin to 1 for the earliest.
         """
         counted = ~np.isnan(actual) & (scales > 0)[:, None]
         if not counted.any():
@@ -111,7 +115,8 @@ class Blend:
             weights = alone
         surprises = _known(candidates.surprises(actual))
         surprise = float(surprises.mean()) if len(surprises) else 0.0
-        return cls(tuple(weights.tolist()), _factors(candidates, weights, actual, windows, design_effect), surprise)
+        factors = _factors(candidates, weights, actual, windows, design_effect, ages)
+        return cls(tuple(weights.tolist()), factors, surprise)
 
     def narrowed(self, share: float) -> "Blend":
         """Returns the blend for a model that has more history than the backtests, which had only this share of it."""
@@ -143,7 +148,7 @@ class Blend:
 
 
 def _factors(
-    candidates: Candidates, weights: Array, actual: Array, windows: float, design_effect: float
+    candidates: Candidates, weights: Array, actual: Array, windows: float, design_effect: float, ages: Array | float
 ) -> tuple[float, ...]:
     """Split conformal prediction: each is the factor with which the backtests would have been covered.
 
@@ -152,9 +157,11 @@ def _factors(
     factors, trust = [], windows / (windows + _USUAL_WINDOWS * design_effect)
     # The correction for a small sample. The steps of a window are worth about four values.
     raised = 1 + (windows < _FEW_WINDOWS) / max(4 * windows, 1)
+    counts = np.broadcast_to(_OLDEST_WEIGHT ** np.reshape(ages, (-1, 1)), actual.shape)
     for place, (level, usual) in enumerate(zip(LEVELS, _USUAL_FACTORS, strict=True), 1):
-        ratios = _known(candidates.ratios(weights, actual, place))
-        found = np.quantile(ratios, min(level * raised, 1)) if len(ratios) else usual
+        known = ~np.isnan(ratios := candidates.ratios(weights, actual, place))
+        ratios, share = ratios[known], min(level * raised, 1)
+        found = np.quantile(ratios, share, weights=counts[known], method="inverted_cdf") if len(ratios) else usual
         # Backtests with hardly a value beyond the interval cannot show that it is too wide.
         found = found if (1 - level) * len(ratios) >= 2 else max(found, usual)
         factors.append(float(np.clip(found, 0.5, 10) ** trust * usual ** (1 - trust)))
