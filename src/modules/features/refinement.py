@@ -54,7 +54,10 @@ def refine(
         evidence = _evidence(table, split, columns)
         changes = {c.feature: c.summary.judged(c, evidence, most_codes) for c in doubtful}
         columns = _replaced(table, split, columns, changes)
-    return columns
+    latest = split.by.latest if split.by else None
+    clocks = {c.feature for c in columns if c.feature.field == latest and c.feature.treatment == "number"}
+    clocks = {own for own in clocks if own.field.reading == "number"}
+    return [replace(c, feature=replace(c.feature, clock=True)) if c.feature in clocks else c for c in columns]
 
 
 def _replaced(

@@ -11,7 +11,7 @@ from . import ensemble
 
 VALIDATION_FRACTION = 0.2
 _OPTIMIZER = Optimizer("AdamW", {"learning_rate": 0.002, "weight_decay": 0.01})
-_MOST_EPOCHS = 500
+_MOST_EPOCHS, _MOST_UNSETTLED = 500, 8
 _STEPS_BETWEEN_MERGES = 200
 _FEWEST_WATCHED, _MOST_WATCHED = 3000, 100_000
 _MOST_ROWS_IN_A_PASS = 512
@@ -76,12 +76,17 @@ def schedule(
     if network.ensemble and own_optimizer:
         length = (ensemble.epochs if network.folds else ensemble.shared_epochs)(sum(segment_rows))
         usual = _annealed(fit, max(segment_rows), length // (1 if watched else 2))
+        if network.folds and network.folds.backtest:
+            # A shift of the target's level in the latest rows favours a network that has hardly learned.
+            usual = replace(usual, unsettled_epochs=min(length // 3, _MOST_UNSETTLED))
     else:
         usual = _open_ended(fit, max(segment_rows), watched=watched, halving=own_optimizer)
     epochs = (fit.epochs or max_steps or usual.epochs) - fit.initial_epoch
     plan = replace(usual, epochs=epochs, likely_epochs=fit.epochs or usual.likely_epochs)
     if fit.early_stopping:
-        return replace(plan, stopping=fit.early_stopping, halve_after=None)
+        return replace(plan, stopping=fit.early_stopping, halve_after=None, unsettled_epochs=0)
+    if patience:
+        plan = replace(plan, unsettled_epochs=0)
     patience = patience or (epochs if fit.epochs or max_steps else usual.stopping.patience)
     stopping = EarlyStopping(patience=patience, min_delta=1e-5, restore_best_weights=validated)
     return replace(plan, stopping=stopping, tolerance=1e-3)

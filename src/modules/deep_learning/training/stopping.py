@@ -78,7 +78,9 @@ class Monitor:
             raise UserError(f'"{self._name}" is not defined on these validation rows', hint="Monitor another metric.")
         marks, score = self.marks, self.score(measures)
         marks.epoch, marks.latest = epoch, score
-        if score < marks.best or 0 < marks.best_epoch <= self._unsettled:
+        if 0 < marks.best_epoch <= self._unsettled:
+            marks.best = marks.mark = math.inf
+        if score < marks.best:
             marks.best, marks.best_epoch, self.best_weights = score, epoch, weights
         if score + max(self.rule.min_delta, self._tolerance * abs(score)) < marks.mark:
             marks.mark, marks.progress_epoch = score, epoch

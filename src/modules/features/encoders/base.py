@@ -81,6 +81,7 @@ class Feature:
 
     Texts that differ in the `ignored` ways are one value. If it is `loose`, so are those that differ in case or outer
     blanks, but for the ones kept `apart`. A `reference` is a foreign key, and `delimiter` separates tags.
+    A `clock` is a number that tells the latest rows, such as a year.
     """
 
     field: Field
@@ -91,6 +92,7 @@ class Feature:
     loose: bool = False
     apart: tuple[str, ...] = ()
     reference: bool = False
+    clock: bool = False
     sentinels: tuple[float, ...] = ()
     delimiter: str = ""
     derivations: tuple[Derivation, ...] = ()

@@ -172,7 +172,7 @@ class NumberSummary(ColumnSummary):
         number = replace(self.value_for_value(column, raw=False), flagged=(0,) if self.missing else ())
         marked = len(column.feature.sentinels) > 1 or self.missing > self.absent
         number = replace(number, sentinels=tuple((0, value, marked) for value in column.feature.sentinels))
-        if column.feature.field.reading == "datetime" and column.feature.guessed:
+        if column.feature.clock or (column.feature.field.reading == "datetime" and column.feature.guessed):
             number = replace(number, ranges=((0, *self._range()),))
         periods = self._periods(column.feature)
         cycles = CyclicEncoder(fields=column.fields, periods=periods, sentinels=column.feature.sentinels)
