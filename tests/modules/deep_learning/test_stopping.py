@@ -17,3 +17,13 @@ def test_an_unsettled_epoch_is_kept_only_if_no_other_follows(unsettled, losses, 
         monitor.observe(epoch, {"loss": loss}, [epoch])
 
     assert (monitor.marks.best_epoch, monitor.best_weights) == (kept, [kept])
+
+
+def test_patience_counts_from_the_end_of_the_unsettled_epochs():
+    monitor, stops = Monitor(EarlyStopping(patience=2), parse_compile_params(None), unsettled_epochs=3), []
+
+    for epoch in range(1, 7):
+        monitor.observe(epoch, {"loss": epoch}, [epoch])
+        stops.append(monitor.exhausted)
+
+    assert (stops, monitor.best_weights) == ([False] * 5 + [True], [4])

@@ -17,7 +17,7 @@ from pgfit.modules.evaluation.background import Background, Marginals
 from pgfit.modules.features import refinement
 from pgfit.modules.features.encoders.registry import feature_of
 from pgfit.modules.features.raw_rows import rows_of
-from pgfit.modules.features.split import Split, with_draws
+from pgfit.modules.features.split import Split, SplitBy, with_draws
 from pgfit.modules.features.summary import Summarise
 from pgfit.modules.features.targets.regression import Regression
 from pgfit.modules.model import checks
@@ -72,7 +72,7 @@ class Read:
         return np.round(encoded, 5).tolist(), complaints.messages()
 
 
-def read(values, y=NOISE, reading="text", name="c", kind=None, entity=False, **facts):
+def read(values, y=NOISE, reading="text", name="c", kind=None, entity=False, latest=False, **facts):
     """Fits an encoding of the column and one other on two shards, and checks what holds for any encoding."""
     features = (
         replace(feature_of(name, reading, reading if reading == "json" else "text", kind, False), **facts),
@@ -82,6 +82,7 @@ def read(values, y=NOISE, reading="text", name="c", kind=None, entity=False, **f
     rows, split = with_draws(rows, [features[1].field]), Split(target=TARGET, threshold=0)
     split = replace(split, entity=features[0].field if entity else None)
     columns = Summarise(features, split, 1)([rows], None).profiles(features)
+    split = replace(split, by=SplitBy(features[0].field)) if latest else split
     columns = refinement.refine(Table(list(rows.pieces(400))), split, columns)
     encoding = own_encoding(columns, len)
 
@@ -458,3 +459,20 @@ def test_the_option_columns_overrides_what_the_values_suggest():
     assert declared.encoded(-9999) != declared.encoded(None)
     assert mostly_words.explains(U * (STORES < 20)) > 0.99
     assert read([f"a{k} b{k}" for k in STORES], kind="tags").notice == 'reading "c" as tags'
+
+
+@pytest.mark.parametrize("latest", [False, True])
+def test_a_year_that_tells_the_latest_rows_stays_at_the_last_one_of_training(latest):
+    years = read(2000 + np.floor(20 * U), reading="number", kind="number", latest=latest)
+
+    before, last, soon, far = (own[0] for own in years.encoded(2010, 2019, 2021, 2040))
+
+    assert before < last
+    assert (soon == far == pytest.approx(last, abs=0.05)) == latest
+
+
+def test_a_square_root_keeps_its_sign():
+    amounts = read(200 * U - 100, reading="number", kind="sqrt")
+
+    assert np.diff([own[0] for own in amounts.encoded(-4, -1, 0, 1, 4)]) == pytest.approx([0.125] * 4, rel=0.1)
+    assert amounts.encoding.describe()["c"] == "number, by its square root"

@@ -13,7 +13,8 @@ from pgfit.modules.deep_learning.backend import networks
 from pgfit.modules.deep_learning.backend.build import build
 from pgfit.modules.deep_learning.backend.fold_objective import FoldObjective
 from pgfit.modules.deep_learning.default_model import ensemble
-from pgfit.modules.deep_learning.parameters import parse_compile_params
+from pgfit.modules.deep_learning.default_model.schedule import schedule
+from pgfit.modules.deep_learning.parameters import FitParams, parse_compile_params
 from pgfit.modules.deep_learning.training.engine import TrainingSpec
 from pgfit.modules.features.targets.classification import Classification
 
@@ -100,3 +101,12 @@ def test_many_columns_or_classes_get_a_leaner_network(values, classes, count, em
     sized = ensemble.sized(replace(PLAIN, values=values, outputs=classes), values, 1000, (0.0,)).ensemble
 
     assert (sized.folds.members, sized.numbers) == (count, embedded)
+
+
+@pytest.mark.parametrize(("backtest", "patience", "unsettled"), [(True, None, 6), (True, 2, 0), (False, None, 0)])
+def test_a_backtest_keeps_no_epoch_of_its_first_third_unless_it_has_a_patience(backtest, patience, unsettled):
+    network = made(PLAIN, backtest=backtest)[0]
+
+    planned = schedule(network, FitParams(), [30_000], patience, None, own_optimizer=True, validated=True)
+
+    assert (planned.epochs, planned.unsettled_epochs) == (20, unsettled)
