@@ -27,6 +27,7 @@ _PHRASES: dict[Function, str] = {
     "gap": "mean days between {}",
     "sum": "sum of {}",
     "rate": "{} per day",
+    "ratio": "{}",
     "mean": "mean of {}",
     "min": "lowest {}",
     "max": "highest {}",
@@ -75,13 +76,17 @@ class Pace:
 
 @dataclass(frozen=True, kw_only=True)
 class Attribute:
-    """A column of a path's join that features can be made of. A category has its `common` values."""
+    """A column of a path's join that features can be made of.
+
+    A category has its `common` values. A number that is never negative is an amount, whose mean is its `size`.
+    """
 
     join: int
     column: str
     kind: Literal["number", "flag", "category", "time", "delay"]
     common: tuple[str, ...] = ()
     many_values: bool = False
+    size: float = 0.0
 
 
 def propose(path: Path, attributes: Sequence[Attribute], pace: Pace, horizon: float, via: str) -> Path:
@@ -95,7 +100,7 @@ def propose(path: Path, attributes: Sequence[Attribute], pace: Pace, horizon: fl
         features = chain(
             _of_rows(path, pace, windows),
             (_of("distinct", own, window) for own in varied for window in windows[-3:-1] or windows),
-            _in_turn(_of_column(path, own, windows) for own in attributes),
+            _in_turn(_of_column(path, own, windows, _unit(own, attributes)) for own in attributes),
         )
     named = (replace(own, name=_name(path, own, via)) for own in islice(features, _MOST_OF_A_PATH))
     return replace(path, features=tuple(named))
@@ -129,13 +134,21 @@ def _of_rows(path: Path, pace: Pace, windows: Sequence[int | None]) -> Iterator[
     yield from (Aggregate(name="", function=own, join=path.main, window=w) for own in counts for w in windows)
 
 
-def _of_column(path: Path, own: Attribute, windows: Sequence[int | None]) -> Iterator[Aggregate]:
+def _unit(own: Attribute, attributes: Sequence[Attribute]) -> str | None:
+    """Returns the largest amount of an amount's table, which tends to measure a row's size: the attempts, the price."""
+    largest = max((other for other in attributes if other.join == own.join), key=lambda other: other.size)
+    return largest.column if own.size and largest is not own else None
+
+
+def _of_column(path: Path, own: Attribute, windows: Sequence[int | None], unit: str | None) -> Iterator[Aggregate]:
     values: Sequence[str | None] = own.common if own.kind == "category" else [None]
     few = windows[::-2]
     for window in windows[::-1] if own.kind != "category" else few:
         yield from (_of("mean", own, window, value) for value in values)
         if own.kind != "delay":
             yield from (_of("sum", own, window, value) for value in values)
+        if unit:
+            yield replace(_of("ratio", own, window), per=unit)
     if path.times:
         yield from (_of("latest", own, None, value) for value in values)
     if path.times and not path.lookback and own.kind in ("number", "flag"):
@@ -156,4 +169,5 @@ def _name(path: Path, feature: Aggregate, via: str) -> str:
     else:
         is_delay = feature.column and feature.column == path.later != path.joins[path.main].time
         phrase = _PHRASES[feature.function].format(f"days to {subject}" if is_delay else subject)
+        phrase += f" per {feature.per}" if feature.per else ""
     return fitted(phrase + via, feature.period)

@@ -10,7 +10,7 @@ DAY = 86400
 MOST_FEATURES, MOST_JOINS, NAME_BYTES = 1000, 8, 63
 Function = Literal[
     "count", "moments", "recency", "tenure", "gap",
-    "sum", "rate", "mean", "min", "max", "latest", "distinct", "value", "age",
+    "sum", "rate", "ratio", "mean", "min", "max", "latest", "distinct", "value", "age",
 ]  # fmt: skip
 OF_ROWS: tuple[Function, ...] = ("count", "moments", "recency", "tenure", "gap")
 OF_A_VALUE: dict[Function, str] = {"sum": "count of {}", "mean": "share of {}", "latest": "latest {}"}
@@ -42,6 +42,7 @@ class Aggregate:
     """One feature: a function of the rows of a path in the last `window` seconds, or in all the past.
 
     With a `value`, the column counts as 1 where it equals that, and else as 0. A `hashed` value is its MD5 digest.
+    A ratio divides the column's sum by that of the column `per`.
     """
 
     stored_name: ClassVar[str] = "Aggregate"
@@ -49,6 +50,7 @@ class Aggregate:
     function: Function
     join: int = 0
     column: str | None = None
+    per: str | None = None
     value: str | None = None
     hashed: bool = False
     window: int | None = None
@@ -100,7 +102,7 @@ class Path:
             yield from ((i, name) for name in (*join.columns, join.time) if name)
             yield from ((join.origin, name) for name in join.to if i)
         yield from ((i, name) for i, name, _ in self.times)
-        yield from ((feature.join, feature.column) for feature in self.features if feature.column)
+        yield from ((own.join, name) for own in self.features for name in (own.column, own.per) if name)
 
     def with_features(self, features: tuple[Aggregate, ...]) -> "Path":
         """Also drops the optional joins that none of them reads."""
@@ -122,6 +124,8 @@ class Path:
             and all(join.origin < max(i, 1) and not joins[join.origin].optional for i, join in enumerate(joins))
             and (self.lookback is None or (timed and self.lookback > 0))
             and all(own.join < len(joins) and (own.function in OF_ROWS) == (not own.column) for own in self.features)
+            and all((own.function == "ratio") == bool(own.per) for own in self.features)
+            and all(own.per is None or own.value is None for own in self.features)
             and all(timed or not (own.window or own.function in _TIMED) for own in self.features)
         )
 

@@ -5,6 +5,7 @@ is paired with the moments before its own time, and the features are aggregates 
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import LiteralString
 
 from ....modules.related import DAY, Aggregate, Related
@@ -34,6 +35,7 @@ _FUNCTIONS: dict[str, tuple[LiteralString, str]] = {
     "gap": ("((max(age) / 86400) / greatest(count(age), 1))", ""),
     "sum": ("sum({a}){window}", "sum"),
     "rate": ("(sum({a}) / greatest(max(age) / 86400, 1))", "sum"),
+    "ratio": ("(CASE WHEN sum({b}){window} > 1e-9::float8 THEN sum({a}){window} / sum({b}){window} END)", "sum per"),
     "mean": ("(sum({a}){window} / greatest(sum({b}){window}, 1))", "sum known"),
     "min": ("min({a}){window}", "min"),
     "max": ("max({a}){window}", "max"),
@@ -154,6 +156,8 @@ class _Block:
         return qualified(template, window=window, **taken)
 
     def _measure(self, kind: str, feature: Aggregate) -> Sql:
+        if kind == "per":
+            return self._measure("sum", replace(feature, column=feature.per))
         kind, value = kind if feature.value is None else _OF_MATCHES.get(kind, kind), Sql("")
         if kind != "rows" and feature.column:
             read = self.rows.text if feature.value is not None or is_text(self.rows, feature) else self.rows.number

@@ -217,7 +217,9 @@ class Profiler:
             self.left_out[f"{path.joins[join].table}.{column.name}"] = LATER
             return None
         if not (identifies or column.family == "text"):
-            return attribute
+            numbers = np.array(list(counts.elements()), np.float64)
+            is_amount = attribute.kind == "number" and np.isfinite(numbers).all() and numbers.min() >= 0
+            return replace(attribute, size=float((numbers / len(numbers)).sum())) if is_amount else attribute
         if path.single:
             return replace(attribute, kind="category") if len(counts) <= max(len(values) / 4, 24) else None
         ranked = sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:_MOST_COMMON]
