@@ -64,6 +64,13 @@ def db(shop):
     return Database(DirectLink(Spi(shop.connection)), "madlib")
 
 
+@pytest.fixture
+def with_fees(shop, undone):
+    """A second amount makes ratios. Buyers 3 and 4 have nothing to divide by."""
+    shop.run("ALTER TABLE orders ADD fee int; UPDATE orders SET fee = nullif(mod(id, 4), 3)")
+    shop.run("UPDATE orders SET amount = nullif(0, buyer_id - 4) WHERE buyer_id IN (3, 4)")
+
+
 def every_feature(db, table, time, zone):
     source, schema, clock = relations.resolve(db, table), Schema(db), Clock(zone)
     routes = Router(db, schema, source, "was_late", time, clock, True).routes(schema.followed(source))
@@ -82,7 +89,7 @@ def every_feature(db, table, time, zone):
 @pytest.mark.parametrize(
     ("table", "time", "zone"), [("buyers", "joined", "America/Los_Angeles"), ("orders", "ordered_at", "UTC")]
 )
-def test_what_comes_later_changes_no_feature(shop, db, undone, table, time, zone):
+def test_what_comes_later_changes_no_feature(shop, db, with_fees, table, time, zone):
     related, draws = every_feature(db, table, time, zone), random.Random(table)
     names = [feature.name for feature in related.features]
 
@@ -95,6 +102,7 @@ def test_what_comes_later_changes_no_feature(shop, db, undone, table, time, zone
         "count",
         "recency",
         "sum",
+        "ratio",
         "mean",
         "max",
         "latest",
@@ -116,12 +124,13 @@ def test_what_comes_later_changes_no_feature(shop, db, undone, table, time, zone
         shop.run("ROLLBACK TO unchanged")
 
 
-def test_features_are_what_their_names_say_for_a_table_and_for_one_row(shop, db, undone):
+def test_features_are_what_their_names_say_for_a_table_and_for_one_row(shop, db, with_fees):
     related, t = every_feature(db, "buyers", "joined", "UTC"), "timestamptz '2024-08-01 12:00+00'"
     own, month = f"FROM orders WHERE buyer_id = b.id AND ordered_at < {t}", f"AND ordered_at >= {t} - interval '2160 h'"
     expected = {
         "count of orders, last 90 days": f"count(*) {own} {month}",
         "sum of orders.amount, last 90 days": f"coalesce(sum(amount), 0) {own} {month}",
+        "orders.fee per amount, last 90 days": f"sum(fee) / nullif(sum(amount), 0) {own} {month}",
         "highest orders.amount": f"max(amount) {own}",
         "latest orders.amount": f"amount {own} ORDER BY ordered_at DESC LIMIT 1",
         "days since the last of orders": f"extract(epoch FROM {t} - max(ordered_at)) / 86400 {own}",
