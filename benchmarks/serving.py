@@ -81,7 +81,7 @@ def _candidates(bench: Bench, model: str) -> str:
         f"SELECT id, madlib.predict('{model}', t) FROM {source} t",
     )
     with bench.connect() as connection:
-        runs = [[_seconds(connection, query) for query in queries] for _ in range(1 + 3 * bench.repeats)]
+        runs = [[_seconds(connection, query) for query in queries] for _ in range(1 + 9 * bench.repeats)]
     batched, single = map(median, zip(*runs[1:], strict=True))
     return (
         f"{model}: predict_rows on {_CANDIDATES} rows {batched * 1e3:.1f} ms, predict {single * 1e3:.0f} ms: "
@@ -98,7 +98,7 @@ def _small_fit(side: Bench, model: str) -> float:
 
 
 def _throughput(sides: tuple[Bench, Bench], model: str) -> str:
-    runs = [[_pgbench(side, model) for side in sides] for _ in range(sides[0].repeats)]
+    runs = [[_pgbench(side, model) for side in sides] for _ in range(3 * sides[0].repeats)]
     (ours, our_tail), (theirs, their_tail) = (map(median, zip(*own, strict=True)) for own in zip(*runs, strict=True))
     return (
         f"{model}: one-row queries a second from {_CLIENTS} connections {ours:,.0f}, {release.VERSION} {theirs:,.0f}: "

@@ -238,6 +238,8 @@ class CategoryEncoder(Encoder):
 
     def place(self, value: str | float | None) -> int:
         """Returns a value's position in `values` counted from 1, or 0 for any other value."""
+        if place := self._places.get(value):
+            return place
         key = _key(value)
         return self._places.get(key) or self._folded_places.get(_folded_key(key, self.ignored), 0)
 
