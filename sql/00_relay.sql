@@ -41,7 +41,7 @@ GRANT USAGE ON SCHEMA @extschema@ TO PUBLIC;
 
 CREATE FUNCTION @extschema@._start() RETURNS void
 LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-    import _json, importlib.util, os, types
+    import _json, importlib.util, os
     # Anyone can call this, even from a source query. A second relay would take the first one's queries away.
     if "pgfit @version@" in GD:
         return
@@ -58,8 +58,8 @@ LANGUAGE plpython3u SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
             path = sharedir + "/extension/pgfit.json"
         with open(path, encoding="utf-8") as file:
             # The module json would load re, which a connection that only scores is otherwise spared.
-            hooks = dict.fromkeys(["object_hook", "object_pairs_hook", "parse_float", "parse_int", "parse_constant"])
-            launch = _json.make_scanner(types.SimpleNamespace(strict=True, **hooks))(file.read().strip(), 0)[0]
+            no_options = type("Options", (), {"__getattr__": lambda *_: None})()
+            launch = _json.make_scanner(no_options)(file.read().strip(), 0)[0]
         spec = importlib.util.spec_from_file_location("pgfit_relay", launch["relay"])
         module = importlib.util.module_from_spec(spec)
         spec.loader.exec_module(module)

@@ -152,8 +152,8 @@ def preload() -> None:
     """Does in the fork server what each coordinator would do alike."""
     warm_up()
     kind_named("keras", FORMAT)
-    resources = Resources()
-    resources.spare_memory(), resources.cores
+    # These find the cgroups, which are then kept.
+    _ = Resources().spare_memory(), Resources().cores
 
 
 def main(descriptor: int, role: str) -> None:

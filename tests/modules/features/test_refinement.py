@@ -476,3 +476,9 @@ def test_a_square_root_keeps_its_sign():
 
     assert np.diff([own[0] for own in amounts.encoded(-4, -1, 0, 1, 4)]) == pytest.approx([0.125] * 4, rel=0.1)
     assert amounts.encoding.describe()["c"] == "number, by its square root"
+
+
+def test_a_number_that_tells_the_latest_rows_may_be_as_far_out_as_any():
+    years = read(np.append(2000 + np.floor(20 * U[1:]), 1e308), reading="number", kind="number", latest=True)
+
+    assert np.isfinite(years.encoded(2010, 1e308, -1e308)).all()

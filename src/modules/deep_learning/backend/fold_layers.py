@@ -353,8 +353,9 @@ def _summed(effects: Any, units: int) -> Any:
 
 
 def _looked_up(table: Any, codes: Any) -> Any:
-    """Keras's `take` would add seven operations, for the sake of negative codes."""
-    return tf.gather(table, tf.cast(codes, tf.int32))
+    """Keras's `take` adds seven operations for negative codes. An export may run on any backend."""
+    take = tf.gather if keras.backend.backend() == "tensorflow" else ops.take
+    return take(table, ops.cast(codes, "int32"), axis=0)
 
 
 def _normal(deviation: float) -> Any:

@@ -29,7 +29,7 @@ _MEANINGS = {
 }
 _FARTHEST_UNIMPUTED = 1e6
 _FEW_VALUES = 24
-_STEPS_IN_A_SCALE = 32
+_STEPS_IN_A_SCALE, _MOST_STEPS = 32, 1e18
 # A value that training never saw is a sentinel only this many times the range beyond it.
 _RANGES_APART = 3
 
@@ -210,8 +210,9 @@ class NumberSummary(ColumnSummary):
     def _range(self) -> tuple[float, float]:
         """Rounds outwards: whoever may score can find these bounds, so they are no row's own values."""
         center, scale, low, high = self._statistics()
-        step = scale / _STEPS_IN_A_SCALE
-        return center + math.floor((low - center) / step) * step, center + math.ceil((high - center) / step) * step
+        step = max(scale / _STEPS_IN_A_SCALE, sys.float_info.min)
+        below, above = (math.ceil(min(distance / step, _MOST_STEPS)) for distance in (center - low, high - center))
+        return max(center - below * step, -sys.float_info.max), min(center + above * step, sys.float_info.max)
 
     def _periods(self, feature: Feature) -> tuple[float, ...]:
         if feature.treatment != "number" or feature.field.reading not in ("datetime", "time"):

@@ -2,8 +2,8 @@
 
 It hands a call to the coordinator process and serves that process's requests until the call ends, so all SQL runs
 with the caller's rights, snapshot and transaction. The server loads this file by path into its own Python, which may
-be 3.9 and has none of pgfit's dependencies: import the standard library only. It takes `pickle` and `socket`
-by their C modules, since their wrappers and `re` would cost each connection a megabyte and a tenth of its first call.
+be 3.9 and has none of pgfit's dependencies: import the standard library only. It takes `pickle` and `socket` by
+their C modules, since their wrappers and `re` would cost each connection a megabyte and a tenth of its first call.
 """
 
 from __future__ import annotations
