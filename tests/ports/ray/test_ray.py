@@ -130,7 +130,7 @@ def test_actors_fine_tune_an_encoder(user, cluster, tmp_path):
 def test_actors_train_on_related_features_and_score_them(user, cluster):
     user.run("""CREATE TABLE owners AS SELECT g AS id, g % 5 > 2 AS many FROM generate_series(1, 400) g;
         CREATE TABLE pets AS SELECT id, n AS age FROM owners, generate_series(1, id % 5) n""")
-    options = {"related": [{"table": "pets", "on": "id"}], "epochs": 20}
+    options = {"related": [{"table": "pets", "on": "id"}], "epochs": 80}
 
     fit(user, "pets", "owners", "many", architecture="[8]", options=options | RAY)
     predict_table(user, "pets", "owners", "owners_scored", **RAY)
