@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -47,6 +47,11 @@ class Encoding:
         rows = derived(rows, self.derivations)
         guarded = {own.fields[0]: own.guarded(rows.columns[own.fields[0]]) for own in self.guards}
         return replace(rows, columns=rows.columns | guarded)
+
+    def knows(self, rows: Rows, field: Field | None) -> Array:
+        """Marks the rows whose very value in that column the network has learned about."""
+        known = (encoder.knows(rows) for encoder in self.encoders if encoder.fields == (field,))
+        return reduce(np.logical_or, known, np.zeros(rows.count, bool))
 
     def restored(self, rows: Rows) -> Rows:
         """Takes the `read_fields`, and makes up the `fields` that give them."""

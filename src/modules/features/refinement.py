@@ -39,9 +39,9 @@ def refine(
     """
     columns, settled = [column for column in columns if column.feature.field != split.identifier], set[Feature]()
     # New entities get higher numbers, along which a network would go on with whatever it has made of the known ones.
-    numbered = (c.feature for c in columns if c.feature.field == split.entity and c.feature.treatment == "number")
-    codes = {own: (replace(own, treatment="code", guessed=False),) for own in numbered if guessing and own.guessed}
-    columns = _replaced(table, split, columns, codes)
+    for own in [c.feature for c in columns if c.feature.field == split.entity and guessing and c.feature.guessed]:
+        code = replace(own, treatment="code" if own.treatment == "number" else own.treatment, guessed=False)
+        columns = _replaced(table, split, columns, {own: (code,)})
     for _ in range(_MOST_ROUNDS):
         useful, fresh = {c.name for c in columns if not c.fault()}, [c for c in columns if c.feature not in settled]
         changes = {c.feature: c.summary.replacements(c, alone=useful <= {c.name}, guessing=guessing) for c in fresh}

@@ -22,6 +22,7 @@ _GROUPS_APART = 1 / 3
 _moment = lru_cache(1 << 16)(parse_moment)
 # More rows than this would make the metrics no surer, and take time to score.
 _MOST_CROSS_VALIDATED = 200_000
+_SINGLE_ROWS = 5000
 
 
 def with_draws(rows: Rows, key: Sequence[Field]) -> Rows:
@@ -115,6 +116,11 @@ class SplitBy:
         apart = self.group_draws(rows) < _GROUPS_APART
         return ~held_out & ~apart, held_out & apart
 
+    @property
+    def entity(self) -> Field | None:
+        """The column that names the groups, if one does."""
+        return self.groups[0] if len(self.groups) == 1 and not self.links else None
+
 
 @dataclass(frozen=True)
 class Folds:
@@ -152,7 +158,8 @@ class Split:
 
     If it is `crossed`, the validation rows train too. With `folds`, each is then predicted by the member of the
     ensemble that has left it out. If it is `counted`, a row stands for as many observations as it weighs, and those
-    are what the folds are made of. `folds_of_rows` ignore the groups, as where one fold could get them all.
+    are what the folds are made of. `folds_of_rows` ignore the groups, as where one fold could get them all. Where the
+    folds are groups, a second member leaves out that share of `single_rows`, to show the error on groups that it knows.
     """
 
     target: Target
@@ -168,6 +175,7 @@ class Split:
     folds: Folds | None = None
     counted: bool = False
     folds_of_rows: bool = False
+    single_rows: float = 0.0
 
     @classmethod
     def at_random(cls, target: Target, summary: TargetSummary, fraction: float, weight: Field | None) -> "Split":
@@ -185,6 +193,10 @@ class Split:
     def needs_backtest(self) -> bool:
         """Whether its validation rows are no fold, so that it takes a member of their own to leave them out."""
         return bool(self.by and (self.by.latest or self.folds_of_rows))
+
+    def with_single_rows(self, rows: int) -> "Split":
+        """Returns the split that shows the error on known groups too, given the number of training rows."""
+        return self if self.folds_of_rows else replace(self, single_rows=min(_SINGLE_ROWS / rows, 0.5))
 
     def in_folds(self, folds: Folds) -> "Split":
         """Returns the split in which all rows validate, each by the member whose fold it is in."""
@@ -228,6 +240,8 @@ class Split:
             random = np.random.default_rng(draws.view(np.uint64).sum())
             marks[:, folds.backtest :] += random.multinomial(counts[:, 0].astype(np.int64) - 1, [1 / ways] * ways)
             marks /= counts
+        if self.single_rows:
+            marks += folds.marks(self.second_judges(rows, folds))
         if folds.backtest and self.needs_backtest:
             marks[:, 0] = ~replace(self, crossed=False).sides(rows)[0]
         return marks
@@ -239,6 +253,12 @@ class Split:
         if self.folds.backtest and self.needs_backtest:
             return np.zeros(rows.count, int)
         return self.folds.of(self.in_folds(self.folds).draws(rows))
+
+    def second_judges(self, rows: Rows, folds: Folds) -> Array:
+        """Returns the member that leaves out each of the `single_rows` but not its group, and -1 for any other row."""
+        own, ways = replace(self, by=None).draws(rows), folds.members - folds.backtest
+        others = folds.of(self.draws(rows)) - folds.backtest + 1 + Folds(ways - 1).of(own)
+        return np.where(own < self.single_rows, others % ways + folds.backtest, -1)
 
     def draws(self, rows: Rows) -> Array:
         """Returns a number from 0 to 1 for each row, which is the same throughout a group. Folds are cut from these."""

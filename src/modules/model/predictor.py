@@ -116,5 +116,6 @@ class Predictor:
     def _quantiles(self, rows: Rows, inputs: Sequence[Array], executor: Executor, shares: Sequence[float]) -> Array:
         if (outputs := self._scorer.quantiles(inputs, shares)) is None:
             mean, members = self._scorer.members(inputs, executor)
-            outputs = self.target.quantiles(rows, mean[:, 0], members[..., -1].mean(axis=1), shares)
+            known = self.encoding.knows(rows, self.target.entity)
+            outputs = self.target.quantiles(rows, known, mean[:, 0], members[..., -1].mean(axis=1), shares)
         return self.target.decode(outputs.ravel()).reshape(outputs.shape)

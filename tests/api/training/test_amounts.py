@@ -94,3 +94,50 @@ def test_a_plain_trend_is_learned_from_all_rows_and_continued(analyst):
     predict_table(analyst, "amounts_trend", "amounts_days", "amounts_ranges", quantiles=[0.05, 0.95])
     covered = "SELECT avg((level BETWEEN quantile_05 AND quantile_95)::int)::float8 FROM amounts_ranges WHERE i <= 500"
     assert analyst.value(covered) == pytest.approx(0.9, abs=0.06)
+
+
+# 300 patients with 12 visits each are known, and 1,200 are new. A patient's own level is most of the variance.
+VISITS = """
+    SELECT setseed(0.2);
+    CREATE TABLE amounts_visits AS
+    WITH patients AS (
+        SELECT p, 20 + 60 * random() AS age, 150 + 40 * random() AS height, 6 * random() AS own
+        FROM generate_series(1, 1500) p)
+    SELECT p, p::text AS patient_id, age, height, dose, day, p <= 300 AND visit <= 12 AS trains,
+           dose + own + 2 * (random() + random()) AS steady,
+           dose + own + 2 * (random() + random()) + (day - date '2020-01-01') / 200.0 AS rising
+    FROM (SELECT *, 3 * random() AS dose, date '2020-01-01' + (1000 * random())::int AS day
+          FROM patients, generate_series(1, CASE WHEN p <= 300 THEN 24 ELSE 2 END) visit) drawn
+"""
+
+
+@pytest.fixture(scope="module")
+def visits(analyst):
+    analyst.run(VISITS)
+
+
+@pytest.mark.parametrize(
+    ("features", "target"),
+    [
+        pytest.param("age, height, dose", "steady", id="folds of patients"),
+        pytest.param("dose", "steady", id="folds of rows", marks=pytest.mark.slow),
+        pytest.param("age, height, dose, day", "rising", id="with a time", marks=pytest.mark.slow),
+    ],
+)
+def test_an_interval_covers_known_and_new_entities_alike(analyst, visits, features, target):
+    source = f"(SELECT patient_id, {features}, {target} FROM amounts_visits WHERE trains)"
+    fit(analyst, "amounts_visits", source, target, options={"epochs": 20, "deploy": True})
+    tested = "(SELECT * FROM amounts_visits WHERE NOT trains)"
+    predict_table(analyst, "amounts_visits", tested, "amounts_seen", quantiles=[0.05, 0.95], if_exists="replace")
+
+    cases = analyst.rows(
+        f"""SELECT avg(({target} BETWEEN quantile_05 AND quantile_95)::int)::float8, avg(quantile_95 - quantile_05)
+            FROM amounts_seen WHERE day < '2022-08-01' GROUP BY p > 300 ORDER BY p > 300"""
+    )
+    pairs = analyst.rows(
+        "SELECT madlib.predict_quantile('amounts_visits', s, 0.95), quantile_95 FROM amounts_seen s WHERE p IN (1, 301)"
+    )
+
+    assert [covered for covered, _ in cases] == pytest.approx([0.9, 0.9], abs=0.035)
+    assert cases[0][1] < 0.7 * cases[1][1]
+    assert [own for own, _ in pairs] == pytest.approx([own for _, own in pairs], rel=1e-4)

@@ -61,6 +61,21 @@ def test_of_two_groups_one_validates_and_every_member_has_rows_to_train_on():
     assert left_out.mean(axis=0) == pytest.approx([0.5, 0.25, 0.25, 0.25, 0.25], abs=0.05)
 
 
+@pytest.mark.parametrize("folds", [Folds(3), Folds(8), Folds(4, backtest=True)])
+def test_a_second_member_leaves_out_single_rows_of_the_groups_that_it_trains_on(folds):
+    rows = table(np.arange(1000.0) % 50)
+    split = Split(target=TARGET, threshold=1, by=SplitBy(groups=(COUNT,)), folds=folds).with_single_rows(1000)
+
+    first, second, left_out = split.judges(rows), split.second_judges(rows, folds), split.left_out(rows, folds)
+
+    single = second >= 0
+    assert single.mean() == pytest.approx(0.5, abs=0.05)
+    assert set(second[single]) == set(range(folds.backtest, folds.members))
+    assert (left_out[np.arange(1000), first] == 1).all()
+    assert (left_out[single, second[single]] == 1).all()
+    assert (left_out.sum(axis=1) == 1 + single).all()
+
+
 @pytest.mark.parametrize(("count", "own_share"), [(1.0, 1), (2.0, 0.625), (1e6, 0.25)])
 def test_the_observations_of_a_counted_row_are_shared_out_among_the_folds(count, own_share):
     rows, folds = table(count), Folds(4)
@@ -100,4 +115,17 @@ def test_rows_from_before_the_end_of_training_have_errors_of_their_own():
     target = TARGET.with_errors(ones, 3 * errors, ones).with_errors(ones, errors, ones, before=(TIME, 10))
     rows = Rows(3, {TIME: np.array([9, 10, np.nan])})
 
-    assert target.quantiles(rows, np.zeros(3), np.ones(3), [0.75])[:, 0] == pytest.approx([0.5, 1.5, 1.5], rel=0.03)
+    found = target.quantiles(rows, np.zeros(3, bool), np.zeros(3), np.ones(3), [0.75])
+
+    assert found[:, 0] == pytest.approx([0.5, 1.5, 1.5], rel=0.03)
+
+
+def test_a_row_gets_the_errors_of_the_most_familiar_case_that_it_suits():
+    errors, ones = np.linspace(-2, 2, 101), np.ones(101)
+    target = TARGET.with_errors(ones, 4 * errors, ones).with_errors(ones, 2 * errors, ones, known=COUNT)
+    target = target.with_errors(ones, errors, ones, before=(TIME, 10), known=COUNT)
+    rows, known = Rows(4, {TIME: np.array([9, 9, 10, 10])}), np.array([True, False, True, False])
+
+    found = target.quantiles(rows, known, np.zeros(4), np.ones(4), [0.75])
+
+    assert found[:, 0] == pytest.approx([1, 4, 2, 4], rel=0.03)

@@ -99,6 +99,8 @@ def prepare(
     # A version to start from may have trained on the validation rows, with all members but one.
     by_member = split.crossed or (inherited and HeldOut.of(inherited).folds)
     split = replace(split, target=target, folds=network.folds if by_member and not validation else None)
+    if network.folds and "quantile" in target.answers and split.by and split.by.entity in encoding.fields:
+        split = split.with_single_rows(summary.rows)
     encode = EncodeRows(
         encoding, split, summary.weight / summary.rows, ways, network.folds, watched_share(summary.rows)
     )

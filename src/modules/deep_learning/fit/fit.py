@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ....errors import datatype_mismatch
 from ...data import Source
-from ...evaluation.calibration import calibrated
+from ...evaluation.calibration import FEWEST_ROWS, calibrated
 from ...evaluation.evaluate import Evaluation
 from ...evaluation.findings import Diagnose
 from ...evaluation.profile import Profile, make_profile
@@ -23,8 +23,6 @@ from .dataset import Dataset, prepare
 from .plan import plan_training
 from .request import FitRequest, Observer
 from .trainer import Trainer, TrainingResult
-
-_FEWEST_CALIBRATING = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,9 +117,9 @@ def _calibrated(version: Version, dataset: Dataset) -> Version:
     folds, split, rows = dataset.network.folds, dataset.split, dataset.validation_rows
     if not (folds and "quantile" in dataset.target.answers):
         return version
-    if rows >= _FEWEST_CALIBRATING:
-        return calibrated(version, dataset.table, split, rows, dataset.summary.rows)
-    return calibrated(version, dataset.source, split.in_folds(folds), dataset.summary.rows, dataset.summary.rows)
+    if rows >= FEWEST_ROWS:
+        return calibrated(version, dataset.table, split, folds, rows, dataset.summary.rows)
+    return calibrated(version, dataset.source, split.in_folds(folds), folds, dataset.summary.rows, dataset.summary.rows)
 
 
 def _check_before_reading(

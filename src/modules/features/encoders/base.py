@@ -188,6 +188,10 @@ class Encoder(ABC):
         """Returns a sample of each field's numbers, or the counts of its values, from which typical ones are kept."""
         return {}
 
+    def knows(self, rows: Rows) -> Array:
+        """Marks the rows whose very value it has learned about, as with a category."""
+        return np.zeros(rows.count, bool)
+
     def sentinels_by_field(self) -> Mapping[Field, tuple[float, ...]]:
         """Returns the values that it takes for NULL."""
         return {}

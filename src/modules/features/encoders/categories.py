@@ -229,6 +229,10 @@ class CategoryEncoder(Encoder):
             counts[values[self.place(value)]] += count
         return {self.fields[0].name: counts}
 
+    def knows(self, rows: Rows) -> Array:
+        column = rows.categorical(self.fields[0])
+        return np.array([value is not None and self.place(value) > 0 for value in column.values], bool)[column.codes]
+
     def for_context(self) -> Encoder:
         return replace(self, values=self.values[:MOST_IN_A_CONTEXT])
 

@@ -131,6 +131,8 @@ class Target(ABC):
     scale: float = 1.0
     # Whether no training row was negative, so that no prediction is.
     non_negative: bool = False
+    # The column whose known values have quantiles of their own.
+    entity: Field | None = None
 
     # Choosing it
 
@@ -282,16 +284,26 @@ class Target(ABC):
     def output_columns(self) -> tuple[OutputColumn, ...]: ...
 
     def with_errors(
-        self, predictions: Array, errors: Array, weights: Array, *, before: tuple[Field, float] | None = None
+        self,
+        predictions: Array,
+        errors: Array,
+        weights: Array,
+        *,
+        before: tuple[Field, float] | None = None,
+        known: Field | None = None,
     ) -> "Target":
         """Calibrates its quantiles on unseen rows, in the network's units. Only one that has that answer is asked.
 
-        With `before`, it is only for rows whose value in that column is lower.
+        With `before`, it is only for rows whose value in that column is lower, and with `known` for those whose value
+        in that one the network knows. Where several calibrations suit a row, the last holds.
         """
         raise NotImplementedError
 
-    def quantiles(self, rows: Rows, outputs: Array, spreads: Array, shares: Sequence[float]) -> Array:
-        """Returns a row of the network's outputs at those shares, for each output and predicted size of its error."""
+    def quantiles(self, rows: Rows, known: Array, outputs: Array, spreads: Array, shares: Sequence[float]) -> Array:
+        """Returns a row of the network's outputs at those shares, for each output and predicted size of its error.
+
+        `known` marks the rows whose `entity` the network knows.
+        """
         raise NotImplementedError
 
     def table_scores(self, predictions: Array) -> Array:

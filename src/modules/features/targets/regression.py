@@ -24,6 +24,9 @@ _FARTHEST_FLOOR = 30
 _CELLS = 64
 _LARGEST = 1e150
 
+# Whether it is for early rows, whether it is for known entities, and the bands and their errors.
+Familiar = tuple[bool, bool, tuple[float, ...], tuple[float, ...]]
+
 
 @dataclass(frozen=True)
 class ValueSummary:
@@ -48,8 +51,8 @@ class ValueSummary:
 class Regression(Target):
     """A number, which the network learns as `(value - center) / scale`.
 
-    The default model has the quantiles of its `errors` for each of some `bands` of predictions. Rows whose `time` is
-    before `until` have those of their own.
+    The default model has the quantiles of its `errors` for each of some `bands` of predictions. Rows are `familiar`,
+    and have those of their own, if their `time` is before `until`, if their `entity` is known, or both.
     """
 
     task = "regression"
@@ -75,8 +78,8 @@ class Regression(Target):
     errors: tuple[float, ...] = ()
     time: Field | None = None
     until: float = 0.0
-    early_bands: tuple[float, ...] = ()
-    early_errors: tuple[float, ...] = ()
+    entity: Field | None = None
+    familiar: tuple[Familiar, ...] = ()
 
     @classmethod
     def choose(cls, column: TargetColumn, summary: TargetSummary, task: str | None) -> Self | None:
@@ -166,7 +169,10 @@ class Regression(Target):
 
     def check(self) -> None:
         quantiles.check(self.bands, self.errors)
-        quantiles.check(self.early_bands, self.early_errors)
+        for *_, bands, errors in self.familiar:
+            quantiles.check(bands, errors)
+        if len(self.familiar) > 3:
+            raise ValueError("it has too many sets of quantiles")
         if self.time and self.time.reading in (*TEXTS, "array", "image"):
             raise ValueError("its time is no number")
         if self.scale <= 0 or self.reading in ("json", "array", "image"):
@@ -191,18 +197,26 @@ class Regression(Target):
         return (OutputColumn("prediction", is_value=True),)
 
     def with_errors(
-        self, predictions: Array, errors: Array, weights: Array, *, before: tuple[Field, float] | None = None
+        self,
+        predictions: Array,
+        errors: Array,
+        weights: Array,
+        *,
+        before: tuple[Field, float] | None = None,
+        known: Field | None = None,
     ) -> Target:
         bands, found = quantiles.by_band(predictions, errors, weights)
-        if before:
-            return replace(self, time=before[0], until=before[1], early_bands=bands, early_errors=found)
-        return replace(self, bands=bands, errors=found, time=None, early_bands=(), early_errors=())
+        if not (before or known):
+            return replace(self, bands=bands, errors=found, time=None, entity=None, familiar=())
+        (time, until), own = before or (self.time, self.until), (bool(before), bool(known), bands, found)
+        return replace(self, time=time, until=until, entity=known or self.entity, familiar=(*self.familiar, own))
 
-    def quantiles(self, rows: Rows, outputs: Array, spreads: Array, shares: Sequence[float]) -> Array:
+    def quantiles(self, rows: Rows, known: Array, outputs: Array, spreads: Array, shares: Sequence[float]) -> Array:
         errors = quantiles.at(self.bands, self.errors, outputs, shares)
-        if self.time and self.time in rows.columns:
-            early = quantiles.at(self.early_bands, self.early_errors, outputs, shares)
-            errors = np.where(rows.columns[self.time][:, None] < self.until, early, errors)
+        early = rows.columns[self.time] < self.until if self.time and self.time in rows.columns else False
+        for if_early, if_known, bands, own in self.familiar:
+            if (suits := (early >= if_early) & (known >= if_known)).any():
+                errors[suits] = quantiles.at(bands, own, outputs[suits], shares)
         return np.asarray(outputs[:, None] + spreads[:, None] * errors)
 
     def tally(self, actual: Array, predictions: Array, weights: Array) -> Tally:
