@@ -19,13 +19,13 @@ PART = "backtests"
 # The prefix of the metrics of forecasts that are given the coming values of columns which may not be known ahead.
 WITH_FUTURE = "with_future_"
 _PLOTTED_SERIES, _PLOTTED_PERIODS = 3, 120
-_WINDOWS, FEWEST_ORIGINS, _MOST_ORIGINS = 120, 3, 48
+_WINDOWS, _FEWEST_ORIGINS, _MOST_ORIGINS = 120, 3, 48
 # With this share of zeros, forecasts are means, which only the squared error judges fairly.
 _SPARSE = 0.3
 
 
 def origin_count(series: int) -> int:
-    return min(max(math.ceil(_WINDOWS / max(series, 1)), FEWEST_ORIGINS), _MOST_ORIGINS)
+    return min(max(math.ceil(_WINDOWS / max(series, 1)), _FEWEST_ORIGINS), _MOST_ORIGINS)
 
 
 def origins(series: Series, horizon: int, count: int) -> list[int]:
@@ -35,7 +35,7 @@ def origins(series: Series, horizon: int, count: int) -> list[int]:
     """
     length = series.length
     span = min(
-        max(length // (4 if count > FEWEST_ORIGINS else 8), min(4 * horizon // 3, 2 * length // 5)), count * horizon
+        max(length // (4 if count > _FEWEST_ORIGINS else 8), min(4 * horizon // 3, 2 * length // 5)), count * horizon
     )
     last = min(horizon, span)
     count = min(count, 1 + (span - last) // math.ceil(horizon / 6))

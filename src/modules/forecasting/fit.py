@@ -169,7 +169,9 @@ def _calibrated(forecaster: Forecaster, census: _Census, count: int) -> tuple[Co
 
     def fitted(candidates: Candidates, chosen: np.ndarray) -> Blend:
         actual, scales, ages = seen.actual[chosen], seen.scales[chosen], folds[chosen] / max(folds.max(), 1)
-        return Blend.fit(candidates[chosen], actual, scales, worth * chosen.sum(), least_gain, effect, ages)
+        return Blend.fit(
+            candidates[chosen], actual, scales, worth * chosen.sum(), least_gain, effect, ages, len(tested)
+        )
 
     tallies = []
     for shown in backtests.variants(forecaster):
@@ -180,10 +182,7 @@ def _calibrated(forecaster: Forecaster, census: _Census, count: int) -> tuple[Co
             )
         tallies.append(backtests.Tally(forecaster))
         tallies[-1].add(series, places, seen, forecasts)
-    # Backtests of many series have overstated the error by the history that they lack. Those of few have not.
-    shares = [origin / own.length for own, each in tested for origin in each]
-    share = float(np.mean(shares)) if count == backtests.FEWEST_ORIGINS else 1
-    blend, with_columns = (fitted(own, everything).narrowed(share) for own in (plain, informed))
+    blend, with_columns = (fitted(own, everything) for own in (plain, informed))
     return replace(config, blend=blend, informed=with_columns), backtests.joined(tallies)
 
 

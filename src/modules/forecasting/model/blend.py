@@ -1,7 +1,7 @@
 """The blend of the network with the statistical models, and the calibration of its intervals."""
 
 import itertools
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from statistics import NormalDist
 
 import numpy as np
@@ -17,6 +17,8 @@ _MOST_EVIDENCE = 100
 _PRIOR = np.exp(-2 * _GRID[:, 0])
 # Models' own intervals are usually too narrow by these factors, and that is worth so many windows of backtests.
 _USUAL_FACTORS, _USUAL_WINDOWS = 1 + 0.12 * NORMAL[MEDIAN + 1 :], 3
+# The network's widths hold better than the statistical models', even where its forecasts are the worse.
+_LEAST_OF_WIDTH = 0.5
 _FEW_WINDOWS = 20
 # The size of errors drifts, so the earliest backtests count this much of the latest for the intervals.
 _OLDEST_WEIGHT = 0.25
@@ -48,7 +50,7 @@ class Candidates:
 
     def distances(self, network: float) -> Array:
         """Returns how far each quantile is from the median, given the network's weight."""
-        own = self.quantiles - self.quantiles[..., MEDIAN, None]
+        own, network = self.quantiles - self.quantiles[..., MEDIAN, None], max(network, _LEAST_OF_WIDTH)
         return np.asarray(network * own + (1 - network) * self.deviation[..., None] * NORMAL)
 
     def ratios(self, weights: Array, actual: Array, place: int) -> Array:
@@ -91,8 +93,9 @@ class Blend:
         least_gain: float,
         design_effect: float = 1,
         ages: Array | float = 0.0,
+        series: int = 1,
     ) -> "Blend":
-        """Takes backtests that are worth so many `windows` that do not overlap, with the scales of their errors.
+        """Takes backtests of so many `series`, worth so many `windows` that do not overlap, with their errors' scales.
 
         The weights are the mean of all mixtures, each counted by its likelihood, so few backtests move them little. The
         statistical models are dropped unless they lower the error by the share `least_gain`. The windows' `ages` run
@@ -115,12 +118,10 @@ class Blend:
             weights = alone
         surprises = _known(candidates.surprises(actual))
         surprise = float(surprises.mean()) if len(surprises) else 0.0
-        factors = _factors(candidates, weights, actual, windows, design_effect, ages)
+        # However many series show the size of errors in one stretch of time, that is half of what tells it in the next.
+        trust = windows / (windows + _USUAL_WINDOWS * design_effect + series)
+        factors = _factors(candidates, weights, actual, windows, trust, ages)
         return cls(tuple(weights.tolist()), factors, surprise)
-
-    def narrowed(self, share: float) -> "Blend":
-        """Returns the blend for a model that has more history than the backtests, which had only this share of it."""
-        return replace(self, factors=tuple(factor * share**0.5 for factor in self.factors))
 
     @property
     def is_statistical(self) -> bool:
@@ -148,13 +149,13 @@ class Blend:
 
 
 def _factors(
-    candidates: Candidates, weights: Array, actual: Array, windows: float, design_effect: float, ages: Array | float
+    candidates: Candidates, weights: Array, actual: Array, windows: float, trust: float, ages: Array | float
 ) -> tuple[float, ...]:
     """Split conformal prediction: each is the factor with which the backtests would have been covered.
 
-    With few `windows`, it stays near the usual one.
+    With little `trust`, it stays near the usual one.
     """
-    factors, trust = [], windows / (windows + _USUAL_WINDOWS * design_effect)
+    factors = []
     # The correction for a small sample. The steps of a window are worth about four values.
     raised = 1 + (windows < _FEW_WINDOWS) / max(4 * windows, 1)
     counts = np.broadcast_to(_OLDEST_WEIGHT ** np.reshape(ages, (-1, 1)), actual.shape)
