@@ -7,7 +7,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,7 @@ def run(bench: Bench) -> Iterator[str]:
     ]
     with bench.connect() as connection:
         yield from (compared(connection, trial) for trial in trials)
+        yield from (covered_earlier(connection, trial) for trial in trials[:3])
 
 
 def competition(name: str, dataset: Any, kind: str) -> Trial:
@@ -110,6 +111,17 @@ def compared(connection: Connection, trial: Trial) -> str:
         f"at {(ours < naives).sum()} of {len(ours)} origins; 90% intervals "
         f"cover {covered:.1%} of {actual.size} (86% to 94%: {'met' if 0.86 <= covered <= 0.94 else 'MISSED'})"
     )
+
+
+def covered_earlier(connection: Connection, trial: Trial) -> str:
+    """Shows how much of a cover is the luck of its period. Only series with two horizons of history take part."""
+    horizon, covers = trial.horizon, []
+    for origin in (2 * horizon, 3 * horizon):
+        frame = trial.frame[trial.frame.groupby("id")["y"].transform("size") >= origin + 2 * horizon]
+        actual = np.array([own.to_numpy()[-origin:][:horizon] for _, own in frame.groupby("id")["y"]])
+        _, low, high = np.moveaxis(forecasts(connection, replace(trial, frame=frame, origins=[origin])), -1, 0)
+        covers.append(f"{np.mean((low <= actual) & (actual <= high)):.1%}")
+    return f"{trial.name}, one and two horizons earlier: 90% intervals cover {' and '.join(covers)}"
 
 
 def forecasts(connection: Connection, trial: Trial) -> np.ndarray:

@@ -28,15 +28,18 @@ def origin_count(series: int) -> int:
     return min(max(math.ceil(_WINDOWS / max(series, 1)), _FEWEST_ORIGINS), _MOST_ORIGINS)
 
 
-def origins(series: Series, horizon: int, count: int) -> list[int]:
-    """Returns up to `count` origins, the latest first, so near the end that the network may train on the rest.
+def span_of(length: int, horizon: int, count: int) -> int:
+    """Returns how many periods at the end of a series are backtested from `count` origins.
 
     Few series need many origins, for which they give up a quarter of their length. Many give up an eighth.
     """
-    length = series.length
-    span = min(
-        max(length // (4 if count > _FEWEST_ORIGINS else 8), min(4 * horizon // 3, 2 * length // 5)), count * horizon
-    )
+    share = length // (4 if count > _FEWEST_ORIGINS else 8)
+    return min(max(share, min(4 * horizon // 3, 2 * length // 5)), count * horizon)
+
+
+def origins(series: Series, horizon: int, count: int) -> list[int]:
+    """Returns up to `count` origins, the latest first, so near the end that the network may train on the rest."""
+    length, span = series.length, span_of(series.length, horizon, count)
     last = min(horizon, span)
     count = min(count, 1 + (span - last) // math.ceil(horizon / 6))
     places = length - np.linspace(last, span, count).round().astype(int)

@@ -98,7 +98,8 @@ def fit(
             detail=f"There are {history.count} series, with a value for every {layout.frequency}.",
             hint='Give more history, or name in "series" only the columns that tell one series from another.',
         )
-    design = Design.choose(layout, request.horizon, request.season, census.longest, census.periods)
+    span = backtests.span_of(census.longest, request.horizon, count)
+    design = Design.choose(layout, request.horizon, request.season, census.longest, span, census.periods)
     config = Config(layout=layout, design=design)
     prints = {
         "arguments": repr((request.horizon, request.steps, request.seed)),

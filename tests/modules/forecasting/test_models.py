@@ -74,6 +74,16 @@ def test_the_latest_backtests_count_most_for_the_intervals():
     assert 1.1 * calmer < alike < stormier / 1.1
 
 
+def test_one_stretch_of_many_series_moves_the_intervals_less_than_many_stretches_of_one():
+    actual = 2 * np.random.default_rng(0).normal(size=(500, 6))
+
+    long, wide = (
+        Blend.fit(candidates(0, 9.0), actual, np.ones(500), 500, 0, series=own).factors[2] for own in (1, 500)
+    )
+
+    assert (long, wide) == pytest.approx((4, (4 * 1.2) ** 0.5), rel=0.05)
+
+
 def test_series_that_err_together_count_as_few():
     random, folds = np.random.default_rng(0), np.arange(500) % 50
     apart, together = random.normal(size=(500, 6)), random.normal(size=(50, 6))[folds]

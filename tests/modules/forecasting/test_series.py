@@ -9,7 +9,8 @@ import pytest
 from pgfit.errors import UserError
 from pgfit.modules.data import Categorical, Field, Rows
 from pgfit.modules.data.spool import ScratchFile
-from pgfit.modules.forecasting import fit
+from pgfit.modules.forecasting import backtests, fit
+from pgfit.modules.forecasting.model.design import Design
 from pgfit.modules.forecasting.series import history
 from pgfit.modules.forecasting.series.frequency import Period
 from pgfit.modules.forecasting.series.rules import Rules
@@ -197,3 +198,15 @@ def test_a_series_of_too_many_rows_is_refused(monkeypatch):
 
     with pytest.raises(UserError, match="more than 100 rows"):
         read(DAYS)
+
+
+@pytest.mark.parametrize("count", [1, 500])
+@pytest.mark.parametrize(("months", "horizon"), [(36, 6), (48, 12), (60, 12), (72, 18), (200, 12)])
+def test_a_full_context_and_its_horizon_fit_before_the_backtests(months, horizon, count):
+    layout, (series,), _ = read(pd.date_range("2000-01-01", periods=months, freq="MS"))
+    count = backtests.origin_count(count)
+
+    design = Design.choose(layout, horizon, None, months, backtests.span_of(months, horizon, count), months)
+
+    room = min(backtests.origins(series, horizon, count)) - horizon
+    assert design.context == min(room, max(48, 3 * horizon))

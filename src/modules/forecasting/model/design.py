@@ -38,8 +38,12 @@ class Design:
     width: int
 
     @classmethod
-    def choose(cls, layout: Layout, horizon: int, season: int | None, longest: int, points: int) -> "Design":
-        """Takes the periods of the longest series, and of all. A cycle is read only if some series has repeated it."""
+    def choose(cls, layout: Layout, horizon: int, season: int | None, longest: int, span: int, points: int) -> "Design":
+        """Takes the periods of the longest series, the `span` of those that is backtested, and the periods of all.
+
+        A cycle is read only if some series has repeated it. Training must show a full context with a full horizon after
+        it, or every forecast would be made from a kind of window that the network has never seen.
+        """
         seconds = layout.frequency.period.seconds if layout.frequency.clock.notation != "count" else 0
         seasons = tuple(own for own in ((season,) if season else layout.frequency.seasons) if 1 < own < longest / 1.3)
         context = max(3 * horizon, 4 * min(seasons, default=1), 56 if 0 < seconds <= 2 * DAY else 16)
@@ -49,7 +53,7 @@ class Design:
 
         return cls(
             horizon=horizon,
-            context=min(context, MOST_CONTEXT, max(longest, 8)),
+            context=min(context, MOST_CONTEXT, max(longest - span - horizon, longest // 3, 8)),
             seasons=seasons,
             harmonics=(
                 (4 if seconds < 8 * DAY else 2) * repeats(YEAR, 1.95),
