@@ -101,7 +101,7 @@ def controls(options: Mapping[str, Any], fit: FitParams, compile: CompileParams)
             "a cosine schedule needs to know where it ends", hint='Give "epochs", "max_steps", or its "steps".'
         )
     return TrainingControls(
-        precision=options.get("precision", "float32"),
+        precision=options.get("precision"),
         accumulate_steps=options.get("accumulate_steps", 1),
         clip_norm=options.get("clip_norm"),
         schedule=schedule,

@@ -24,7 +24,7 @@ from .fused import fuse
 from .objective import Objective
 from .optimizers import make_optimizer
 from .runtime.accelerators import deterministic
-from .runtime.hardware import return_freed_memory
+from .runtime.hardware import computes_bfloat16, return_freed_memory
 from .runtime.variables import assign, random_variables, read
 
 _SECONDS_BETWEEN_RETURNS = 1.0
@@ -40,7 +40,8 @@ class Loop:
         self.spec = spec
         self._model = build(spec.architecture)
         freeze(self._model, spec.controls.frozen)
-        mix_precision(self._model, spec.controls.precision)
+        usual = "mixed_bfloat16" if spec.controls.fused and computes_bfloat16() else "float32"
+        mix_precision(self._model, spec.controls.precision or usual)
         if spec.controls.fused:
             fuse(self._model)
         self._objective = (FoldObjective if spec.architecture.folds else Objective)(spec, self._model)

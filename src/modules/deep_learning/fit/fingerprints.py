@@ -46,7 +46,7 @@ def of_arguments(request: FitRequest, *, validated: bool) -> Fingerprint:
         "augment": augment and _Record("Augmentation", flip=augment.flip, crop=augment.crop, images=()),
         "weight_column": request.weight and _field(request.weight),
         "seed": request.seed,
-        "precision": controls.precision,
+        "precision": controls.precision or "float32",
         "accumulate_steps": controls.accumulate_steps,
         "clip_norm": controls.clip_norm,
         "freeze": controls.frozen,

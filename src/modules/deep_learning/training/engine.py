@@ -39,10 +39,11 @@ class TrainingControls:
     `frozen` holds the names of layers, or is the number of layers with weights, counted from the input. `penalty` is
     how much the default network's penalty on its weights counts beside the mean loss, and `row_share` how much one
     row of one member does. If it is `paced`, AdamW lets a pretrained layer take smaller steps than the others.
-    A `fused` step uses TensorFlow's single kernels for batch normalisation and AdamW.
+    A `fused` step uses TensorFlow's single kernels for batch normalisation and AdamW and, with no `precision`, the
+    processor's bfloat16 if it has that. Any other step is then in float32.
     """
 
-    precision: str = "float32"
+    precision: str | None = None
     accumulate_steps: int = 1
     clip_norm: float | None = None
     schedule: RateSchedule | None = None

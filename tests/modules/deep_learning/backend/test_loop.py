@@ -24,7 +24,7 @@ from pgfit.modules.deep_learning.parameters import (
     parse_compile_params,
 )
 from pgfit.modules.deep_learning.training.batches import SpoolBatches, staged
-from pgfit.modules.deep_learning.training.engine import Sums, TrainingSpec
+from pgfit.modules.deep_learning.training.engine import Sums, TrainingControls, TrainingSpec
 from support.sql import dense, sequential
 
 COMPILE = parse_compile_params("optimizer=Adam(lr=0.01), loss=sparse_categorical_crossentropy")
@@ -150,3 +150,23 @@ def test_the_next_chunk_is_gathered_while_this_one_is_in_use():
     assert next(source) == "first"
     assert gathered.wait(60)
     assert list(source) == ["second"]
+
+
+@pytest.mark.parametrize(
+    ("fused", "capable", "precision", "computed"),
+    [
+        (True, True, None, "bfloat16"),
+        (True, False, None, "float32"),
+        (True, True, "float32", "float32"),
+        (False, True, None, "float32"),
+    ],
+)
+def test_only_the_default_network_for_images_takes_to_bfloat16_unasked(
+    monkeypatch, fused, capable, precision, computed
+):
+    monkeypatch.setattr(f"{Loop.__module__}.computes_bfloat16", lambda: capable)
+    controls = TrainingControls(fused=fused, precision=precision)
+
+    made = Loop(TrainingSpec(architecture=network(dense(8, "relu")), compile=COMPILE, controls=controls))
+
+    assert [layer.compute_dtype for layer in made._model.layers if layer.weights] == [computed, "float32"]

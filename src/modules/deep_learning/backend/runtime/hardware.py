@@ -1,6 +1,8 @@
 """Tells TensorFlow what to compute on. It accepts such settings only before its first operation."""
 
 import ctypes
+import os
+from pathlib import Path
 
 import keras
 import tensorflow as tf
@@ -39,6 +41,13 @@ def use(threads: int, device: Device) -> None:
     tf.config.experimental.enable_op_determinism()
     # Deterministic TensorFlow refuses to draw random numbers until it has a seed.
     keras.utils.set_random_seed(0)
+
+
+def computes_bfloat16() -> bool:
+    """Tells whether this worker computes on a CPU that has instructions for it, and with oneDNN, which uses them."""
+    on_cpu = all(device.device_type == "CPU" for device in tf.config.get_visible_devices())
+    with_onednn = os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() not in ("0", "false")
+    return on_cpu and with_onednn and "avx512_bf16" in Path("/proc/cpuinfo").read_text().split()
 
 
 def return_freed_memory() -> None:
