@@ -23,7 +23,7 @@ def built(kind: Any, value: Any, name: str) -> Any:
         return built(next((option for option in arguments if _is(option, value)), arguments[0]), value, name)
     if dataclasses.is_dataclass(kind) and isinstance(value, dict):
         value = kind(**value)  # type: ignore[operator]
-    if hasattr(kind, "_fields") and type(value) is list:
+    if hasattr(kind, "_fields") and type(value) in (list, tuple):
         value = kind(*value)
     if isinstance(kind, type) and dataclasses.is_dataclass(value) and isinstance(value, kind):
         kind = type(value)

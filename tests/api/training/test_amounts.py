@@ -124,7 +124,7 @@ def visits(analyst):
         pytest.param("age, height, dose, day", "rising", id="with a time", marks=pytest.mark.slow),
     ],
 )
-def test_an_interval_covers_known_and_new_entities_alike(analyst, visits, features, target):
+def test_an_interval_covers_known_and_new_entities_alike_and_survives_an_export(analyst, visits, features, target):
     source = f"(SELECT patient_id, {features}, {target} FROM amounts_visits WHERE trains)"
     fit(analyst, "amounts_visits", source, target, options={"epochs": 20, "deploy": True})
     tested = "(SELECT * FROM amounts_visits WHERE NOT trains)"
@@ -134,8 +134,10 @@ def test_an_interval_covers_known_and_new_entities_alike(analyst, visits, featur
         f"""SELECT avg(({target} BETWEEN quantile_05 AND quantile_95)::int)::float8, avg(quantile_95 - quantile_05)
             FROM amounts_seen WHERE day < '2022-08-01' GROUP BY p > 300 ORDER BY p > 300"""
     )
+    bundle = analyst.value("SELECT madlib.export_model('amounts_visits')")
+    analyst.run("SELECT madlib.import_model(%s, %s)", copy := f"amounts of {features}", bundle)
     pairs = analyst.rows(
-        "SELECT madlib.predict_quantile('amounts_visits', s, 0.95), quantile_95 FROM amounts_seen s WHERE p IN (1, 301)"
+        "SELECT madlib.predict_quantile(%s, s, 0.95), quantile_95 FROM amounts_seen s WHERE p IN (1, 301)", copy
     )
 
     assert [covered for covered, _ in cases] == pytest.approx([0.9, 0.9], abs=0.035)
