@@ -22,6 +22,7 @@ _MOST_ROWS = 30
 # These test what differs without the extension, and cannot find that out by an error.
 EXTENSION_ONLY = (
     "test_a_connection_with_a_short_timeout_gets_warm",
+    "test_a_database_and_a_client_in_other_encodings",
     "test_a_dropped_study_leaves_nothing_and_frees_its_name",
     "test_a_dump_restores_a_study_which_goes_on_as_it_would_have",
     "test_a_dump_restores_models_with_their_owners_and_grants",
