@@ -24,14 +24,17 @@ EXTENSION_ONLY = (
     "test_a_connection_with_a_short_timeout_gets_warm",
     "test_a_database_and_a_client_in_other_encodings",
     "test_a_dropped_study_leaves_nothing_and_frees_its_name",
+    "test_a_dump_keeps_the_version",
     "test_a_dump_restores_a_study_which_goes_on_as_it_would_have",
     "test_a_dump_restores_models_with_their_owners_and_grants",
     "test_a_keras_model_trains_on_a_loss_from_a_module_that_the_server_lacks",
     "test_a_model_changes_hands_as_a_table_does",
     "test_a_running_train_shows_to_its_role_alone_and_keeps_a_second_out",
+    "test_an_interrupted_run_resumes_to_the_same_weights",
     "test_an_ordinary_role_cannot_reach_the_catalog_or_the_settings",
     "test_another_role_can_neither_see_nor_change_a_study",
     "test_fit_shows_its_progress_before_it_commits",
+    "test_fit_writes_nothing_until_it_ends",
 )
 
 
