@@ -1,5 +1,7 @@
 """A regression of the default model: its floor, its quantiles and its trend."""
 
+import re
+
 import pytest
 
 from support.sql import columns, evaluate, fit, predict_table, refused
@@ -143,3 +145,18 @@ def test_an_interval_covers_known_and_new_entities_alike_and_survives_an_export(
     assert [covered for covered, _ in cases] == pytest.approx([0.9, 0.9], abs=0.035)
     assert cases[0][1] < 0.7 * cases[1][1]
     assert [own for own, _ in pairs] == pytest.approx([own for _, own in pairs], rel=1e-4)
+
+
+@pytest.mark.slow
+def test_new_entities_get_wider_intervals_even_if_few_rows_validate(analyst, visits):
+    source = "(SELECT patient_id, dose, steady FROM amounts_visits WHERE trains AND p <= 33)"
+    analyst.notices.clear()
+    fit(analyst, "amounts_few", source, "steady", options={"epochs": 40})
+
+    known, new = analyst.rows(
+        """SELECT avg(madlib.predict_quantile('amounts_few', v, 0.95) - madlib.predict_quantile('amounts_few', v, 0.05))
+           FROM amounts_visits v WHERE p IN (1, 301) GROUP BY p ORDER BY p"""
+    )
+
+    assert re.search(r"leaves out \d\d of them", " ".join(analyst.notices))
+    assert known[0] < 0.7 * new[0]

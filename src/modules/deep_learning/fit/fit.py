@@ -113,11 +113,15 @@ def finish(engine: Engine, dataset: Dataset, request: FitRequest, outcome: Train
 
 
 def _calibrated(version: Version, dataset: Dataset) -> Version:
-    """Where there are few validation rows, the quantiles come from the folds of the training rows."""
+    """Where there are few validation rows, the quantiles come from the folds of the training rows.
+
+    Folds that divide an entity's rows cannot stand in for them, since they show only the error on known entities.
+    """
     folds, split, rows = dataset.network.folds, dataset.split, dataset.validation_rows
     if not (folds and "quantile" in dataset.target.answers):
         return version
-    if rows >= FEWEST_ROWS:
+    divided = split.folds_of_rows and split.by and split.by.entity in dataset.encoding.fields
+    if rows >= (2 if divided else FEWEST_ROWS):
         return calibrated(version, dataset.table, split, folds, rows, dataset.summary.rows)
     return calibrated(version, dataset.source, split.in_folds(folds), folds, dataset.summary.rows, dataset.summary.rows)
 
